@@ -1,0 +1,13 @@
+# Run by moesim_embed: writes FILES into OUTPUT as string literals, named by their stems.
+list(LENGTH FILES count)
+set(text "#include <array>\n\n#include \"core/embedded.hpp\"\n\nnamespace moesim {\n")
+string(APPEND text "std::span<const EmbeddedFile> ${FUNCTION}() {\n")
+string(APPEND text "  using namespace std::string_view_literals;\n")
+string(APPEND text "  static constexpr std::array<EmbeddedFile, ${count}> kFiles{{\n")
+foreach(file IN LISTS FILES)
+  cmake_path(GET file STEM LAST_ONLY name)
+  file(READ ${file} content)
+  string(APPEND text "    {\"${name}\"sv, R\"moesim_file(${content})moesim_file\"sv},\n")
+endforeach()
+string(APPEND text "  }};\n  return kFiles;\n}\n}  // namespace moesim\n")
+file(WRITE ${OUTPUT} "${text}")

@@ -1,0 +1,1 @@
+moesim_library(core PUBLIC fmt::fmt nlohmann_json::nlohmann_json)

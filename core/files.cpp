@@ -1,0 +1,74 @@
+#include "core/files.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <sstream>
+
+#include "core/error.hpp"
+
+namespace moesim {
+
+std::ifstream open_input(const Path& path) {
+  std::error_code ignored;
+  if (std::filesystem::is_directory(path, ignored)) {
+    throw InputError(path.string(), "is a folder; name a file");
+  }
+  std::ifstream stream(path, std::ios::binary);
+  if (!stream) {
+    throw InputError(path.string(),
+                     fmt::format("cannot be read ({}); check the path", std::strerror(errno)));
+  }
+  return stream;
+}
+
+std::string read_file(const Path& path) {
+  std::ostringstream text;
+  text << open_input(path).rdbuf();
+  return text.str();
+}
+
+OutputFile::OutputFile(Path path)
+    : path_(std::move(path)), partial_(fmt::format("{}.{}.partial", path_.string(), getpid())) {
+  std::error_code ignored;  // opening the file reports the cause
+  if (std::filesystem::is_directory(path_, ignored)) {
+    throw InputError(path_.string(), "is a folder; name a file to write");
+  }
+  std::filesystem::create_directories(path_.parent_path(), ignored);
+  stream_.open(partial_, std::ios::binary);
+  if (!stream_) {
+    throw InputError(path_.string(), fmt::format("cannot be written ({}); choose another place",
+                                                 std::strerror(errno)));
+  }
+}
+
+OutputFile::~OutputFile() {
+  std::error_code ignored;
+  std::filesystem::remove(partial_, ignored);
+}
+
+void OutputFile::write(std::string_view text) {
+  stream_ << text;
+  require_written();
+}
+
+void OutputFile::commit() {
+  stream_.close();
+  require_written();
+  std::filesystem::rename(partial_, path_);
+}
+
+void OutputFile::require_written() const {
+  if (!stream_)
+    throw std::system_error(errno, std::generic_category(), "writing " + path_.string());
+}
+
+void write_file(const Path& path, std::string_view text) {
+  OutputFile file(path);
+  file.write(text);
+  file.commit();
+}
+
+}  // namespace moesim

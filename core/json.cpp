@@ -1,0 +1,104 @@
+#include "core/json.hpp"
+
+#include <fmt/core.h>
+
+#include <charconv>
+#include <nlohmann/json.hpp>
+#include <set>
+#include <vector>
+
+#include "core/error.hpp"
+
+namespace moesim {
+namespace {
+
+constexpr int kMaxNesting = 64;
+
+std::string_view without_library_tag(std::string_view message) {
+  return message.substr(message.find("] ") + 2);
+}
+
+Json& member_to_set(Json& parent, const std::string& name, std::string_view assignment) {
+  if (parent.is_array()) {
+    std::size_t index = parent.size();
+    std::from_chars(name.data(), name.data() + name.size(), index);
+    if (index < parent.size()) return parent[index];
+    throw InputError(assignment, fmt::format("\"{}\" is not a position in that list of {}; the "
+                                             "first is 0",
+                                             name, parent.size()));
+  }
+  if (parent.is_string()) parent = Json{{"base", parent}};
+  if (!parent.is_object()) parent = Json::object();
+  return parent[name];
+}
+
+}  // namespace
+
+Place Place::child(std::string_view name) const {
+  return {file, key.empty() ? std::string(name) : fmt::format("{}.{}", key, name)};
+}
+
+Place Place::item(std::size_t index) const { return {file, fmt::format("{}[{}]", key, index)}; }
+
+std::string Place::text() const {
+  if (file.empty()) return key.empty() ? "the input" : key;
+  return key.empty() ? file.string() : fmt::format("{}: {}", file.string(), key);
+}
+
+Path Place::resolve(const Path& relative) const {
+  return std::filesystem::absolute(file.parent_path() / relative);
+}
+
+void Place::fail(std::string_view problem) const { throw InputError(text(), problem); }
+
+Json parse_json(std::string_view text, std::string_view origin) {
+  std::vector<std::set<std::string>> open_objects;
+  const auto guard = [&](int depth, Json::parse_event_t event, const Json& parsed) {
+    if (depth > kMaxNesting) {
+      throw InputError(origin, fmt::format("is nested more than {} deep; flatten it", kMaxNesting));
+    }
+    if (event == Json::parse_event_t::object_start) open_objects.emplace_back();
+    if (event == Json::parse_event_t::object_end) open_objects.pop_back();
+    if (event == Json::parse_event_t::key &&
+        !open_objects.back().insert(parsed.get<std::string>()).second) {
+      throw InputError(origin, fmt::format("the key {} appears twice; keep one", parsed.dump()));
+    }
+    return true;
+  };
+  try {
+    return Json::parse(text, guard, true, true);
+  } catch (const Json::exception& error) {
+    throw InputError(origin, fmt::format("{}. Correct the JSON there (UTF-8, double quotes, no "
+                                         "comma before a closing bracket)",
+                                         without_library_tag(error.what())));
+  }
+}
+
+Json read_json(const Path& path) { return parse_json(read_file(path), path.string()); }
+
+std::string json_text(const Json& value) {
+  return value.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+void set_key(Json& document, std::string_view assignment) {
+  const std::size_t equals = assignment.find('=');
+  if (equals == std::string_view::npos || equals == 0) {
+    throw InputError(assignment, "is not a setting; write key.path=value");
+  }
+  const std::string_view text = assignment.substr(equals + 1);
+  const Json value = Json::accept(text) ? parse_json(text, assignment) : Json(text);
+
+  std::string_view path = assignment.substr(0, equals);
+  Json* parent = &document;
+  for (int depth = 0; path.find('.') != std::string_view::npos; ++depth) {
+    if (depth == kMaxNesting) throw InputError(assignment, "names no key; shorten its path");
+    const std::size_t dot = path.find('.');
+    parent = &member_to_set(*parent, std::string(path.substr(0, dot)), assignment);
+    path.remove_prefix(dot + 1);
+  }
+  const std::string name(path);
+  member_to_set(*parent, name, assignment) = value;
+  if (value.is_null() && parent->is_object() && !parent->contains("base")) parent->erase(name);
+}
+
+}  // namespace moesim

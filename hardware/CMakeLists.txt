@@ -1,0 +1,6 @@
+moesim_library(hardware PUBLIC moesim::models PRIVATE Boost::headers)
+moesim_embed(moesim_hardware builtin_gpus catalog/gpus/*.json)
+moesim_embed(moesim_hardware builtin_nodes catalog/nodes/*.json)
+moesim_embed(moesim_hardware builtin_fabrics catalog/fabrics/*.json)
+moesim_embed(moesim_hardware builtin_profiles profiles/*.json)
+moesim_embed(moesim_hardware builtin_engine_costs profiles/engines/*.json)

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <vector>
+
+#include "models/model.hpp"
+
+namespace moesim {
+
+// The operators of a layer as one of `tp` tensor-parallel ranks runs them.
+
+// A weight matrix that maps `inputs` values of each token to `outputs`.
+struct Matrix {
+  int inputs = 0;
+  int outputs = 0;
+  WeightFormat format;
+
+  double parameters() const { return static_cast<double>(inputs) * outputs; }
+  Bytes bytes() const { return parameters() * bytes_of(format.dtype); }
+};
+
+// Attention without its projections; heads are this rank's.
+struct AttentionShape {
+  bool latent = false;
+  int heads = 0;
+  int kv_heads = 0;
+  int qk_dim = 0;
+  int value_dim = 0;
+  Dtype kv_dtype = Dtype::kBf16;
+};
+
+// A gated FFN, or this rank's slice of one.
+struct ExpertShape {
+  int hidden = 0;
+  int width = 0;
+  int experts = 0;  // in the whole layer
+  int top_k = 0;
+  WeightFormat format;
+
+  Bytes bytes() const { return 3.0 * hidden * width * bytes_of(format.dtype); }
+};
+
+// Fused as engines fuse them. KV heads, and MLA's down-projections, are replicated, not cut.
+std::vector<Matrix> attention_projections(const Model& model, Reach reach, int tp);
+// Gate and up together, then down. Empty if `width` is 0.
+std::vector<Matrix> ffn_matrices(const Model& model, int width, int tp);
+Matrix router_matrix(const Model& model);
+Matrix output_head(const Model& model, int tp);
+ExpertShape expert_shape(const Model& model, int slices);
+
+// MLA decodes in its absorbed form and prefills in its expanded form.
+AttentionShape decode_shape(const Model& model, int tp);
+AttentionShape prefill_shape(const Model& model, int tp);
+
+// For one layer on one rank.
+Bytes kv_bytes_per_token(const Model& model, int tp);
+Bytes linear_state_bytes(const Model& model, int tp);
+Flops linear_flops_per_token(const Model& model, int tp);
+
+}  // namespace moesim

@@ -1,0 +1,35 @@
+find_package(GTest REQUIRED)
+find_package(benchmark REQUIRED)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(moesim_test_support STATIC ${support_sources})
+target_link_libraries(moesim_test_support PUBLIC moesim::core GTest::gmock)
+set_source_files_properties(
+  support/files.cpp PROPERTIES COMPILE_DEFINITIONS
+  "MOESIM_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\";MOESIM_BINARY_DIR=\"${PROJECT_BINARY_DIR}\"")
+moesim_defaults(moesim_test_support)
+
+# One program for each folder: build/test-core and so on.
+foreach(folder core models hardware workloads sim calibration planning reports cli)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  if(NOT sources)
+    continue()
+  endif()
+  add_executable(test-${folder} ${sources})
+  target_link_libraries(test-${folder} PRIVATE moesim_test_support GTest::gmock_main
+                                               $<TARGET_NAME_IF_EXISTS:moesim::${folder}>)
+  moesim_defaults(test-${folder})
+  # The tests spend their time in the libraries; unoptimised, they build in half the time.
+  target_compile_options(test-${folder} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
+  add_test(NAME ${folder} COMMAND test-${folder} --gtest_brief=1)
+endforeach()
+if(TARGET test-cli)
+  add_dependencies(test-cli moesim)
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS benchmarks/*.cpp)
+if(sources)
+  add_executable(moesim-benchmarks ${sources})
+  target_link_libraries(moesim-benchmarks PRIVATE moesim::sim benchmark::benchmark_main)
+  moesim_defaults(moesim-benchmarks)
+endif()

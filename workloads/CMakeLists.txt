@@ -1,0 +1,1 @@
+moesim_library(workloads PUBLIC moesim::core PRIVATE Boost::headers)

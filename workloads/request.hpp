@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "core/units.hpp"
+
+namespace moesim {
+
+enum class Priority : std::uint8_t { kHigh, kMedium, kLow };
+
+struct Request {
+  std::int64_t id = 0;  // from 0, each used once
+  Duration arrival{};
+  int input_tokens = 1;   // at least 1
+  int output_tokens = 1;  // at least 1
+  int request_class = 0;  // index into Workload::class_names()
+  int domain = 0;         // index into Workload::domain_names()
+  Priority priority = Priority::kMedium;
+
+  std::int64_t conversation = -1;  // -1: stands alone
+  int turn = 0;
+  std::uint32_t topic = 0;  // turns on one subject share it
+
+  // Each hash names `block_tokens` tokens together with all before them. They may stop short of
+  // the prompt's end, or run on through the reply. Empty: nothing is shared with other requests.
+  std::vector<std::uint64_t> block_hashes;
+  int block_tokens = 0;
+};
+
+}  // namespace moesim
