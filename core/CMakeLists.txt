@@ -1,1 +1,3 @@
-moesim_library(core PUBLIC fmt::fmt nlohmann_json::nlohmann_json)
+find_package(ZLIB REQUIRED)
+find_library(CSV_LIBRARY csv REQUIRED)
+moesim_library(core PUBLIC fmt::fmt nlohmann_json::nlohmann_json PRIVATE ZLIB::ZLIB ${CSV_LIBRARY})
