@@ -7,7 +7,8 @@
 namespace moesim {
 
 // One file each.
+Command inspect_command();
 
-inline std::vector<Command> all_commands() { return {}; }
+inline std::vector<Command> all_commands() { return {inspect_command()}; }
 
 }  // namespace moesim

@@ -1,2 +1,2 @@
-moesim_library(models PUBLIC moesim::core)
+moesim_library(models PUBLIC moesim::core PRIVATE Boost::headers)
 moesim_embed(moesim_models builtin_models catalog/*.json)

@@ -2,11 +2,35 @@
 
 #include <algorithm>
 
+#include "models/huggingface/import.hpp"
+
 namespace moesim {
 
+std::span<const EmbeddedFile> builtin_models();
+
 int Model::moe_layers() const {
-  return static_cast<int>(
-      std::count_if(layers.begin(), layers.end(), [](const Layer& layer) { return layer.moe; }));
+  return static_cast<int>(std::ranges::count(layers, true, &Layer::moe));
+}
+
+int Model::layers_with(Reach reach) const {
+  return static_cast<int>(std::ranges::count(layers, reach, &Layer::reach));
+}
+
+Catalog model_catalog() { return {"model", builtin_models(), import_model}; }
+
+Dtype weight_dtype(const Model& model) {
+  return (model.experts.count > 0 ? model.precision.experts : model.precision.dense).dtype;
+}
+
+Model with_weight_dtype(Model model, Dtype dtype) {
+  if (dtype == weight_dtype(model)) return model;
+  const WeightFormat format{dtype};
+  if (model.experts.count > 0 && (dtype == Dtype::kMxfp4 || dtype == Dtype::kInt4)) {
+    model.precision.experts = format;
+  } else {
+    model.precision = {format, format, format, model.precision.kv};
+  }
+  return model;
 }
 
 }  // namespace moesim

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,16 +13,28 @@ namespace moesim {
 // How far back a layer's attention looks.
 enum class Reach { kFull, kSliding, kChunked, kLinear };
 
+inline constexpr std::array<Choice<Reach>, 4> kReaches{{
+    {"full", "every earlier token", Reach::kFull},
+    {"sliding", "the last `window` tokens", Reach::kSliding},
+    {"chunked", "the tokens of its own chunk of `window`", Reach::kChunked},
+    {"linear", "a state of fixed size", Reach::kLinear},
+}};
+
 struct Layer {
   Reach reach = Reach::kFull;
   bool moe = false;
 };
 
+// What the norm on queries and keys spans, where it has weights.
+enum class QkNorm { kNone, kPerHead, kAllHeads };
+
+enum class Scoring { kSoftmax, kSigmoid };
+
 struct Attention {
   int heads = 0;
   int kv_heads = 0;
-  int head_dim = 0;
-  int window = 0;  // tokens, in sliding and chunked layers
+  int head_dim = 0;  // in latent attention, without rope_dim
+  int window = 0;    // tokens, in sliding and chunked layers
 
   // Multi-head latent attention, when kv_rank > 0.
   int kv_rank = 0;
@@ -29,7 +42,22 @@ struct Attention {
   int rope_dim = 0;
   int value_dim = 0;
 
+  QkNorm qk_norm = QkNorm::kNone;
+  bool qkv_bias = false;
+  bool output_bias = false;
+  bool output_gate = false;
+  bool sinks = false;
+
   bool latent() const { return kv_rank > 0; }
+};
+
+// Gated DeltaNet: a fixed state for each request, and no KV cache.
+struct LinearAttention {
+  int key_heads = 0;
+  int value_heads = 0;
+  int key_dim = 0;
+  int value_dim = 0;
+  int conv_kernel = 0;
 };
 
 struct Experts {
@@ -39,6 +67,11 @@ struct Experts {
   int shared_width = 0;  // of all shared experts together
   int groups = 1;
   int groups_per_token = 1;
+
+  Scoring scoring = Scoring::kSoftmax;
+  bool selection_bias = false;
+  bool biases = false;
+  bool shared_gate = false;
 };
 
 // How the checkpoint stores each part. Embeddings, norms and routers are always 16-bit.
@@ -47,6 +80,7 @@ struct Precision {
   WeightFormat dense;  // dense FFNs and shared experts
   WeightFormat experts;
   Dtype kv = Dtype::kBf16;
+  std::optional<WeightFormat> attention_output;  // where it differs from the rest of attention
 };
 
 struct Model {
@@ -61,7 +95,13 @@ struct Model {
   Precision precision;
   std::vector<Layer> layers;
 
+  LinearAttention linear;
+  int mtp_layers = 0;  // multi-token prediction; not among `layers`
+  bool norm_bias = false;
+  bool head_bias = false;
+
   int moe_layers() const;
+  int layers_with(Reach reach) const;
 };
 
 void describe(Fields& fields, Model& model);
@@ -70,7 +110,7 @@ void describe(Fields& fields, Model& model);
 Catalog model_catalog();
 
 // The model as served with these weights. The checkpoint's own dtype changes nothing; mxfp4 and
-// int4 apply to the routed experts only.
+// int4 apply to the routed experts only, if there are any.
 Model with_weight_dtype(Model model, Dtype dtype);
 
 // The dtype that names the checkpoint: that of its experts, or of its FFNs if it is dense.

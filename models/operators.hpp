@@ -53,6 +53,7 @@ AttentionShape prefill_shape(const Model& model, int tp);
 
 // For one layer on one rank.
 Bytes kv_bytes_per_token(const Model& model, int tp);
+int linear_conv_channels(const Model& model, int tp);
 Bytes linear_state_bytes(const Model& model, int tp);
 Flops linear_flops_per_token(const Model& model, int tp);
 

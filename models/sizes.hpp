@@ -15,4 +15,16 @@ struct ParameterCounts {
 
 ParameterCounts count_parameters(const Model& model);
 
+// As the checkpoint stores them, scales included.
+Bytes weight_bytes(const Model& model);
+
+// What a request holds over all layers, on one rank that has every head.
+struct CacheSizes {
+  Bytes per_token;                // while the request fits in the window
+  Bytes per_token_beyond_window;  // only the full-attention layers keep growing
+  Bytes fixed_state;              // of the linear-attention layers
+};
+
+CacheSizes cache_sizes(Model model, Dtype kv_dtype);
+
 }  // namespace moesim

@@ -1,0 +1,231 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/error.hpp"
+#include "models/model.hpp"
+
+namespace moesim {
+namespace {
+
+// Far above any real model, and low enough that a parameter count fits 63 bits.
+constexpr double kMostLayers = 1024;
+constexpr double kMostHidden = 1 << 17;
+constexpr double kMostWidth = 1 << 20;
+constexpr double kMostExperts = 1 << 14;
+constexpr double kMostHeads = 4096;
+constexpr double kMostHeadDim = 16384;
+
+constexpr std::array<Choice<QkNorm>, 3> kQkNorms{{
+    {"none", "no norm, or one without weights", QkNorm::kNone},
+    {"per_head", "one norm that every head shares", QkNorm::kPerHead},
+    {"all_heads", "one norm across all heads", QkNorm::kAllHeads},
+}};
+
+constexpr std::array<Choice<Scoring>, 2> kScorings{{
+    {"softmax", "over all experts", Scoring::kSoftmax},
+    {"sigmoid", "each expert on its own", Scoring::kSigmoid},
+}};
+
+constexpr std::array<Choice<bool>, 2> kFfnKinds{{
+    {"dense", "one FFN", false},
+    {"moe", "routed experts", true},
+}};
+
+// The layers as a count and repeating patterns.
+struct LayerPlan {
+  int count = 0;
+  int first_dense = 0;
+  std::vector<std::string> attention;
+  std::vector<std::string> ffn;
+};
+
+std::vector<std::string> shortest_cycle(std::vector<std::string> names) {
+  std::size_t period = 1;
+  while (period < names.size() && !std::equal(names.begin() + period, names.end(), names.begin())) {
+    ++period;
+  }
+  names.resize(std::min(period, names.size()));
+  return names;
+}
+
+LayerPlan plan_of(const Model& model) {
+  LayerPlan plan{static_cast<int>(model.layers.size())};
+  for (const Layer& layer : model.layers) {
+    plan.attention.emplace_back(name_of(kReaches, layer.reach));
+    if (layer.moe || !plan.ffn.empty()) plan.ffn.emplace_back(name_of(kFfnKinds, layer.moe));
+  }
+  if (!plan.ffn.empty()) plan.first_dense = plan.count - static_cast<int>(plan.ffn.size());
+  return {plan.count, plan.first_dense, shortest_cycle(plan.attention), shortest_cycle(plan.ffn)};
+}
+
+template <class Table>
+auto pattern_at(const std::vector<std::string>& pattern, int position, const Table& table,
+                const Place& place) {
+  const std::string& name = pattern[position % pattern.size()];
+  std::vector<std::string_view> known;
+  for (const auto& row : table) {
+    if (row.name == name) return row.value;
+    known.push_back(row.name);
+  }
+  place.fail(fmt::format("\"{}\" is not a kind of layer; {}", name, suggest(name, known)));
+}
+
+std::vector<Layer> layers_of(LayerPlan plan, bool has_experts, const Place& place) {
+  if (plan.attention.empty()) plan.attention = {"full"};
+  if (plan.ffn.empty()) plan.ffn = {has_experts ? "moe" : "dense"};
+  std::vector<Layer> layers(plan.count);
+  for (int i = 0; i < plan.count; ++i) {
+    layers[i].reach = pattern_at(plan.attention, i, kReaches, place.child("attention_pattern"));
+    layers[i].moe = i >= plan.first_dense && pattern_at(plan.ffn, i - plan.first_dense, kFfnKinds,
+                                                        place.child("ffn_pattern"));
+  }
+  return layers;
+}
+
+void describe_layers(Fields& fields, Model& model) {
+  LayerPlan plan = plan_of(model);
+  fields.integer(required("layers", "Transformer layers"), plan.count, {1, kMostLayers});
+  fields.integer({"first_dense_layers", "Leading layers with a dense FFN in place of experts"},
+                 plan.first_dense, {0, kMostLayers});
+  fields.texts({"ffn_pattern", "Repeats over the layers after those: \"moe\" or \"dense\""},
+               plan.ffn);
+  fields.texts({"attention_pattern",
+                "Repeats over all layers: \"full\", \"sliding\", \"chunked\" or \"linear\""},
+               plan.attention);
+  if (fields.reading()) model.layers = layers_of(plan, model.experts.count > 0, fields.place());
+}
+
+void complete_model(const Fields& fields, Model& model) {
+  if (model.name.empty()) model.name = "custom";
+  if (model.max_context == 0) model.max_context = 131072;
+  if (model.attention.head_dim == 0) {
+    model.attention.head_dim = std::max(1, model.hidden / model.attention.heads);
+  }
+  if (model.attention.latent() && model.attention.value_dim == 0) {
+    model.attention.value_dim = model.attention.head_dim;
+  }
+  const int moe_layers = model.moe_layers();
+  fields.check(moe_layers == 0 || model.experts.count > 0, "experts",
+               "is missing; add it, since some layers are \"moe\"");
+  fields.check(moe_layers > 0 || model.experts.count == 0, "experts",
+               "is used by no layer; remove it, or lower first_dense_layers");
+  fields.check(moe_layers == std::ssize(model.layers) || model.dense_width > 0, "dense_width",
+               "is missing; add it, since some layers are dense");
+  fields.check(model.layers_with(Reach::kSliding) + model.layers_with(Reach::kChunked) == 0 ||
+                   model.attention.window > 0,
+               "attention.window", "is missing; add it, since some layers are sliding or chunked");
+  fields.check(model.layers_with(Reach::kLinear) == 0 || model.linear.key_heads > 0,
+               "linear_attention", "is missing; add it, since some layers are linear");
+}
+
+}  // namespace
+
+void describe(Fields& fields, Attention& attention) {
+  fields.integer(required("heads", "Query heads"), attention.heads, {1, kMostHeads});
+  if (fields.reading()) attention.kv_heads = attention.heads;
+  fields.integer({"kv_heads", "Key and value heads; by default one for each query head"},
+                 attention.kv_heads, {1, kMostHeads});
+  fields.check(attention.kv_heads > 0 && attention.heads % attention.kv_heads == 0, "kv_heads",
+               "must divide heads");
+  fields.integer({"head_dim", "Size of a head, less rope_dim; by default hidden / heads"},
+                 attention.head_dim, {1, kMostHeadDim});
+  fields.integer({"window", "Tokens that a sliding or chunked layer sees"}, attention.window);
+  fields.integer({"kv_rank", "Size of the cached latent; over 0 makes attention latent (MLA)"},
+                 attention.kv_rank, {0, kMostHeadDim});
+  fields.integer({"q_rank", "Latent attention: size of the query latent, or 0 for none"},
+                 attention.q_rank, {0, kMostHeadDim});
+  fields.integer({"rope_dim", "Latent attention: the rotary part of a head"}, attention.rope_dim,
+                 {0, kMostHeadDim});
+  fields.integer({"value_dim", "Latent attention: size of a value head; by default head_dim"},
+                 attention.value_dim, {0, kMostHeadDim});
+  fields.check(
+      attention.latent() || attention.q_rank + attention.rope_dim + attention.value_dim == 0,
+      "kv_rank", "is missing; q_rank, rope_dim and value_dim belong to latent attention");
+  fields.choice({"qk_norm", "The norm on queries and keys"}, attention.qk_norm, kQkNorms);
+  fields.flag({"qkv_bias", "The input projections have biases"}, attention.qkv_bias);
+  fields.flag({"output_bias", "The output projection has a bias"}, attention.output_bias);
+  fields.flag({"output_gate", "A gate doubles the query projection"}, attention.output_gate);
+  fields.flag({"sinks", "Each head has a learnt attention sink"}, attention.sinks);
+}
+
+void describe(Fields& fields, LinearAttention& linear) {
+  fields.integer(required("key_heads", "Query and key heads"), linear.key_heads, {1, kMostHeads});
+  fields.integer(required("value_heads", "Value heads"), linear.value_heads, {1, kMostHeads});
+  fields.integer(required("key_dim", "Size of a key head"), linear.key_dim, {1, kMostHeadDim});
+  fields.integer(required("value_dim", "Size of a value head"), linear.value_dim,
+                 {1, kMostHeadDim});
+  fields.integer(required("conv_kernel", "Tokens that the short convolution spans"),
+                 linear.conv_kernel, {1, 64});
+}
+
+void describe(Fields& fields, Experts& experts) {
+  fields.integer(required("count", "Routed experts in a layer"), experts.count, {1, kMostExperts});
+  fields.integer(required("top_k", "Experts that a token chooses"), experts.top_k,
+                 {1, kMostExperts});
+  fields.integer(required("width", "Inner size of one gated expert"), experts.width,
+                 {1, kMostWidth});
+  fields.integer({"shared_width", "Inner size of all shared experts together"},
+                 experts.shared_width, {0, kMostWidth});
+  fields.integer({"groups", "Equal groups of experts"}, experts.groups, {1, kMostExperts});
+  if (fields.reading()) experts.groups_per_token = experts.groups;
+  fields.integer({"groups_per_token", "Groups that a token may choose from; by default all"},
+                 experts.groups_per_token, {1, kMostExperts});
+  fields.check(experts.count % experts.groups == 0, "groups", "must divide count");
+  fields.check(experts.groups_per_token <= experts.groups, "groups_per_token",
+               "must be at most groups");
+  fields.check(experts.top_k <= experts.count / experts.groups * experts.groups_per_token, "top_k",
+               "must be at most the experts that a token may choose from");
+  fields.choice({"scoring", "How logits become scores"}, experts.scoring, kScorings);
+  fields.flag({"selection_bias", "A learnt bias steers the choice"}, experts.selection_bias);
+  fields.flag({"biases", "The router and the experts have biases"}, experts.biases);
+  fields.flag({"shared_gate", "A scalar gate weighs the shared expert"}, experts.shared_gate);
+}
+
+void describe(Fields& fields, WeightFormat& format) {
+  fields.choice({"dtype", "How a weight is stored"}, format.dtype, kDtypes);
+  fields.flag({"block_scaled", "FP8 with a scale for each 128 x 128 block"}, format.block_scaled);
+  fields.check(!format.block_scaled || format.dtype == Dtype::kFp8, "block_scaled",
+               "goes only with fp8; remove it");
+}
+
+void describe(Fields& fields, Precision& precision) {
+  const Expand dtype = short_for("dtype");
+  fields.object({"attention", "Attention's projections"}, precision.attention, dtype);
+  fields.object({"attention_output", "Its output projection, if that differs"},
+                precision.attention_output, dtype);
+  fields.object({"dense", "Dense FFNs and shared experts"}, precision.dense, dtype);
+  fields.object({"experts", "Routed experts"}, precision.experts, dtype);
+  fields.choice({"kv", "The KV cache that the checkpoint asks for"}, precision.kv, kDtypes);
+}
+
+void describe(Fields& fields, Model& model) {
+  int version = 1;
+  fields.integer({"format_version", "Of this format"}, version, {1, 1e9});
+  fields.check(version == 1, "format_version", "is newer than this moesim reads; upgrade moesim");
+  fields.text({"name", "Shown in reports"}, model.name);
+  fields.integer(required("hidden", "Size of the residual stream"), model.hidden, {1, kMostHidden});
+  fields.integer(required("vocabulary", "Tokens in the vocabulary"), model.vocabulary, {1, 1e8});
+  fields.integer({"max_context", "Longest sequence, in tokens; by default 131072"},
+                 model.max_context, {1, 1e9});
+  fields.integer({"dense_width", "Inner size of a dense layer's gated FFN"}, model.dense_width,
+                 {0, kMostWidth});
+  fields.object(required("attention", "Attention's shape"), model.attention);
+  if (fields.present("linear_attention", model.linear.key_heads > 0)) {
+    fields.object({"linear_attention", "The shape of linear layers"}, model.linear);
+  }
+  if (fields.present("experts", model.experts.count > 0)) {
+    fields.object({"experts", "Absent in a dense model"}, model.experts);
+  }
+  describe_layers(fields, model);
+  fields.integer({"mtp_layers", "Multi-token-prediction layers, outside `layers`"},
+                 model.mtp_layers, {0, 64});
+  fields.flag({"tied_embeddings", "The output head is the embedding"}, model.tied_embeddings);
+  fields.flag({"norm_bias", "Norms have biases"}, model.norm_bias);
+  fields.flag({"head_bias", "The output head has a bias"}, model.head_bias);
+  fields.object({"precision", "How the checkpoint stores each part; by default bf16"},
+                model.precision);
+  if (fields.reading()) complete_model(fields, model);
+}
+
+}  // namespace moesim

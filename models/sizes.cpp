@@ -1,0 +1,99 @@
+#include "models/sizes.hpp"
+
+#include "models/operators.hpp"
+
+namespace moesim {
+namespace {
+
+struct WeightTally {
+  double parameters = 0;
+  Bytes bytes;
+
+  void add(double count, Dtype dtype = Dtype::kBf16) {
+    parameters += count;
+    bytes += count * bytes_of(dtype);
+  }
+  void add(const std::vector<Matrix>& matrices) {
+    for (const Matrix& matrix : matrices) add(matrix.parameters(), matrix.format.dtype);
+  }
+};
+
+double norm_parameters(const Model& model) { return model.hidden * (model.norm_bias ? 2.0 : 1.0); }
+
+// Biases, inner norms and sinks.
+double attention_vectors(const Model& model) {
+  const Attention& attention = model.attention;
+  const double queries = attention.heads * attention.head_dim;
+  const double keys = attention.kv_heads * attention.head_dim;
+  double count = attention.q_rank + attention.kv_rank;
+  if (attention.qk_norm == QkNorm::kPerHead) count += 2 * attention.head_dim;
+  if (attention.qk_norm == QkNorm::kAllHeads) count += queries + keys;
+  if (attention.qkv_bias) count += attention_projections(model, Reach::kFull, 1).front().outputs;
+  if (attention.output_bias) count += model.hidden;
+  if (attention.sinks) count += attention.heads;
+  return count;
+}
+
+// The convolution, two decay parameters a head, and the output norm.
+double linear_vectors(const Model& model) {
+  const LinearAttention& linear = model.linear;
+  return static_cast<double>(linear_conv_channels(model, 1)) * linear.conv_kernel +
+         2 * linear.value_heads + linear.value_dim;
+}
+
+WeightTally expert_weights(const Model& model) {
+  WeightTally tally;
+  tally.add(3.0 * model.hidden * model.experts.width, model.precision.experts.dtype);
+  if (model.experts.biases) tally.add(2 * model.experts.width + model.hidden);
+  return tally;
+}
+
+void add_moe_block(WeightTally& tally, const Model& model) {
+  const Experts& experts = model.experts;
+  const WeightTally expert = expert_weights(model);
+  tally.parameters += experts.count * expert.parameters;
+  tally.bytes += experts.count * expert.bytes;
+  tally.add({router_matrix(model)});
+  tally.add(ffn_matrices(model, experts.shared_width, 1));
+  if (experts.biases) tally.add(experts.count);
+  if (experts.selection_bias) tally.add(experts.count);
+  if (experts.shared_gate) tally.add(model.hidden);
+}
+
+WeightTally all_weights(const Model& model) {
+  WeightTally tally;
+  tally.add(output_head(model, 1).parameters() * (model.tied_embeddings ? 1 : 2));
+  tally.add(norm_parameters(model) + (model.head_bias ? model.vocabulary : 0));
+  for (const Layer& layer : model.layers) {
+    tally.add(2 * norm_parameters(model));
+    tally.add(attention_projections(model, layer.reach, 1));
+    tally.add(layer.reach == Reach::kLinear ? linear_vectors(model) : attention_vectors(model));
+    if (layer.moe) {
+      add_moe_block(tally, model);
+    } else {
+      tally.add(ffn_matrices(model, model.dense_width, 1));
+    }
+  }
+  return tally;
+}
+
+}  // namespace
+
+ParameterCounts count_parameters(const Model& model) {
+  const auto total = static_cast<std::int64_t>(all_weights(model).parameters);
+  const auto per_expert = static_cast<std::int64_t>(expert_weights(model).parameters);
+  const std::int64_t unchosen = model.experts.count - model.experts.top_k;
+  return {total, total - model.moe_layers() * unchosen * per_expert, per_expert};
+}
+
+Bytes weight_bytes(const Model& model) { return all_weights(model).bytes; }
+
+CacheSizes cache_sizes(Model model, Dtype kv_dtype) {
+  model.precision.kv = kv_dtype;
+  const Bytes per_layer = kv_bytes_per_token(model, 1);
+  const int linear = model.layers_with(Reach::kLinear);
+  return {(std::ssize(model.layers) - linear) * per_layer,
+          model.layers_with(Reach::kFull) * per_layer, linear * linear_state_bytes(model, 1)};
+}
+
+}  // namespace moesim

@@ -1,0 +1,113 @@
+#include "reports/model_report.hpp"
+
+#include <fmt/core.h>
+
+#include "models/sizes.hpp"
+
+namespace moesim {
+namespace {
+
+std::string parameter_text(std::int64_t count) {
+  if (count >= 1e12) return fmt::format("{:.3f}T", count / 1e12);
+  return count >= 1e9 ? fmt::format("{:.2f}B", count / 1e9) : fmt::format("{:.1f}M", count / 1e6);
+}
+
+std::string weight_format_text(WeightFormat format) {
+  return fmt::format("{}{}", name_of(kDtypes, format.dtype), format.block_scaled ? " (block)" : "");
+}
+
+std::string stored_weights_text(const Model& model) {
+  const Precision& precision = model.precision;
+  std::string text = fmt::format("{:.1f} GB: attention {}", in_gb(weight_bytes(model)),
+                                 weight_format_text(precision.attention));
+  if (precision.attention_output) {
+    text += ", its output " + weight_format_text(*precision.attention_output);
+  }
+  if (model.dense_width + model.experts.shared_width > 0) {
+    text += ", dense FFNs " + weight_format_text(precision.dense);
+  }
+  if (model.experts.count > 0) text += ", experts " + weight_format_text(precision.experts);
+  return text;
+}
+
+std::string attention_shape_text(const Model& model) {
+  const Attention& attention = model.attention;
+  std::string text = attention.latent()
+                         ? fmt::format("{} heads on a latent of {} + {}", attention.heads,
+                                       attention.kv_rank, attention.rope_dim)
+                         : fmt::format("{} heads of {}, {} KV heads", attention.heads,
+                                       attention.head_dim, attention.kv_heads);
+  for (const auto& reach : kReaches) {
+    const int layers = model.layers_with(reach.value);
+    if (layers > 0) text += fmt::format("; {} {} layers", layers, reach.name);
+  }
+  return attention.window > 0 ? fmt::format("{}; window {}", text, attention.window) : text;
+}
+
+std::string expert_shape_text(const Experts& experts) {
+  if (experts.count == 0) return "none";
+  std::string text =
+      fmt::format("top {} of {}, width {}", experts.top_k, experts.count, experts.width);
+  if (experts.groups > 1) {
+    text += fmt::format(", from {} of {} groups", experts.groups_per_token, experts.groups);
+  }
+  if (experts.shared_width > 0) text += fmt::format("; shared width {}", experts.shared_width);
+  return text;
+}
+
+std::string cache_sizes_text(const Model& model) {
+  const CacheSizes cache = cache_sizes(model, Dtype::kBf16);
+  std::string text = fmt::format("{} bytes a token in 16 bits", cache.per_token.value);
+  if (cache.per_token_beyond_window < cache.per_token) {
+    text += fmt::format(", {} beyond the window", cache.per_token_beyond_window.value);
+  }
+  if (cache.fixed_state > Bytes{}) {
+    text += fmt::format(", and {:.1f} MB a request", cache.fixed_state.value / 1e6);
+  }
+  if (model.precision.kv == Dtype::kFp8) text += "; the checkpoint asks for fp8, half that";
+  return text;
+}
+
+}  // namespace
+
+std::string model_text(const Model& model) {
+  const ParameterCounts counts = count_parameters(model);
+  return fmt::format(
+      "{}\n"
+      "  Parameters  {} in all, {} active for a token ({:.2f}%)\n"
+      "  Weights     {}\n"
+      "  KV cache    {}\n"
+      "  Layers      {} of hidden size {}, {} with experts\n"
+      "  Attention   {}\n"
+      "  Experts     {}\n"
+      "  Context     {} tokens, from a vocabulary of {}\n",
+      model.name, parameter_text(counts.total), parameter_text(counts.active),
+      100.0 * counts.active / counts.total, stored_weights_text(model), cache_sizes_text(model),
+      model.layers.size(), model.hidden, model.moe_layers(), attention_shape_text(model),
+      expert_shape_text(model.experts), model.max_context, model.vocabulary);
+}
+
+std::string model_json(Model model) {
+  ParameterCounts counts = count_parameters(model);
+  const CacheSizes cache = cache_sizes(model, Dtype::kBf16);
+  return fields_text([&](Fields& fields) {
+    const auto whole = [&](std::string_view name, double value) {
+      auto rounded = static_cast<std::int64_t>(value);
+      fields.integer({name, {}}, rounded);
+    };
+    whole("format_version", 1);
+    fields.text({"name", {}}, model.name);
+    fields.group({"parameters", {}}, [&](Fields& parameters) {
+      parameters.integer({"total", {}}, counts.total);
+      parameters.integer({"active", {}}, counts.active);
+      parameters.integer({"per_expert", {}}, counts.per_expert);
+    });
+    whole("weight_bytes", weight_bytes(model).value);
+    whole("kv_bytes_per_token", cache.per_token.value);
+    whole("kv_bytes_per_token_beyond_window", cache.per_token_beyond_window.value);
+    whole("fixed_state_bytes_per_request", cache.fixed_state.value);
+    fields.object({"model", {}}, model);
+  });
+}
+
+}  // namespace moesim
