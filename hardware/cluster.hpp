@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 
 #include "core/catalog.hpp"
@@ -7,22 +8,76 @@
 
 namespace moesim {
 
+struct Price {
+  double usd = 0;
+  std::string date;
+  std::string source;
+  bool estimate = false;
+};
+
 struct Gpu {
   std::string name;
+  std::string source;
+  std::string kin;
+  double memory_gb = 0;
+  double memory_gb_per_s = 0;
+  double bf16_tflops = 0;
+  double fp8_tflops = 0;
+  double fp4_tflops = 0;
+  double idle_w = 0;
+  double busy_w = 0;
+  double max_w = 0;
 
-  Bytes memory() const;  // as the driver reports it
-  Bandwidth memory_bandwidth() const;
+  Bytes memory() const { return gigabytes(memory_gb); }  // as the driver reports it
+  Bandwidth memory_bandwidth() const { return gb_per_s(memory_gb_per_s); }
   FlopRate peak(Dtype weights) const;  // dense; 16-bit where the GPU has no units for the dtype
 };
 
+enum class Nvlink { kSwitch, kBridge, kNone };
+
+// Unless a catalog entry gives a source, the defaults are assumptions for an HGX server.
 struct Node {
   std::string name;
   Gpu gpu;
   int gpus = 8;
+  Nvlink nvlink = Nvlink::kSwitch;
+  double nvlink_gb_per_s = 450;
+  double nvlink_latency_us = 0.7;
+  double pcie_gb_per_s = 64;
+  double pcie_latency_us = 0.5;
+  int nics = 0;
+  double host_gb_per_s = 400;
+  double ssd_gb_per_s = 25;
+  double host_w = 2000;
+  Price price;
+
+  int nic_count() const { return nics > 0 ? nics : gpus; }
+  int gpus_per_domain() const;
 };
+
+// What carries a group's traffic. Each has its own collective timings.
+enum class Transport { kNvlink, kInfiniband, kEfa };
+
+inline constexpr std::array<Choice<Transport>, 3> kTransports{{
+    {"nvlink", "Inside one node", Transport::kNvlink},
+    {"infiniband", "InfiniBand or RoCE", Transport::kInfiniband},
+    {"efa", "Amazon's Elastic Fabric Adapter", Transport::kEfa},
+}};
 
 struct Fabric {
   std::string name;
+  Transport transport = Transport::kInfiniband;
+  double gbit_per_s = 400;
+  double latency_us = 1.5;
+  int switch_ports = 64;
+  bool rails = true;
+  double oversubscription = 1;
+  double switch_w = 1000;
+  Price nic_price;
+  Price switch_price;
+  Price cable_price;
+
+  Bandwidth bandwidth() const { return gb_per_s(gbit_per_s / 8); }
 };
 
 // Nodes of one type on one fabric. GPUs are numbered node by node.
@@ -34,6 +89,9 @@ struct Cluster {
   int gpus() const { return node.gpus * nodes; }
 };
 
+void describe(Fields& fields, Price& price);
+// A price may be given as a bare number of dollars.
+void describe_price(Fields& fields, Key key, Price& price);
 void describe(Fields& fields, Gpu& gpu);
 void describe(Fields& fields, Node& node);
 void describe(Fields& fields, Fabric& fabric);

@@ -1,17 +1,13 @@
 #pragma once
 
+#include <array>
 #include <vector>
 
+#include "hardware/link_loads.hpp"
 #include "hardware/profile.hpp"
 #include "hardware/topology.hpp"
 
 namespace moesim {
-
-// Messages among the ranks of a group, in row-major matrices with a row for each sender.
-struct TokenTraffic {
-  std::vector<float> to_rank;    // ranks x ranks
-  std::vector<float> to_domain;  // ranks x domains; only the normal mode reads it
-};
 
 enum class ExchangeMode {
   kAllToAll,    // NCCL: each message goes straight to its rank
@@ -24,18 +20,21 @@ struct ExchangeTime {
   Seconds combine{};
 };
 
+// Turns a load into time. The simulator and the fitter both use it.
+Seconds collective_time(const CollectiveFit& fit, const LinkLoad& load, Bytes size);
+
 // Times the collectives of one group of GPUs from the bytes on each link. A group of one takes no
 // time. Sizes are as nccl-tests defines them.
 class Collectives {
  public:
   // `alongside`: groups that run the same collective at the same time, and may share links.
-  Collectives(const Topology& topology, const Profile& profile, std::vector<GpuId> group,
-              const std::vector<std::vector<GpuId>>& alongside = {});
+  Collectives(const Topology& topology, const Profile& profile, const GpuGroup& group,
+              const std::vector<GpuGroup>& alongside = {});
 
-  int ranks() const;
+  int ranks() const { return links_.ranks(); }
   // The group's NVLink domains, numbered from 0.
-  int domains() const;
-  int domain_of(int rank) const;
+  int domains() const { return links_.domains(); }
+  int domain_of(int rank) const { return links_.domain_of(rank); }
 
   Seconds all_reduce(Bytes size) const;  // the engine's own kernel where it has one
   Seconds all_gather(Bytes size) const;
@@ -44,9 +43,22 @@ class Collectives {
   // An uneven all-to-all and its way back, from the size of one message in each direction.
   ExchangeTime exchange(ExchangeMode mode, const TokenTraffic& traffic, Bytes dispatched,
                         Bytes combined) const;
+
+  // Adds the doubts about an operation that the run uses: borrowed or extrapolated numbers.
+  void check(Collective operation, Warnings& warnings) const;
+  void check(ExchangeMode mode, Warnings& warnings) const;
+
+ private:
+  Seconds time(Collective operation, const LinkLoad& load, Bytes size) const;
+
+  ExchangeLinks links_;
+  LinkLoad ring_;
+  LinkLoad all_reduce_;
+  std::array<CollectiveFit, kCollectives.size()> fits_;
+  std::array<Warnings, kCollectives.size()> doubts_;
 };
 
-// One message between two GPUs on idle links.
+// One message between two GPUs on idle links. It looks up its fit, so keep it out of inner loops.
 Seconds send_time(const Topology& topology, const Profile& profile, GpuId from, GpuId to,
                   Bytes size);
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "core/error.hpp"
 #include "hardware/profile.hpp"
 #include "models/operators.hpp"
@@ -9,10 +11,18 @@ namespace moesim {
 // Each timer is built once for a shape, and then costs a few nanoseconds a call. No work takes no
 // time. A timer adds to `warnings` if its numbers are borrowed or its shape is outside the fit.
 
-class GemmTimer {
- public:
-  GemmTimer(const Gpu& gpu, const Profile& profile, const Matrix& matrix, Warnings& warnings);
-  Seconds operator()(double tokens) const;
+constexpr int kTileRows = 64;
+
+// What one call asks of the GPU, whatever the profile.
+struct KernelLoad {
+  Bytes streamed;  // weights or KV cache
+  Flops useful;
+  Flops padding;  // spent on the empty rows of tiles
+  double scores = 0;
+  double serial = 0;  // elements of the longest loop
+  Bytes input;
+  Bytes inner;
+  Bytes output;
 };
 
 // One rank's share of one MoE layer.
@@ -23,31 +33,88 @@ struct ExpertWork {
   double tiles = 0;    // sum over its experts of ceil(rows / kTileRows)
 };
 
-constexpr int kTileRows = 64;
+KernelLoad gemm_load(const Matrix& matrix, double tokens);
+KernelLoad expert_load(const ExpertShape& shape, bool dispatched, const ExpertWork& work);
+KernelLoad decode_load(const AttentionShape& shape, double requests, double context);
+KernelLoad prefill_load(const AttentionShape& shape, double tokens, double pairs);
+
+KernelKey decode_key(const AttentionShape& shape);
+KernelKey prefill_key(const AttentionShape& shape);
+
+// Turns a load into time. The simulator and the fitter both use it.
+class Roofline {
+ public:
+  // `wanted` decides the peak, since a borrowed fit may be of another format.
+  Roofline(const Gpu& gpu, KernelKey wanted, const KernelFit& fit);
+  Seconds operator()(const KernelLoad& load) const;
+
+ private:
+  double blend(double a, double b) const;
+
+  double fixed_s_, exposed_, padding_, softmax_flops_;
+  double s_per_streamed_, s_per_flop_, s_per_serial_, s_per_input_, s_per_inner_, s_per_output_;
+};
+
+class KernelTimer {
+ public:
+  // Warns if the largest step of a run (in decode: its requests) is beyond what was measured.
+  void check_tokens(double tokens, Warnings& warnings) const;
+
+ protected:
+  struct Dimension {
+    int value = 0;
+    std::string_view name;
+  };
+
+  KernelTimer(const Gpu& gpu, const Profile& profile, KernelKey key, Dimension inputs,
+              Dimension outputs, Warnings& warnings);
+
+  KernelFit fit_;
+  Roofline roofline_;
+};
+
+class GemmTimer : public KernelTimer {
+ public:
+  GemmTimer(const Gpu& gpu, const Profile& profile, const Matrix& matrix, Warnings& warnings);
+  Seconds operator()(double tokens) const;
+
+ private:
+  Matrix matrix_;
+};
 
 // From top-k to the weighted sum, without the router's GEMM or a shared expert.
-class ExpertTimer {
+class ExpertTimer : public KernelTimer {
  public:
   // `dispatched`: the rows arrive sorted by a DeepEP-style dispatch, and feed grouped GEMMs.
   ExpertTimer(const Gpu& gpu, const Profile& profile, const ExpertShape& shape, bool dispatched,
               Warnings& warnings);
   Seconds operator()(const ExpertWork& work) const;
+
+ private:
+  ExpertShape shape_;
+  bool dispatched_;
 };
 
-class DecodeAttentionTimer {
+class DecodeAttentionTimer : public KernelTimer {
  public:
   DecodeAttentionTimer(const Gpu& gpu, const Profile& profile, const AttentionShape& shape,
                        Warnings& warnings);
   // `context`: cached tokens read, over all the requests.
   Seconds operator()(double requests, double context) const;
+
+ private:
+  AttentionShape shape_;
 };
 
-class PrefillAttentionTimer {
+class PrefillAttentionTimer : public KernelTimer {
  public:
   PrefillAttentionTimer(const Gpu& gpu, const Profile& profile, const AttentionShape& shape,
                         Warnings& warnings);
   // `pairs`: unmasked query-key pairs; n (n + 1) / 2 for a whole causal prompt.
   Seconds operator()(double tokens, double pairs) const;
+
+ private:
+  AttentionShape shape_;
 };
 
 }  // namespace moesim

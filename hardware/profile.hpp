@@ -2,9 +2,12 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include "core/error.hpp"
 #include "hardware/cluster.hpp"
 #include "hardware/engine_costs.hpp"
+#include "hardware/fits.hpp"
 
 namespace moesim {
 
@@ -12,8 +15,12 @@ namespace moesim {
 struct Profile {
   std::string name;
   std::string gpu;
-  std::string engine;
+  std::string engine = "vllm";
   EngineCosts engine_costs;
+  std::string engine_costs_name;  // if set, written in place of `engine_costs`; never read
+  std::vector<std::string> sources;
+  std::vector<KernelFit> kernels;
+  std::vector<CollectiveFit> collectives;
 };
 
 void describe(Fields& fields, Profile& profile);
@@ -22,5 +29,17 @@ Catalog profile_catalog();
 
 // The built-in profile of that GPU and engine ("vllm", "sglang" or "trtllm"), or its nearest kin's.
 Profile default_profile(const Gpu& gpu, std::string_view engine);
+
+// The profile's own entry, or else the nearest among it and the built-in profiles. One that was
+// measured on another GPU, engine, format or transport adds a warning.
+KernelFit find_fit(const Gpu& gpu, const Profile& profile, KernelKey key, Warnings& warnings);
+CollectiveFit find_fit(const Gpu& gpu, const Profile& profile, CollectiveKey key,
+                       Warnings& warnings);
+
+void warn_once(Warnings& warnings, std::string warning);
+
+// Warns, once, if `value` is outside what was measured.
+void check_extent(const Extent& extent, double value, std::string_view subject,
+                  std::string_view dimension, Warnings& warnings);
 
 }  // namespace moesim

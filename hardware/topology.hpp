@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <span>
 #include <string>
 #include <vector>
@@ -20,22 +21,64 @@ struct Link {
   Seconds latency{};
 };
 
+// Links come in pairs, one for each direction.
+constexpr LinkId opposite(LinkId link) { return link ^ 1; }
+
+// Where the path between two GPUs turns round, nearest first.
+enum class Tier { kNvlink, kPcie, kLeaf, kSpine };
+constexpr int kTiers = 4;
+
+// What the fabric is built from; nothing for a single node.
+struct FabricParts {
+  int nics = 0;
+  int switches = 0;
+  int cables = 0;
+};
+
 // The graph of GPUs, hosts, NICs and switches. Safe to share between threads.
 class Topology {
  public:
   // The parts share the first one's fabric, and their GPUs are numbered in this order.
   explicit Topology(const std::vector<Cluster>& parts);
 
-  int gpus() const;
-  int node_of(GpuId gpu) const;
-  // GPUs with the same domain reach each other over NVLink.
-  int domain_of(GpuId gpu) const;
+  int gpus() const { return static_cast<int>(seats_.size()); }
+  const Gpu& gpu(GpuId id) const { return gpu_types_[seats_[id].part]; }
+  const Fabric& fabric() const { return fabric_; }
+  const FabricParts& fabric_parts() const { return fabric_parts_; }
 
-  std::span<const Link> links() const;
+  int node_of(GpuId gpu) const { return seats_[gpu].node; }
+  // GPUs with the same domain reach each other over NVLink.
+  int domain_of(GpuId gpu) const { return seats_[gpu].domain; }
+  Tier tier(GpuId from, GpuId to) const;
+
+  std::span<const Link> links() const { return links_; }
   std::string link_name(LinkId link) const;
+  // The links from a tier's switch down to a GPU. Their opposites lead up to it.
+  std::span<const LinkId> descent(Tier tier, GpuId to) const;
   std::vector<LinkId> path(GpuId from, GpuId to) const;
-  std::vector<LinkId> path_from_host(GpuId to) const;
-  std::vector<LinkId> path_from_ssd(GpuId to) const;
+  std::vector<LinkId> path_from_host(GpuId to) const { return seats_[to].from_host; }
+  std::vector<LinkId> path_from_ssd(GpuId to) const { return seats_[to].from_ssd; }
+  Seconds latency(std::span<const LinkId> path) const;
+
+ private:
+  class Builder;
+
+  struct Seat {
+    int part = 0;
+    int node = 0;
+    int domain = 0;
+    int leaf = 0;
+    std::array<std::vector<LinkId>, kTiers> descents;
+    std::vector<LinkId> from_host;
+    std::vector<LinkId> from_ssd;
+  };
+
+  Fabric fabric_;
+  FabricParts fabric_parts_;
+  std::vector<Gpu> gpu_types_;
+  std::vector<Seat> seats_;
+  std::vector<Link> links_;
+  std::vector<std::string> cable_names_;
 };
 
 }  // namespace moesim

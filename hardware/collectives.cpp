@@ -1,0 +1,100 @@
+#include "hardware/collectives.hpp"
+
+#include <algorithm>
+
+namespace moesim {
+namespace {
+
+constexpr int kMaxEngineAllReduceRanks = 8;  // the engines' own kernels stop there
+
+Transport transport_at(const Topology& topology, Tier tier) {
+  return tier <= Tier::kPcie ? Transport::kNvlink : topology.fabric().transport;
+}
+
+std::pair<Collective, Collective> phases_of(ExchangeMode mode) {
+  if (mode == ExchangeMode::kAllToAll) return {Collective::kAllToAll, Collective::kAllToAll};
+  if (mode == ExchangeMode::kNormal)
+    return {Collective::kNormalDispatch, Collective::kNormalCombine};
+  return {Collective::kLowLatencyDispatch, Collective::kLowLatencyCombine};
+}
+
+}  // namespace
+
+Seconds collective_time(const CollectiveFit& fit, const LinkLoad& load, Bytes size) {
+  if (load.ranks < 2 || size <= Bytes{0}) return {};
+  const Seconds nvlink =
+      (load.nvlink * (1 + fit.few_ranks_penalty / load.ranks) + load.tokens * fit.token_passes) *
+      ((size.value + fit.message_bytes) / fit.nvlink_share);
+  const Seconds wire = std::max(nvlink, load.network * (size.value / fit.network_share));
+  // Small messages use a protocol that starts at once but moves bytes slowly. Its loss levels off
+  // at what the protocol for large messages takes to start.
+  const Seconds loss = fit.ramp_slope * wire;
+  const Seconds start = microseconds(fit.ramp_us) + fit.ramp_hop_factor * load.ring_hops;
+  const Seconds ramp = loss * (start / (start + loss + Seconds{1e-30}));
+  return microseconds(fit.fixed_us) + fit.hop_factor * load.hops + wire + ramp;
+}
+
+Collectives::Collectives(const Topology& topology, const Profile& profile, const GpuGroup& group,
+                         const std::vector<GpuGroup>& alongside)
+    : links_(topology, group, alongside),
+      ring_(ring_load(topology, group, alongside)),
+      all_reduce_(all_reduce_load(topology, group, alongside)) {
+  if (ranks() < 2) return;
+  const bool own_kernel = domains() == 1 && ranks() <= kMaxEngineAllReduceRanks;
+  for (std::size_t i = 0; i < kCollectives.size(); ++i) {
+    CollectiveKey key{static_cast<Collective>(i), transport_at(topology, links_.farthest())};
+    if (key.operation <= Collective::kEngineAllReduce) {
+      key.operation = own_kernel ? Collective::kEngineAllReduce : Collective::kAllReduce;
+    }
+    fits_[i] = find_fit(topology.gpu(group.front()), profile, key, doubts_[i]);
+    check_extent(fits_[i].ranks, ranks(), title(key), "ranks", doubts_[i]);
+    if (links_.farthest() == Tier::kPcie) {
+      doubts_[i].emplace_back("Collectives over PCIe are timed with numbers measured on NVLink.");
+    }
+  }
+}
+
+Seconds Collectives::time(Collective operation, const LinkLoad& load, Bytes size) const {
+  return collective_time(fits_[static_cast<int>(operation)], load, size);
+}
+
+Seconds Collectives::all_reduce(Bytes size) const {
+  return time(Collective::kAllReduce, all_reduce_, size);
+}
+
+Seconds Collectives::all_gather(Bytes size) const {
+  return time(Collective::kAllGather, ring_, size);
+}
+
+Seconds Collectives::reduce_scatter(Bytes size) const {
+  return time(Collective::kReduceScatter, ring_, size);
+}
+
+// The combine retraces the dispatch, and links are as fast one way as the other.
+ExchangeTime Collectives::exchange(ExchangeMode mode, const TokenTraffic& traffic, Bytes dispatched,
+                                   Bytes combined) const {
+  if (ranks() < 2) return {};
+  const LinkLoad load =
+      mode == ExchangeMode::kNormal ? links_.relayed(traffic) : links_.direct(traffic);
+  const auto [dispatch, combine] = phases_of(mode);
+  return {time(dispatch, load, dispatched), time(combine, load, combined)};
+}
+
+void Collectives::check(Collective operation, Warnings& warnings) const {
+  for (const std::string& doubt : doubts_[static_cast<int>(operation)]) warn_once(warnings, doubt);
+}
+
+void Collectives::check(ExchangeMode mode, Warnings& warnings) const {
+  check(phases_of(mode).first, warnings);
+  check(phases_of(mode).second, warnings);
+}
+
+Seconds send_time(const Topology& topology, const Profile& profile, GpuId from, GpuId to,
+                  Bytes size) {
+  Warnings ignored;
+  const CollectiveKey key{Collective::kSend, transport_at(topology, topology.tier(from, to))};
+  return collective_time(find_fit(topology.gpu(from), profile, key, ignored),
+                         send_load(topology, from, to), size);
+}
+
+}  // namespace moesim

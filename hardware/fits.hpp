@@ -1,0 +1,218 @@
+#pragma once
+
+#include <array>
+#include <limits>
+#include <optional>
+#include <string>
+
+#include "hardware/cluster.hpp"
+
+namespace moesim {
+
+// The entries of a profile. docs/hardware.md gives the formulas that use them.
+
+// The smallest and largest value that was measured; empty if unknown.
+struct Extent {
+  double min = std::numeric_limits<double>::infinity();
+  double max = 0;
+
+  bool known() const { return min <= max; }
+  void include(double value);
+};
+
+// Where a fit came from, and how well it predicted the shapes that it was not shown.
+struct FitOrigin {
+  std::string backend;
+  int points = 0;
+  std::optional<double> median_error;
+  std::optional<double> p90_error;
+};
+
+// One fitted number. The fitter keeps it inside `range`.
+template <class Fit>
+struct Parameter {
+  Key key;
+  double Fit::*member;
+  Range range;
+};
+
+enum class KernelFamily {
+  kGemm,
+  kExperts,
+  kGroupedExperts,
+  kDecodeGqa,
+  kDecodeMla,
+  kPrefillGqa,
+  kPrefillMla,
+  kPrefillAbsorbed
+};
+
+inline constexpr std::array<Choice<KernelFamily>, 8> kKernelFamilies{{
+    {"gemm", "A dense matrix product", KernelFamily::kGemm},
+    {"experts", "An MoE layer from top-k to the weighted sum", KernelFamily::kExperts},
+    {"grouped_experts", "Experts between a dispatch and a combine", KernelFamily::kGroupedExperts},
+    {"decode_gqa", "Decode attention with whole KV heads", KernelFamily::kDecodeGqa},
+    {"decode_mla", "Decode attention over a latent cache", KernelFamily::kDecodeMla},
+    {"prefill_gqa", "Prefill attention with whole KV heads", KernelFamily::kPrefillGqa},
+    {"prefill_mla", "Prefill of latent attention, expanded", KernelFamily::kPrefillMla},
+    {"prefill_absorbed", "Prefill of latent attention, absorbed", KernelFamily::kPrefillAbsorbed},
+}};
+
+// The formats that have kernels of their own. FP16 runs as BF16 does.
+inline constexpr std::array<Choice<WeightFormat>, 6> kKernelFormats{{
+    {"bf16", "16 bits", {Dtype::kBf16}},
+    {"fp8", "8 bits, scaled by tensor or row", {Dtype::kFp8}},
+    {"fp8_block", "8 bits, scaled by block", {Dtype::kFp8, true}},
+    {"mxfp4", "4-bit weights, 16-bit activations", {Dtype::kMxfp4}},
+    {"nvfp4", "4-bit weights and activations", {Dtype::kNvfp4}},
+    {"int4", "4-bit integer weights, 16-bit activations", {Dtype::kInt4}},
+}};
+
+struct KernelKey {
+  KernelFamily family = KernelFamily::kGemm;
+  WeightFormat format;
+
+  friend bool operator==(KernelKey, KernelKey) = default;
+};
+
+// The defaults are assumptions: where a fit starts, and what it keeps if the data say nothing.
+struct KernelFit {
+  KernelKey key;
+  double fixed_us = 5;
+  double bandwidth_share = 0.85;
+  double peak_share = 0.65;
+  double exposed_share = 0.2;
+  double padding_share = 0.5;
+  double softmax_flops = 0;
+  double serial_ns = 0;
+  double input_passes = 0;
+  double inner_passes = 0;
+  double output_passes = 0;
+  Extent tokens;
+  Extent inputs;
+  Extent outputs;
+  FitOrigin origin;
+};
+
+inline constexpr std::array<Parameter<KernelFit>, 10> kKernelParameters{{
+    {{"fixed_us", "Paid by every call"}, &KernelFit::fixed_us, {0, 1e5}},
+    {{"bandwidth_share", "Of peak memory bandwidth, for weights or KV"},
+     &KernelFit::bandwidth_share,
+     {0.001, 4}},
+    {{"peak_share", "Of peak arithmetic; for attention, of the 16-bit peak"},
+     &KernelFit::peak_share,
+     {0.001, 4}},
+    {{"exposed_share", "How much of the lesser of two equal bounds is not hidden by the other"},
+     &KernelFit::exposed_share,
+     {0, 1}},
+    {{"padding_share", "The cost of an empty row of a 64-row tile, as a share of a full one's"},
+     &KernelFit::padding_share,
+     {0, 8}},
+    {{"softmax_flops", "The cost of one attention score beyond its two products"},
+     &KernelFit::softmax_flops,
+     {0, 1e4}},
+    {{"serial_ns", "For each element of the longest loop that cannot run in parallel"},
+     &KernelFit::serial_ns,
+     {0, 1e4}},
+    {{"input_passes", "Unhidden trips of the input activations through memory"},
+     &KernelFit::input_passes,
+     {0, 1e3}},
+    {{"inner_passes", "The same for an expert's inner activations, or attention's new keys"},
+     &KernelFit::inner_passes,
+     {0, 1e3}},
+    {{"output_passes", "The same for the output"}, &KernelFit::output_passes, {0, 1e3}},
+}};
+
+enum class Collective {
+  kAllReduce,
+  kEngineAllReduce,
+  kAllGather,
+  kReduceScatter,
+  kAllToAll,
+  kSend,
+  kNormalDispatch,
+  kNormalCombine,
+  kLowLatencyDispatch,
+  kLowLatencyCombine
+};
+
+inline constexpr std::array<Choice<Collective>, 10> kCollectives{{
+    {"all_reduce", "NCCL's", Collective::kAllReduce},
+    {"engine_all_reduce", "The engine's own, inside a node", Collective::kEngineAllReduce},
+    {"all_gather", "NCCL's", Collective::kAllGather},
+    {"reduce_scatter", "NCCL's", Collective::kReduceScatter},
+    {"all_to_all", "NCCL's", Collective::kAllToAll},
+    {"send", "From one GPU to another", Collective::kSend},
+    {"normal_dispatch", "DeepEP's normal mode", Collective::kNormalDispatch},
+    {"normal_combine", "DeepEP's normal mode", Collective::kNormalCombine},
+    {"low_latency_dispatch", "DeepEP's low-latency mode", Collective::kLowLatencyDispatch},
+    {"low_latency_combine", "DeepEP's low-latency mode", Collective::kLowLatencyCombine},
+}};
+
+struct CollectiveKey {
+  Collective operation = Collective::kAllReduce;
+  Transport transport = Transport::kNvlink;
+
+  friend bool operator==(CollectiveKey, CollectiveKey) = default;
+};
+
+struct CollectiveFit {
+  CollectiveKey key;
+  double fixed_us = 5;
+  double hop_factor = 1;
+  double nvlink_share = 0.8;
+  double network_share = 0.8;
+  double few_ranks_penalty = 0;
+  double ramp_us = 0;
+  double ramp_hop_factor = 0;
+  double ramp_slope = 1;
+  double message_bytes = 0;
+  double token_passes = 0;
+  Extent bytes;
+  Extent ranks;
+  FitOrigin origin;
+};
+
+inline constexpr std::array<Parameter<CollectiveFit>, 10> kCollectiveParameters{{
+    {{"fixed_us", "Paid by every call"}, &CollectiveFit::fixed_us, {0, 1e5}},
+    {{"hop_factor", "Times the latency of the links on the critical path"},
+     &CollectiveFit::hop_factor,
+     {0, 100}},
+    {{"nvlink_share", "Of NVLink's rate; above 1 where the switch does the reduction"},
+     &CollectiveFit::nvlink_share,
+     {0.001, 2}},
+    {{"network_share", "Of the rate of PCIe, NICs and uplinks"},
+     &CollectiveFit::network_share,
+     {0.001, 2}},
+    {{"few_ranks_penalty", "NVLink's time grows by this over the number of ranks"},
+     &CollectiveFit::few_ranks_penalty,
+     {0, 20}},
+    {{"ramp_us", "What the protocol for large messages takes to start"},
+     &CollectiveFit::ramp_us,
+     {0, 1e5}},
+    {{"ramp_hop_factor", "The same, times the latency round the ring"},
+     &CollectiveFit::ramp_hop_factor,
+     {0, 100}},
+    {{"ramp_slope", "How much slower the bytes of a small message move, less 1"},
+     &CollectiveFit::ramp_slope,
+     {0, 100}},
+    {{"message_bytes", "The cost of handling one token's message, in bytes"},
+     &CollectiveFit::message_bytes,
+     {0, 1e6}},
+    {{"token_passes", "The cost of reading or summing a token at its source, in messages"},
+     &CollectiveFit::token_passes,
+     {0, 100}},
+}};
+
+// The format in kKernelFormats whose kernels multiply by these weights.
+WeightFormat kernel_format(WeightFormat format);
+
+// Such as "fp8 gemm" and "all_reduce over nvlink".
+std::string title(KernelKey key);
+std::string title(CollectiveKey key);
+
+void describe(Fields& fields, FitOrigin& origin);
+void describe(Fields& fields, KernelFit& fit);
+void describe(Fields& fields, CollectiveFit& fit);
+
+}  // namespace moesim

@@ -1,0 +1,178 @@
+#include "hardware/kernel_times.hpp"
+
+#include <cstdint>
+
+namespace moesim {
+namespace {
+
+constexpr Bytes kActivation = bytes_of(Dtype::kBf16);
+
+double padded_to_tiles(double rows) {
+  return kTileRows * static_cast<double>(static_cast<std::int64_t>((rows - 1e-9) / kTileRows) + 1);
+}
+
+// Absorbed MLA has one latent head, whose values are a part of its keys.
+bool absorbed(const AttentionShape& shape) {
+  return shape.latent && shape.kv_heads == 1 && shape.qk_dim > 256;
+}
+
+double cached_values(const AttentionShape& shape) {
+  return absorbed(shape) ? shape.qk_dim : shape.kv_heads * (shape.qk_dim + shape.value_dim);
+}
+
+Flops flops_per_score(const AttentionShape& shape) {
+  return Flops{2.0 * (shape.qk_dim + shape.value_dim)};
+}
+
+FlopRate peak_for(const Gpu& gpu, KernelKey key) {
+  return gpu.peak(key.family >= KernelFamily::kDecodeGqa ? Dtype::kBf16 : key.format.dtype);
+}
+
+}  // namespace
+
+KernelLoad gemm_load(const Matrix& matrix, double tokens) {
+  const Flops row{2 * matrix.parameters()};
+  return {.streamed = matrix.bytes(),
+          .useful = tokens * row,
+          .padding = (padded_to_tiles(tokens) - tokens) * row,
+          .serial = static_cast<double>(matrix.inputs),
+          .input = tokens * matrix.inputs * kActivation,
+          .output = tokens * matrix.outputs * kActivation};
+}
+
+// Without a dispatch, the weighted sum passes over every choice of every token, held here or not.
+KernelLoad expert_load(const ExpertShape& shape, bool dispatched, const ExpertWork& work) {
+  const Flops row{6.0 * shape.hidden * shape.width};
+  return {.streamed = work.experts * shape.bytes(),
+          .useful = work.rows * row,
+          .padding = std::max(0.0, work.tiles * kTileRows - work.rows) * row,
+          .serial = static_cast<double>(shape.hidden + shape.width),
+          .input = work.rows * shape.hidden * kActivation,
+          .inner = work.rows * shape.width * kActivation,
+          .output = (dispatched ? 0 : work.tokens) * shape.top_k * shape.hidden * kActivation};
+}
+
+// The query heads of one KV head are the rows of a tile.
+KernelLoad decode_load(const AttentionShape& shape, double requests, double context) {
+  constexpr double kSplitKeys = 1024;  // a longer context is split over thread blocks
+  const double group = static_cast<double>(shape.heads) / shape.kv_heads;
+  const double empty_rows = (padded_to_tiles(group) - group) * shape.kv_heads;
+  return {.streamed = context * cached_values(shape) * bytes_of(shape.kv_dtype),
+          .useful = context * shape.heads * flops_per_score(shape),
+          .padding = context * empty_rows * flops_per_score(shape),
+          .scores = context * (shape.heads + empty_rows),
+          .serial = std::min(context / requests, kSplitKeys),
+          .input = requests * shape.heads * shape.qk_dim * kActivation,
+          .inner = requests * cached_values(shape) * kActivation};
+}
+
+// Tiles on the diagonal are computed whole, which wastes about a tile of keys for each query.
+KernelLoad prefill_load(const AttentionShape& shape, double tokens, double pairs) {
+  return {.streamed = tokens * cached_values(shape) * bytes_of(shape.kv_dtype),
+          .useful = pairs * shape.heads * flops_per_score(shape),
+          .padding = tokens * kTileRows * shape.heads * flops_per_score(shape),
+          .scores = pairs * shape.heads,
+          .serial = pairs / tokens,
+          .input = tokens * shape.heads * shape.qk_dim * kActivation,
+          .inner = tokens * cached_values(shape) * kActivation};
+}
+
+KernelKey decode_key(const AttentionShape& shape) {
+  return {shape.latent ? KernelFamily::kDecodeMla : KernelFamily::kDecodeGqa,
+          kernel_format({shape.kv_dtype})};
+}
+
+KernelKey prefill_key(const AttentionShape& shape) {
+  const WeightFormat format = kernel_format({shape.kv_dtype});
+  if (absorbed(shape)) return {KernelFamily::kPrefillAbsorbed, format};
+  const bool expanded = shape.latent || shape.qk_dim != shape.value_dim;
+  return {expanded ? KernelFamily::kPrefillMla : KernelFamily::kPrefillGqa, format};
+}
+
+Roofline::Roofline(const Gpu& gpu, KernelKey wanted, const KernelFit& fit)
+    : fixed_s_(in_seconds(microseconds(fit.fixed_us))),
+      exposed_(fit.exposed_share),
+      padding_(fit.padding_share),
+      softmax_flops_(fit.softmax_flops),
+      s_per_streamed_(1 / (fit.bandwidth_share * gpu.memory_bandwidth().value)),
+      s_per_flop_(1 / (fit.peak_share * peak_for(gpu, wanted).value)),
+      s_per_serial_(fit.serial_ns * 1e-9),
+      s_per_input_(fit.input_passes / gpu.memory_bandwidth().value),
+      s_per_inner_(fit.inner_passes / gpu.memory_bandwidth().value),
+      s_per_output_(fit.output_passes / gpu.memory_bandwidth().value) {}
+
+// A smooth maximum: max + exposed * min^2 / max.
+double Roofline::blend(double a, double b) const {
+  const double most = std::max(a, b);
+  const double least = std::min(a, b);
+  return most + exposed_ * least * least / (most + 1e-30);
+}
+
+Seconds Roofline::operator()(const KernelLoad& load) const {
+  const double flops =
+      load.useful.value + padding_ * load.padding.value + softmax_flops_ * load.scores;
+  const double busy = blend(load.streamed.value * s_per_streamed_, flops * s_per_flop_);
+  return Seconds{fixed_s_ + blend(busy, load.serial * s_per_serial_) +
+                 load.input.value * s_per_input_ + load.inner.value * s_per_inner_ +
+                 load.output.value * s_per_output_};
+}
+
+KernelTimer::KernelTimer(const Gpu& gpu, const Profile& profile, KernelKey key, Dimension inputs,
+                         Dimension outputs, Warnings& warnings)
+    : fit_(find_fit(gpu, profile, key, warnings)), roofline_(gpu, key, fit_) {
+  check_extent(fit_.inputs, inputs.value, title(key), inputs.name, warnings);
+  // A matrix wider than any measured, such as an output head, is more of the same side by side.
+  if (key.family == KernelFamily::kGemm && outputs.value > fit_.outputs.max) return;
+  check_extent(fit_.outputs, outputs.value, title(key), outputs.name, warnings);
+}
+
+void KernelTimer::check_tokens(double tokens, Warnings& warnings) const {
+  if (tokens <= fit_.tokens.max) return;
+  check_extent(fit_.tokens, tokens, title(fit_.key), "tokens", warnings);
+}
+
+GemmTimer::GemmTimer(const Gpu& gpu, const Profile& profile, const Matrix& matrix,
+                     Warnings& warnings)
+    : KernelTimer(gpu, profile, {KernelFamily::kGemm, kernel_format(matrix.format)},
+                  {matrix.inputs, "inputs"}, {matrix.outputs, "outputs"}, warnings),
+      matrix_(matrix) {}
+
+Seconds GemmTimer::operator()(double tokens) const {
+  return tokens > 0 ? roofline_(gemm_load(matrix_, tokens)) : Seconds{};
+}
+
+ExpertTimer::ExpertTimer(const Gpu& gpu, const Profile& profile, const ExpertShape& shape,
+                         bool dispatched, Warnings& warnings)
+    : KernelTimer(gpu, profile,
+                  {dispatched ? KernelFamily::kGroupedExperts : KernelFamily::kExperts,
+                   kernel_format(shape.format)},
+                  {shape.hidden, "hidden values"}, {shape.width, "columns"}, warnings),
+      shape_(shape),
+      dispatched_(dispatched) {}
+
+Seconds ExpertTimer::operator()(const ExpertWork& work) const {
+  if (work.tokens <= 0 && work.rows <= 0) return {};
+  return roofline_(expert_load(shape_, dispatched_, work));
+}
+
+DecodeAttentionTimer::DecodeAttentionTimer(const Gpu& gpu, const Profile& profile,
+                                           const AttentionShape& shape, Warnings& warnings)
+    : KernelTimer(gpu, profile, decode_key(shape), {shape.qk_dim, "values a head"},
+                  {shape.heads, "heads"}, warnings),
+      shape_(shape) {}
+
+Seconds DecodeAttentionTimer::operator()(double requests, double context) const {
+  return requests > 0 ? roofline_(decode_load(shape_, requests, context)) : Seconds{};
+}
+
+PrefillAttentionTimer::PrefillAttentionTimer(const Gpu& gpu, const Profile& profile,
+                                             const AttentionShape& shape, Warnings& warnings)
+    : KernelTimer(gpu, profile, prefill_key(shape), {shape.qk_dim, "values a head"},
+                  {shape.heads, "heads"}, warnings),
+      shape_(shape) {}
+
+Seconds PrefillAttentionTimer::operator()(double tokens, double pairs) const {
+  return tokens > 0 ? roofline_(prefill_load(shape_, tokens, pairs)) : Seconds{};
+}
+
+}  // namespace moesim
