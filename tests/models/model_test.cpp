@@ -77,7 +77,7 @@ TEST(Model, TheCatalogAgreesWithThePublishedConfigs) {
   int compared = 0;
   for (const auto& entry : std::filesystem::directory_iterator(data_path("models"))) {
     for (const std::string_view name : model_catalog().names()) {
-      if (folded(entry.path().stem().string()) != folded(name)) continue;
+      if (folded(entry.path().filename().string()) != folded(name) + "json") continue;
       Model published = load_model(entry.path());
       published.name = name;
       EXPECT_EQ(to_json_text(load_model(name)), to_json_text(published));
