@@ -1,13 +1,21 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <vector>
 
+#include "core/fields.hpp"
 #include "core/units.hpp"
 
 namespace moesim {
 
 enum class Priority : std::uint8_t { kHigh, kMedium, kLow };
+
+inline constexpr std::array<Choice<Priority>, 3> kPriorities{{
+    {"high", "Served first where priority tiers are on", Priority::kHigh},
+    {"medium", "The usual tier", Priority::kMedium},
+    {"low", "Served last", Priority::kLow},
+}};
 
 struct Request {
   std::int64_t id = 0;  // from 0, each used once

@@ -9,19 +9,64 @@
 #include "core/error.hpp"
 #include "core/fields.hpp"
 #include "core/random.hpp"
+#include "workloads/length.hpp"
 #include "workloads/request.hpp"
+#include "workloads/traces/format.hpp"
 
 namespace moesim {
 
-// The scenario's "workload".
-struct Workload {
+// Each turn's prompt is the conversation so far and a new message.
+struct Conversation {
+  Length turns = Length::fixed(4);
+  Length think_time_s = Length::fixed(0);
+  double topic_change = 0;
+};
+
+// What the requests of a class look like.
+struct RequestShape {
+  Length input_tokens = Length::fixed(1024);  // the defaults of `vllm bench serve`
+  Length output_tokens = Length::fixed(128);
+  std::string domain = "default";
+  Priority priority = Priority::kMedium;
+  int system_prompt_tokens = 0;
+  int system_prompts = 1;
+  std::optional<Conversation> conversation;
+};
+
+struct RequestClass : RequestShape {
+  std::string name = "default";
+  double share = 1;
+};
+
+struct MixChange {
+  double at_s = 0;
+  std::vector<double> shares;  // one for each class
+};
+
+// rate(t) = rate_per_s * (1 + amplitude * cos(2 pi (t - peak_s) / period_s))
+struct DailyCycle {
+  double amplitude = 0.5;
+  double period_s = 86400;
+  double peak_s = 43200;
+};
+
+// The scenario's "workload". Its own shape is that of every request, unless it has classes.
+struct Workload : RequestShape {
   Path trace;
   std::optional<double> rate_per_s;
   std::optional<int> concurrency;
   std::optional<std::int64_t> requests;
   std::optional<double> duration_s;
 
+  double burstiness = 1;
+  std::optional<DailyCycle> daily_cycle;
+  std::vector<RequestClass> classes;
+  std::vector<MixChange> mix_changes;  // in order of time
+  double time_scale = 1;
+  TraceFormat trace_format;
+
   // Never empty: one unnamed class or domain is "default".
+  std::vector<RequestClass> all_classes() const;
   std::vector<std::string> class_names() const;
   std::vector<std::string> domain_names() const;
 };

@@ -1,0 +1,130 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "workloads/arrivals.hpp"
+#include "workloads/mix.hpp"
+#include "workloads/traces/trace.hpp"
+
+namespace moesim {
+namespace {
+
+// When requests arrive (a rate, a closed loop, a trace's times, or at once) is independent of what
+// they are (a trace's rows, or draws from the classes).
+class WorkloadSource final : public RequestSource {
+ public:
+  WorkloadSource(const Workload& workload, Seed seed)
+      : workload_(workload),
+        mix_(workload, seed),
+        clock_(workload, seed.stream("arrivals")),
+        limit_(workload.requests.value_or(INT64_MAX)),
+        end_(workload.duration_s.value_or(kLatestArrival.count())) {
+    if (!workload.trace.empty()) trace_.emplace(workload);
+    ensure(trace_ || workload.requests || workload.duration_s, "a workload has no end");
+  }
+
+  std::optional<Request> next() override {
+    if (workload_.concurrency && clients_ == *workload_.concurrency) return {};
+    ++clients_;
+    if (workload_.rate_per_s) return start(clock_.next());
+    return start(trace_ && !workload_.concurrency ? std::nullopt : std::optional(Seconds{}));
+  }
+
+  std::optional<Request> after(const Request& ended, Duration now) override {
+    if (!trace_ && ended.turn + 1 < mix_.turns(ended) && ended.id + 1 < limit_) {
+      Request turn = mix_.next_turn(ended, now);
+      return turn.arrival <= end_ ? std::optional(std::move(turn)) : std::nullopt;
+    }
+    if (!workload_.concurrency || spins(ended, now)) return {};
+    std::optional<Request> request = start(now);
+    if (request) request->arrival = now;
+    return request;
+  }
+
+  double progress() const override {
+    const auto total = static_cast<double>(trace_ ? std::min(limit_, trace_->rows()) : limit_);
+    return std::min(1.0, std::max(static_cast<double>(next_id_) / total, latest_ / end_));
+  }
+
+  std::int64_t failed_rows() const override { return trace_ ? trace_->failed_rows() : 0; }
+
+  Warnings warnings() const override {
+    Warnings all = trace_ ? trace_->warnings() : Warnings{};
+    if (trace_ && workload_.requests > trace_->rows()) {
+      all.push_back(fmt::format("The trace has only {} requests of the {} asked for.",
+                                trace_->rows(), limit_));
+    }
+    if (instant_ends_ > kMostInstantEnds) {
+      all.emplace_back("The clients stopped early, as every request was being rejected at once.");
+    }
+    return all;
+  }
+
+ private:
+  static constexpr std::int64_t kMostInstantEnds = 100'000;
+
+  // A closed loop that ends by time alone would never end if no request took any.
+  bool spins(const Request& ended, Duration now) {
+    if (trace_ || workload_.requests) return false;
+    if (instant_ends_ <= kMostInstantEnds)
+      instant_ends_ = ended.arrival == now ? instant_ends_ + 1 : 0;
+    return instant_ends_ > kMostInstantEnds;
+  }
+
+  // Without a time, the trace's own is used.
+  std::optional<Request> start(std::optional<Seconds> time) {
+    if (next_id_ >= limit_ || time > end_) return {};
+    std::optional<TraceRow> row = trace_ ? trace_->next() : std::nullopt;
+    if (trace_ && !row) return {};
+    if (row && !time) time = row->time * workload_.time_scale;
+    latest_ = std::max(latest_, time.value_or(latest_));
+    if (latest_ > end_) return {};
+    const auto arrival = std::chrono::round<Duration>(latest_);
+    Request request = row ? from_row(std::move(*row), arrival) : mix_.opening(next_id_, arrival);
+    next_id_ += mix_.turns(request);
+    return request;
+  }
+
+  Request from_row(TraceRow row, Duration arrival) {
+    Request request = mix_.classified(next_id_, arrival, row.request_class);
+    request.input_tokens = row.input_tokens;
+    request.output_tokens = row.output_tokens;
+    request.block_tokens = row.block_hashes.empty() ? 0 : row.block_tokens;
+    request.block_hashes = std::move(row.block_hashes);
+    if (row.conversation) {
+      const std::uint64_t root =
+          row.parent ? continued(*row.conversation, *row.parent) : *row.conversation;
+      request.conversation = static_cast<std::int64_t>(root >> 1);
+      request.topic = static_cast<std::uint32_t>(root);
+      request.turn = row.turn;
+    }
+    return request;
+  }
+
+  // Where each row names the one before it, the first row names the conversation.
+  std::uint64_t continued(std::uint64_t row, std::uint64_t parent) {
+    const auto earlier = roots_.extract(parent);
+    return roots_[row] = earlier ? earlier.mapped() : parent;
+  }
+
+  Workload workload_;
+  RequestMix mix_;
+  ArrivalClock clock_;
+  std::optional<Trace> trace_;
+  std::unordered_map<std::uint64_t, std::uint64_t> roots_;
+  std::int64_t limit_;
+  Seconds end_;
+  Seconds latest_{};
+  std::int64_t next_id_ = 0;
+  std::int64_t clients_ = 0;
+  std::int64_t instant_ends_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<RequestSource> open_workload(const Workload& workload, Seed seed) {
+  return std::make_unique<WorkloadSource>(workload, seed);
+}
+
+}  // namespace moesim

@@ -1,0 +1,89 @@
+#include "workloads/traces/trace.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "workloads/arrivals.hpp"
+
+namespace moesim {
+
+Trace::Survey Trace::survey(const Workload& workload, DateOrder order) {
+  const std::string file = workload.trace.string();
+  RowReader reader(workload, order);
+  Survey found;
+  std::optional<long double> previous;
+  while (const auto row = reader.next()) {
+    if (row->failed()) continue;
+    found.rises += row->stamp > previous.value_or(row->stamp) ? 1 : 0;
+    found.falls += row->stamp < previous.value_or(row->stamp) ? 1 : 0;
+    found.earliest = previous ? std::min(found.earliest, row->stamp) : row->stamp;
+    found.latest = previous ? std::max(found.latest, row->stamp) : row->stamp;
+    previous = row->stamp;
+    ++found.rows;
+  }
+  found.order = reader.dates().order();
+  if (!reader.dates().doubtful().empty()) {
+    if (found.order != DateOrder::kUnknown) return survey(workload, found.order);
+    throw InputError(file,
+                     fmt::format("\"{}\" may give the day or the month first; set "
+                                 "workload.trace_format.date_order to day_first or month_first",
+                                 reader.dates().doubtful()));
+  }
+  if (found.rows == 0) throw InputError(file, "has no row with both a prompt and a reply; add one");
+  if (workload.rate_per_s || workload.concurrency) return found;  // the times give only the order
+  found.unit = reader.stamp_unit(found.earliest, found.latest);
+  if (!((found.latest - found.earliest) * found.unit * workload.time_scale <= kLatestArrival)) {
+    throw InputError(file,
+                     "spans over 30 years; look for a stray time, and check "
+                     "workload.trace_format.time_unit and workload.time_scale");
+  }
+  return found;
+}
+
+Trace::Trace(const Workload& workload)
+    : survey_(survey(workload, workload.trace_format.date_order)),
+      reader_(workload, survey_.order),
+      untimed_(!reader_.has_times() && !workload.rate_per_s && !workload.concurrency) {
+  constexpr std::int64_t kMostSorted = 100'000'000;
+  if (survey_.falls == 0) return;
+  if (survey_.rows > kMostSorted) {
+    throw InputError(workload.trace.string(),
+                     "has over 100 million rows out of order; sort it by time");
+  }
+  while (auto row = reader_.next()) sorted_.push_back(std::move(*row));
+  if (survey_.rises == 0) std::ranges::reverse(sorted_);  // newest first: so are its ties
+  std::ranges::stable_sort(sorted_, {}, &TraceRow::stamp);
+}
+
+std::optional<TraceRow> Trace::next_row() {
+  if (sorted_.empty()) return reader_.next();
+  TraceRow row = std::move(sorted_.front());
+  sorted_.pop_front();
+  return row;
+}
+
+std::optional<TraceRow> Trace::next() {
+  std::optional<TraceRow> row = next_row();
+  for (; row && row->failed(); row = next_row()) ++failed_rows_;
+  if (row) row->time = (row->stamp - survey_.earliest) * survey_.unit;
+  return row;
+}
+
+Warnings Trace::warnings() const {
+  Warnings all;
+  if (failed_rows_ > 0) {
+    all.push_back(
+        fmt::format("{} rows of the trace have no prompt or no reply. They count as "
+                    "failed requests and were not simulated.",
+                    failed_rows_));
+  }
+  if (untimed_) {
+    all.emplace_back(
+        "The trace has no known column of times, so every request arrives at once. Set "
+        "workload.rate_per_s, concurrency or trace_format.columns.time.");
+  }
+  return all;
+}
+
+}  // namespace moesim
