@@ -69,6 +69,9 @@ class Fields {
   virtual void texts(Key key, std::vector<std::string>& values) = 0;
   virtual void group(Key key, const Body& body, const Expand& expand = {}) = 0;
 
+  // A whole number, or a word that stands for one.
+  virtual void integer_or(Key key, int& value, Range range, std::string_view word, int meaning) = 0;
+
   // Whether to visit an optional key: the input has it, or `held` when writing.
   virtual bool present(std::string_view name, bool held) = 0;
 

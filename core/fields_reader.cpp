@@ -49,6 +49,13 @@ class Reader final : public Fields {
     value = given->get<std::int64_t>();
   }
 
+  void integer_or(Key key, int& value, Range range, std::string_view word, int meaning) override {
+    const Json* given = find(key);
+    if (given == nullptr || given->is_number()) return Fields::integer(key, value, range);
+    expect(*given == word, *given, at(key), fmt::format("a whole number or \"{}\"", word));
+    value = meaning;
+  }
+
   void flag(Key key, bool& value) override {
     if (const Json* given = find(key, Json::value_t::boolean, "true or false")) value = *given;
   }

@@ -22,6 +22,11 @@ class Writer final : public Fields {
   void text(Key key, std::string& value) override { at(key) = value; }
   void texts(Key key, std::vector<std::string>& values) override { at(key) = values; }
 
+  void integer_or(Key key, int& value, Range /*range*/, std::string_view word,
+                  int meaning) override {
+    at(key) = value == meaning ? Json(word) : Json(value);
+  }
+
   void path(Key key, Path& value) override {
     if (!value.empty()) at(key) = value.string();
   }

@@ -1,2 +1,7 @@
 moesim_library(models PUBLIC moesim::core PRIVATE Boost::headers)
 moesim_embed(moesim_models builtin_models catalog/*.json)
+
+find_package(hwy CONFIG REQUIRED)
+target_link_libraries(moesim_models PRIVATE hwy::hwy)
+# It includes itself, once for each instruction set.
+set_source_files_properties(routing/draw_vector.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

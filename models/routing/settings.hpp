@@ -1,0 +1,72 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/fields.hpp"
+
+namespace moesim {
+
+enum class RoutingSource { kUniform, kSynthetic, kCounts, kTokens };
+
+// How much a request's tokens resemble each other. The defaults are an assumption, between what
+// public traces of Mixtral, DeepSeek-V2-Lite and OLMoE give.
+struct Locality {
+  double reuse = 0.2;
+  double stickiness = 0.3;
+  double favourites = 2;
+  std::optional<int> favourite_tokens;
+};
+
+struct DomainCounts {
+  std::string name;
+  Path file;
+};
+
+struct Narrowing {
+  int tokens = 64;
+  double start = 0.5;
+  double end = 1.5;
+};
+
+struct SoftSelection {
+  double margin = 0.1;
+  double probability = 0.5;
+};
+
+struct HealthWeights {
+  double balance = 0.01;
+  double z = 0.001;
+  double entropy = 0;
+};
+
+// The scenario's "routing".
+struct RoutingSettings {
+  RoutingSource source = RoutingSource::kSynthetic;
+  Path file;
+  std::vector<DomainCounts> domains;
+  std::optional<double> load_cv;
+  double layer_spread = 0.25;
+  double domain_correlation = 0;
+  Locality locality;
+
+  double temperature = 1;
+  double noise = 0;
+  std::optional<Narrowing> narrowing;
+  std::optional<SoftSelection> soft_selection;
+  std::optional<int> progressive_sparsity_steps;
+  HealthWeights health_weights;
+
+  bool has_locality() const {
+    return source == RoutingSource::kSynthetic || source == RoutingSource::kCounts;
+  }
+};
+
+void describe(Fields& fields, RoutingSettings& routing);
+
+// An assumption for a model whose routing nobody recorded. Measured load CVs rise with sparsity,
+// from 0.15 (Mixtral, 2 of 8) to between 0.7 and 1.1 (8 of 128 and sparser).
+double typical_load_cv(int experts, int top_k);
+
+}  // namespace moesim

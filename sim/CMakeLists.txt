@@ -1,0 +1,1 @@
+moesim_library(sim PUBLIC moesim::hardware moesim::workloads)
