@@ -7,8 +7,13 @@
 namespace moesim {
 
 // One file each.
+Command catalog_command();
+Command fit_command();
+Command place_command();
 Command inspect_command();
 
-inline std::vector<Command> all_commands() { return {inspect_command()}; }
+inline std::vector<Command> all_commands() {
+  return {inspect_command(), catalog_command(), place_command(), fit_command()};
+}
 
 }  // namespace moesim

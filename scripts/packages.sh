@@ -5,7 +5,7 @@
 build_packages=(
   g++ cmake ninja-build
   libboost-dev libboost-program-options-dev
-  libfmt-dev nlohmann-json3-dev libhwy-dev
+  libfmt-dev nlohmann-json3-dev libhwy-dev libeigen3-dev
   libcsv-dev zlib1g-dev libhowardhinnant-date-dev
 )
 test_packages=(

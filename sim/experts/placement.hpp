@@ -15,6 +15,8 @@ struct GpuGroups {
   int gpus = 1;
   int nodes = 1;
   int expert_groups = 1;  // above 1, and a multiple of `nodes`: each group stays inside one node
+
+  bool confined() const { return expert_groups > 1 && expert_groups % nodes == 0; }
 };
 
 enum class Effort {
@@ -34,5 +36,22 @@ double gpu_imbalance(const Placement& placement, const ExpertLoad& load, int gpu
 // SGLang's {"physical_to_logical_map": [layer][slot]}.
 Placement read_placement(const Path& file);
 std::string placement_text(const Placement& placement);
+
+// The gpu_imbalance of one file of counts.
+struct PlacementScore {
+  Path counts;
+  double placed = 0;
+  double contiguous = 0;  // experts in order, without copies
+};
+
+struct PlacementResult {
+  Placement placement;
+  std::vector<PlacementScore> scores;
+  Warnings warnings;
+};
+
+// What `moesim place` does.
+PlacementResult place_experts(const std::vector<Path>& counts, const GpuGroups& groups,
+                              int redundant);
 
 }  // namespace moesim

@@ -1,0 +1,172 @@
+#include "calibration/fitting/entries.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "core/statistics.hpp"
+#include "hardware/collectives.hpp"
+
+namespace moesim {
+namespace {
+
+// Each start is what the physics suggests. A term that starts at 0 stays out of the formula.
+KernelFit start_for(KernelKey key) {
+  KernelFit fit{.key = key, .serial_ns = 1, .input_passes = 0.5};
+  if (key.family == KernelFamily::kGemm) {
+    fit.output_passes = 0.5;
+  } else if (key.family <= KernelFamily::kGroupedExperts) {
+    fit.fixed_us = 15;
+    fit.inner_passes = 3;  // the activation reads two values for each that it writes
+    fit.output_passes = key.family == KernelFamily::kExperts ? 1 : 0;
+  } else {
+    fit.softmax_flops = 100;
+    fit.serial_ns = 10;
+    fit.inner_passes = 1;
+  }
+  return fit;
+}
+
+bool is_exchange(Collective operation) { return operation >= Collective::kNormalDispatch; }
+
+bool is_relayed(Collective operation) {
+  return operation == Collective::kNormalDispatch || operation == Collective::kNormalCombine;
+}
+
+CollectiveFit start_for(CollectiveKey key) {
+  CollectiveFit fit{.key = key, .ramp_us = 10};
+  if (key.transport != Transport::kNvlink) fit.fixed_us = 15;
+  if (key.operation <= Collective::kAllToAll) {
+    fit.ramp_hop_factor = 1;
+    fit.few_ranks_penalty = key.transport == Transport::kNvlink ? 0.3 : 0;
+  }
+  if (is_exchange(key.operation)) fit.message_bytes = 500;
+  if (is_relayed(key.operation)) fit.token_passes = 1;
+  return fit;
+}
+
+// The chance that a token's distinct choices include one of a share of the experts.
+double chance_of_any(const CollectiveSample& sample, double share) {
+  double none = 1;
+  for (int i = 0; i < sample.top_k; ++i) {
+    none *= std::max(0.0, sample.experts * (1 - share) - i) / (sample.experts - i);
+  }
+  return 1 - none;
+}
+
+// The load of one byte or, in an exchange, of one token from each rank.
+LinkLoad unit_load(const CollectiveSample& sample, Cluster cluster) {
+  const int per_node = ceil_div(sample.gpus, sample.nodes);
+  cluster.nodes = sample.nodes;
+  cluster.node.gpus = std::max(cluster.node.gpus, per_node);
+  if (sample.gbit_per_s > 0) cluster.fabric.gbit_per_s = sample.gbit_per_s;
+  const Topology topology({cluster});
+  GpuGroup group(sample.gpus);
+  for (int i = 0; i < sample.gpus; ++i) group[i] = i / per_node * cluster.node.gpus + i % per_node;
+  const Collective operation = sample.key.operation;
+  if (operation <= Collective::kEngineAllReduce) return all_reduce_load(topology, group, {});
+  if (operation <= Collective::kReduceScatter) return ring_load(topology, group, {});
+  if (operation == Collective::kSend) return send_load(topology, group.back(), group.front());
+  const ExchangeLinks links(topology, group, {});
+  const auto even = [&](int columns, double messages) {
+    return std::vector<float>(sample.gpus * columns, static_cast<float>(messages));
+  };
+  if (!is_relayed(operation)) {
+    return links.direct({even(sample.gpus, std::max(1.0, 1.0 * sample.top_k) / sample.gpus)});
+  }
+  return links.relayed({even(sample.gpus, chance_of_any(sample, 1.0 / sample.gpus)),
+                        even(links.domains(), chance_of_any(sample, 1.0 / links.domains()))});
+}
+
+// Dispatch is in FP8 with a 4-byte scale for each 128 values, and combine in BF16.
+Bytes message_size(const CollectiveSample& sample) {
+  const Collective operation = sample.key.operation;
+  if (!is_exchange(operation)) return Bytes{sample.size};
+  const bool dispatch =
+      operation == Collective::kNormalDispatch || operation == Collective::kLowLatencyDispatch;
+  return Bytes{sample.hidden * (dispatch ? 1 + 4.0 / 128 : 2)};
+}
+
+std::vector<LinkLoad> loads_of(const std::vector<const CollectiveSample*>& samples,
+                               const Cluster& cluster) {
+  std::map<std::pair<std::string, double>, LinkLoad> units;
+  std::vector<LinkLoad> loads;
+  for (const CollectiveSample* sample : samples) {
+    const auto [unit, fresh] = units.try_emplace({sample->shape, sample->gbit_per_s});
+    if (fresh) unit->second = unit_load(*sample, cluster);
+    LinkLoad& load = loads.emplace_back(unit->second);
+    if (!is_exchange(sample->key.operation)) continue;
+    for (Seconds* time : {&load.nvlink, &load.network, &load.tokens}) *time *= sample->size;
+  }
+  return loads;
+}
+
+FitOrigin origin_of(const std::vector<const Sample*>& samples, const std::vector<double>& errors) {
+  std::set<std::string> backends;
+  for (const Sample* sample : samples) backends.insert(sample->backend);
+  FitOrigin origin{.points = static_cast<int>(samples.size())};
+  for (const std::string& name : backends)
+    origin.backend += (origin.backend.empty() ? "" : ", ") + name;
+  origin.median_error = std::round(quantile(errors, 0.5) * 1000) / 1000;
+  origin.p90_error = std::round(quantile(errors, 0.9) * 1000) / 1000;
+  return origin;
+}
+
+template <class Fit, class Table, class Predict>
+FittedEntry<Fit> solve_entry(const std::vector<const Sample*>& samples, const Fit& start,
+                             const Table& parameters, const Predict& predict) {
+  const auto with_values = [&](const std::vector<double>& values) {
+    Fit fit = start;
+    for (std::size_t i = 0; i < values.size(); ++i) fit.*parameters[i].member = values[i];
+    return fit;
+  };
+  TimingProblem problem{samples};
+  for (const Parameter<Fit>& parameter : parameters) {
+    problem.start.push_back(start.*parameter.member);
+    problem.bounds.push_back(parameter.range);
+  }
+  problem.predict = [&](const std::vector<double>& values) { return predict(with_values(values)); };
+  const TimingSolution solution = solve_timings(problem);
+  Fit fit = with_values(solution.values);
+  fit.origin = origin_of(samples, solution.errors);
+  return {fit, solution};
+}
+
+}  // namespace
+
+FittedEntry<KernelFit> fit_entry(const std::vector<const KernelSample*>& samples, const Gpu& gpu) {
+  KernelFit start = start_for(samples.front()->key);
+  for (const KernelSample* sample : samples) {
+    start.tokens.include(sample->size);
+    start.inputs.include(sample->inputs);
+    start.outputs.include(sample->outputs);
+  }
+  return solve_entry({samples.begin(), samples.end()}, start, kKernelParameters,
+                     [&](const KernelFit& fit) {
+                       const Roofline roofline(gpu, fit.key, fit);
+                       std::vector<Seconds> times(samples.size());
+                       for (std::size_t i = 0; i < times.size(); ++i)
+                         times[i] = roofline(samples[i]->load);
+                       return times;
+                     });
+}
+
+FittedEntry<CollectiveFit> fit_entry(const std::vector<const CollectiveSample*>& samples,
+                                     const Cluster& cluster) {
+  CollectiveFit start = start_for(samples.front()->key);
+  for (const CollectiveSample* sample : samples) {
+    start.bytes.include(message_size(*sample).value);
+    start.ranks.include(sample->gpus);
+  }
+  const std::vector<LinkLoad> loads = loads_of(samples, cluster);
+  return solve_entry({samples.begin(), samples.end()}, start, kCollectiveParameters,
+                     [&](const CollectiveFit& fit) {
+                       std::vector<Seconds> times(samples.size());
+                       for (std::size_t i = 0; i < times.size(); ++i) {
+                         times[i] = collective_time(fit, loads[i], message_size(*samples[i]));
+                       }
+                       return times;
+                     });
+}
+
+}  // namespace moesim

@@ -1,0 +1,93 @@
+#include <fmt/core.h>
+
+#include "calibration/importers/readers.hpp"
+
+namespace moesim {
+namespace {
+
+constexpr Range kRanks{2, 4096};
+constexpr int kUsualNodeGpus = 8;
+constexpr int kDeepEpDefaultSms = 20;
+
+// A network's name may end in its rate, as "ib_hdr200" does.
+void set_network(std::string_view network, CollectiveSample& sample) {
+  sample.key.transport = network == "efa" ? Transport::kEfa : Transport::kInfiniband;
+  if (network == "nvlink" || sample.nodes == 1) sample.key.transport = Transport::kNvlink;
+  const std::string_view digits = network.substr(network.find_last_not_of("0123456789") + 1);
+  if (digits.size() == 3) sample.gbit_per_s = parse_number(digits).value_or(0);
+}
+
+// Each of these gives the reason for which a row is of no use, or nothing.
+
+std::string_view fill_collective(const CsvReader& table, CollectiveSample& sample) {
+  const std::optional<Collective> operation = collective_named(table.text("op"));
+  if (!operation) return "collectives that serving does not use";
+  if (table.text("network") == "unstated") return "on a network that is not stated";
+  const bool own_kernel = operation == Collective::kAllReduce && sample.backend.ends_with("-graph");
+  sample.key.operation = own_kernel ? Collective::kEngineAllReduce : *operation;
+  sample.gpus = table.integer("gpus", kRanks);
+  sample.nodes = table.integer("nodes", {1, static_cast<double>(sample.gpus)});
+  sample.size = table.number("bytes", {1, 1e15});
+  sample.shape = fmt::format("{} GPUs in {} nodes", sample.gpus, sample.nodes);
+  set_network(table.text("network"), sample);
+  return {};
+}
+
+Collective exchange_phase(const CsvReader& table) {
+  const std::string_view mode = table.text("mode");
+  const std::string_view phase = table.text("phase");
+  for (const auto& row : kCollectives) {
+    if (row.name == fmt::format("{}_{}", mode, phase)) return row.value;
+  }
+  table.fail("mode", "must be normal or low_latency, in the phase dispatch or combine");
+}
+
+std::string_view fill_exchange(const CsvReader& table, CollectiveSample& sample) {
+  if (table.optional_integer("sms").value_or(kDeepEpDefaultSms) != kDeepEpDefaultSms) {
+    return "DeepEP on another number of SMs than its default, 20";
+  }
+  sample.key.operation = exchange_phase(table);
+  sample.gpus = table.integer("ep", kRanks);
+  sample.nodes = table.text("network") == "nvlink" ? 1 : ceil_div(sample.gpus, kUsualNodeGpus);
+  sample.size = table.number("tokens_per_rank", kDimension);
+  sample.hidden = table.integer("hidden", kDimension);
+  sample.experts = table.integer("experts", kDimension);
+  sample.top_k = table.integer("topk", {1, std::min<double>(sample.experts, 1024)});
+  sample.time += microseconds(table.optional_number("notify_us", {}).value_or(0));
+  sample.shape = fmt::format("ep {}, hidden {}, top-{} of {}", sample.gpus, sample.hidden,
+                             sample.top_k, sample.experts);
+  set_network(table.text("network"), sample);
+  return {};
+}
+
+void read_rows(const Path& file, Measurements& into, Warnings& warnings,
+               std::string_view (*fill)(const CsvReader&, CollectiveSample&)) {
+  for_each_timing(file, into, warnings, [&](const CsvReader& table, const Sample& common) {
+    CollectiveSample sample{common};
+    if (const std::string_view reason = fill(table, sample); !reason.empty()) {
+      ++into.unused_rows[std::string(reason)];
+    } else {
+      into.collectives.push_back(sample);
+    }
+  });
+}
+
+}  // namespace
+
+std::optional<Collective> collective_named(std::string_view name) {
+  if (name == "sendrecv" || name == "p2p") return Collective::kSend;
+  for (const auto& row : kCollectives) {
+    if (row.value <= Collective::kSend && folded(row.name) == folded(name)) return row.value;
+  }
+  return {};
+}
+
+void read_collective_table(const Path& file, Measurements& into, Warnings& warnings) {
+  read_rows(file, into, warnings, fill_collective);
+}
+
+void read_exchange_table(const Path& file, Measurements& into, Warnings& warnings) {
+  read_rows(file, into, warnings, fill_exchange);
+}
+
+}  // namespace moesim

@@ -1,0 +1,152 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "calibration/importers/readers.hpp"
+
+namespace moesim {
+namespace {
+
+WeightFormat format_in(const CsvReader& table, std::string_view column) {
+  std::string_view name = table.text(column);
+  if (name.starts_with("w4a16_")) name.remove_prefix(6);
+  if (name == "fp16") return {Dtype::kBf16};
+  for (const auto& format : kKernelFormats) {
+    if (format.name == name) return format.value;
+  }
+  table.fail(column, "must be bf16, fp16, fp8, fp8_block, mxfp4, nvfp4 or int4");
+}
+
+KernelSample expert_sample(const CsvReader& table, Sample sample) {
+  const ExpertShape shape{
+      table.integer("hidden", kDimension),
+      ceil_div(table.integer("inter", kDimension), table.integer("tp", kDimension)),
+      table.integer("experts", kDimension), table.integer("topk", kDimension),
+      format_in(table, "dtype")};
+  const ExpertWork work{table.number("tokens", kDimension), table.number("rank_rows", {}),
+                        table.number("active_experts", {}), table.number("tiles64", {})};
+  const std::string_view scope = table.text("scope");
+  const bool grouped = scope != "layer";
+  KernelLoad load = expert_load(shape, grouped, work);
+  if (scope.starts_with("gemms")) load.inner = {};  // the activation between them is not timed
+  sample.size = work.tokens;
+  sample.shape = fmt::format("{} experts of {} x {}, top-{}, ep {}", shape.experts, shape.hidden,
+                             shape.width, shape.top_k, table.integer("ep", kDimension));
+  return {
+      sample,      {grouped ? KernelFamily::kGroupedExperts : KernelFamily::kExperts, shape.format},
+      load,        shape.hidden,
+      shape.width, grouped ? "" : std::string(table.text("routing"))};
+}
+
+KernelSample gemm_sample(const CsvReader& table, Sample sample) {
+  const Matrix matrix{table.integer("k", kDimension), table.integer("n", kDimension),
+                      format_in(table, "dtype")};
+  sample.size = table.number("m", kDimension);
+  sample.shape = fmt::format("{} x {}", matrix.inputs, matrix.outputs);
+  return {sample,
+          {KernelFamily::kGemm, matrix.format},
+          gemm_load(matrix, sample.size),
+          matrix.inputs,
+          matrix.outputs};
+}
+
+struct AttentionRow {
+  Sample sample;
+  AttentionShape shape;
+  double batch = 0;
+  double length = 0;
+  double reach = 0;  // keys that the last query sees
+};
+
+AttentionRow attention_row(const CsvReader& table, Sample sample) {
+  const AttentionShape shape{
+      table.text("kind").starts_with("mla"), table.integer("q_heads", kDimension),
+      table.integer("kv_heads", kDimension), table.integer("qk_dim", kDimension),
+      table.integer("v_dim", kDimension),    format_in(table, "kv_dtype").dtype};
+  const double length = table.number("seq", kDimension);
+  const int window = table.optional_integer("window").value_or(0);
+  sample.shape = fmt::format("{} heads of {}, {} KV heads, window {}", shape.heads, shape.qk_dim,
+                             shape.kv_heads, window);
+  return {sample, shape, table.number("batch", kDimension), length,
+          window > 0 ? std::min<double>(window, length) : length};
+}
+
+KernelSample decode_sample(AttentionRow row) {
+  row.sample.size = row.batch;
+  return {row.sample, decode_key(row.shape),
+          decode_load(row.shape, row.batch, row.batch * row.reach), row.shape.qk_dim,
+          row.shape.heads};
+}
+
+KernelSample prefill_sample(AttentionRow row) {
+  const double pairs = row.reach * (row.reach + 1) / 2 + (row.length - row.reach) * row.reach;
+  row.sample.size = row.batch * row.length;
+  return {row.sample, prefill_key(row.shape),
+          prefill_load(row.shape, row.sample.size, row.batch * pairs), row.shape.qk_dim,
+          row.shape.heads};
+}
+
+// The two tables have the same columns. A GPU decodes far faster than it could prefill, so without
+// a telling file name the arithmetic that a prefill would have needed decides.
+bool holds_prefill(const Path& file, const std::vector<AttentionRow>& rows) {
+  const std::string name = folded(file.filename().string());
+  if (name.find("prefill") != std::string::npos) return true;
+  if (name.find("decode") != std::string::npos) return false;
+  constexpr FlopRate kBeyondAnyGpu = tflops(10'000);
+  return std::none_of(rows.begin(), rows.end(), [&](const AttentionRow& row) {
+    return prefill_sample(row).load.useful / kBeyondAnyGpu > row.sample.time;
+  });
+}
+
+}  // namespace
+
+void read_expert_table(const Path& file, Measurements& into, Warnings& warnings) {
+  for_each_timing(file, into, warnings, [&](const CsvReader& table, const Sample& sample) {
+    into.kernels.push_back(expert_sample(table, sample));
+  });
+}
+
+void read_gemm_table(const Path& file, Measurements& into, Warnings& warnings) {
+  for_each_timing(file, into, warnings, [&](const CsvReader& table, const Sample& sample) {
+    into.kernels.push_back(gemm_sample(table, sample));
+  });
+}
+
+void read_attention_table(const Path& file, Measurements& into, Warnings& warnings) {
+  std::vector<AttentionRow> rows;
+  for_each_timing(file, into, warnings, [&](const CsvReader& table, const Sample& sample) {
+    rows.push_back(attention_row(table, sample));
+  });
+  const auto convert = holds_prefill(file, rows) ? prefill_sample : decode_sample;
+  for (const AttentionRow& row : rows) into.kernels.push_back(convert(row));
+}
+
+void read_small_kernel_table(const Path& file, Measurements& into, Warnings& warnings) {
+  for_each_timing(file, into, warnings, [&](const CsvReader& /*table*/, const Sample& /*sample*/) {
+    ++into.unused_rows["small kernels, which engines fuse; serving runs give their cost"];
+  });
+}
+
+void read_device_table(const Path& file, Measurements& into, Warnings& /*warnings*/) {
+  static const std::map<std::string_view, double Gpu::*> figures{
+      {"memory_gb", &Gpu::memory_gb},
+      {"copy_gb_per_s", &Gpu::memory_gb_per_s},
+      {"peak_bf16_tflops", &Gpu::bf16_tflops},
+      {"peak_fp8_tflops", &Gpu::fp8_tflops},
+      {"idle_w", &Gpu::idle_w},
+      {"busy_w", &Gpu::busy_w}};
+  DeviceReport& device = into.device.emplace();
+  device.gpu.source = "Measured by moesim-calibrate";
+  CsvReader table(file, {"name", "value", "unit"});
+  while (table.next()) {
+    const std::string_view name = table.text("name");
+    if (name == "gpu") device.gpu.name = gpu_name_of(table.text("value"));
+    if (const auto figure = figures.find(name); figure != figures.end()) {
+      device.gpu.*figure->second = table.optional_number("value", {0, 1e6}).value_or(0);
+    } else if (table.optional_text("unit").empty()) {
+      device.versions.push_back(fmt::format("{}: {}", name, table.optional_text("value")));
+    }
+  }
+}
+
+}  // namespace moesim

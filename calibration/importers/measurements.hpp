@@ -1,0 +1,63 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "hardware/kernel_times.hpp"
+
+namespace moesim {
+
+// The backend of the rows that moesim-calibrate writes.
+constexpr std::string_view kOwnBackend = "moesim";
+
+struct Sample {
+  std::string gpu;  // as gpu_name_of gives it; empty if the file does not say
+  std::string backend;
+  std::string shape;  // what is held out together: everything but the size
+  double size = 0;    // tokens, or a collective's bytes
+  Seconds time{};
+};
+
+struct KernelSample : Sample {
+  KernelKey key;
+  KernelLoad load;
+  int inputs = 0;  // as in KernelFit
+  int outputs = 0;
+  std::string routing;  // of a whole MoE layer; empty for other kernels
+};
+
+struct CollectiveSample : Sample {
+  CollectiveKey key;
+  int gpus = 0;
+  int nodes = 0;
+  double gbit_per_s = 0;  // of a NIC; 0 if the file does not say
+  // A dispatch or a combine: each rank sends `size` tokens, routed evenly.
+  int hidden = 0;
+  int experts = 0;
+  int top_k = 0;
+};
+
+// From moesim-calibrate's device.csv; the rates are measured, not nominal.
+struct DeviceReport {
+  Gpu gpu;
+  std::vector<std::string> versions;
+};
+
+// Everything in the files given to `moesim fit`.
+struct Measurements {
+  std::vector<std::string> files;
+  std::vector<KernelSample> kernels;
+  std::vector<CollectiveSample> collectives;
+  std::optional<DeviceReport> device;
+  std::map<std::string, int> unused_rows;  // by reason
+};
+
+// Recognises each file by its content. A folder stands for the known files in it.
+Measurements read_measurements(const std::vector<Path>& paths, Warnings& warnings);
+
+// "NVIDIA H100 80GB HBM3" is "h100" and "A100-PCIe" is "a100-pcie". Other names keep their words.
+std::string gpu_name_of(std::string_view reported);
+
+}  // namespace moesim

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "calibration/importers/measurements.hpp"
+#include "core/csv.hpp"
+
+namespace moesim {
+
+// One for each row of the table of file kinds in measurements.cpp.
+void read_expert_table(const Path& file, Measurements& into, Warnings& warnings);
+void read_gemm_table(const Path& file, Measurements& into, Warnings& warnings);
+void read_attention_table(const Path& file, Measurements& into, Warnings& warnings);
+void read_collective_table(const Path& file, Measurements& into, Warnings& warnings);
+void read_exchange_table(const Path& file, Measurements& into, Warnings& warnings);
+void read_nccl_log(const Path& file, Measurements& into, Warnings& warnings);
+void read_device_table(const Path& file, Measurements& into, Warnings& warnings);
+void read_small_kernel_table(const Path& file, Measurements& into, Warnings& warnings);
+
+constexpr Range kDimension{1, 1e7};
+
+// Calls `row` with the columns common to every timing table, for each row that has no flag. A last
+// row that was cut short is left out, with a warning.
+void for_each_timing(const Path& file, Measurements& into, Warnings& warnings,
+                     const std::function<void(const CsvReader&, const Sample&)>& row);
+
+// From a name as nccl-tests and the tables spell it, such as "alltoall".
+std::optional<Collective> collective_named(std::string_view name);
+
+}  // namespace moesim

@@ -1,0 +1,39 @@
+#include <fmt/core.h>
+
+#include "cli/commands.hpp"
+#include "reports/placement_report.hpp"
+
+namespace moesim {
+namespace {
+
+int run_place(const Arguments& arguments) {
+  const Path out = arguments.text("out");
+  const GpuGroups groups{arguments.integer("gpus"), arguments.integer("nodes", 1),
+                         arguments.integer("groups", 1)};
+  const int redundant = arguments.integer("redundant", 0);
+  const PlacementResult result =
+      place_experts({arguments.operands.begin(), arguments.operands.end()}, groups, redundant);
+  write_file(out, placement_text(result.placement));
+  print_warnings(result.warnings);
+  fmt::print("{}",
+             arguments.has("json") ? place_json(result, out) : place_text(result, out, redundant));
+  return kDone;
+}
+
+}  // namespace
+
+Command place_command() {
+  return {"place",
+          "COUNTS...",
+          "Place experts on GPUs so that measured loads are even",
+          {{"gpus", "G", "Expert-parallel GPUs"},
+           {"nodes", "N", "Nodes that they fill (1)"},
+           {"redundant", "R", "Extra copies of experts in each layer (0)"},
+           {"groups", "K", "Keep each of the model's K expert groups inside one node"},
+           {"out", "FILE", "The placement to write, in SGLang's format"}},
+          {"moesim place counts.json --gpus 32 --nodes 4 --redundant 32 --out placement.json",
+           "moesim place day.json night.json --gpus 16 --nodes 2 --groups 8 --out placement.json"},
+          run_place};
+}
+
+}  // namespace moesim

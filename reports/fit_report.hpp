@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "calibration/fitting/fit.hpp"
+
+namespace moesim {
+
+// `out` is where the profile was saved.
+std::string fit_text(const FitResult& result, const Path& out);
+std::string fit_json(FitResult result, Path out);
+
+}  // namespace moesim
