@@ -1,5 +1,4 @@
 find_package(GTest REQUIRED)
-find_package(benchmark REQUIRED)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(moesim_test_support STATIC ${support_sources})
@@ -25,11 +24,4 @@ foreach(folder core models hardware workloads sim calibration planning reports c
 endforeach()
 if(TARGET test-cli)
   add_dependencies(test-cli moesim)
-endif()
-
-file(GLOB sources CONFIGURE_DEPENDS benchmarks/*.cpp)
-if(sources)
-  add_executable(moesim-benchmarks ${sources})
-  target_link_libraries(moesim-benchmarks PRIVATE moesim::sim benchmark::benchmark_main)
-  moesim_defaults(moesim-benchmarks)
 endif()

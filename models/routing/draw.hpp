@@ -15,6 +15,7 @@ namespace moesim {
 using ExpertId = std::uint16_t;
 constexpr ExpertId kNoExpert = 0xFFFF;
 constexpr int kMaxRoutedExperts = 2048;
+constexpr int kGroupShift = 21;  // the least that divides exactly for every size of group
 
 struct TokenKeys {
   std::uint32_t own = 0;
@@ -44,11 +45,13 @@ struct DrawRules {
   std::uint32_t reuse = 0;       // in 1/1024
   std::uint32_t stickiness = 0;  // in 1/4096
   std::uint32_t favourites = 1;
-  std::uint32_t group_reciprocal = 0;  // group = expert * this >> 20
+  std::uint32_t group_reciprocal = 0;  // group = expert * this >> kGroupShift
   std::uint32_t groups_per_token = 1;
   int max_draws = 0;  // after these, the remaining experts are scanned instead
 
-  std::uint32_t group_of(std::uint32_t expert) const { return expert * group_reciprocal >> 20; }
+  std::uint32_t group_of(std::uint32_t expert) const {
+    return expert * group_reciprocal >> kGroupShift;
+  }
 };
 
 // The multipliers are those of the "lowbias32" hash that Chris Wellons found by search.

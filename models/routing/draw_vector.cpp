@@ -67,7 +67,7 @@ HWY_INLINE void fill_lanes(const DrawRules& rules, const TokenBatch& tokens, std
   for (int index = 1; index <= rules.max_draws; ++index) {
     const Words next = draw(rules, tokens, first, index);  // its latency hides behind the rest
     const Words group =
-        hn::Shl(all(1), hn::ShiftRight<20>(hn::Mul(expert, all(rules.group_reciprocal))));
+        hn::Shl(all(1), hn::ShiftRight<kGroupShift>(hn::Mul(expert, all(rules.group_reciprocal))));
     const auto opens = hn::AndNot(hn::TestBit(open_groups, group), less(all(0), closed));
     open_groups = hn::Or(open_groups, hn::IfThenElseZero(opens, group));
     closed = hn::Add(closed, hn::VecFromMask(tag, opens));

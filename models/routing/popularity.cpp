@@ -17,8 +17,9 @@ double total_of(const std::vector<double>& values) {
 
 std::vector<double> lognormal_shares(const std::vector<double>& normal, double sigma, int top_k) {
   std::vector<double> loads(normal.size());
+  const double top = *std::max_element(normal.begin(), normal.end());
   std::transform(normal.begin(), normal.end(), loads.begin(),
-                 [&](double z) { return std::exp(sigma * z); });
+                 [&](double z) { return std::exp(sigma * (z - top)); });
   return as_shares(std::move(loads), top_k);
 }
 
@@ -59,6 +60,8 @@ ExpertLoad synthetic_shares(const RoutingSettings& routing, const Model& model, 
         normal_values(model.experts.count, seed.stream("expert skew", shares.size()));
     Rng own = seed.stream("domain skew", hash_pair(domain, shares.size()));
     for (double& z : normal) z = common * z + std::sqrt(1 - common * common) * own.normal();
+    const double bend = routing.cold_tail;
+    for (double& z : normal) z = bend == 0 ? z : -std::expm1(-bend * z) / bend;
     shares.push_back(shares_with_cv(normal, cv, model.experts.top_k));
   }
   return shares;

@@ -18,7 +18,7 @@ DrawRules rules_for(const Experts& experts, const RoutingSettings& routing) {
   rules.table_bits = std::max<int>(1, std::bit_width<unsigned>(experts.count - 1));
   rules.max_draws = 32 + 6 * experts.top_k;
   if (experts.groups_per_token < experts.groups) {
-    rules.group_reciprocal = ceil_div(1 << 20, experts.count / experts.groups);
+    rules.group_reciprocal = ceil_div(1 << kGroupShift, experts.count / experts.groups);
     rules.groups_per_token = experts.groups_per_token;
   }
   if (routing.has_locality()) {
@@ -62,6 +62,14 @@ TokenKeys Router::keys(std::uint64_t request, std::uint64_t subject, int positio
       .run = static_cast<std::uint32_t>(mix64(~base + position / kRunTokens)),
       .favourite = static_cast<std::uint32_t>(mix64(taste + position / favourite_tokens_)),
       .table = table};
+  // Noise dilutes what tokens share: their scores' correlation falls by sharpness squared.
+  if (const double sharpness = temperament(table).sharpness; sharpness < 1) {
+    Rng rng{hash_pair(base, position)};
+    if (!rng.chance(sharpness)) {
+      keys.run = static_cast<std::uint32_t>(rng());
+      keys.favourite = static_cast<std::uint32_t>(rng());
+    }
+  }
   if (const TokenTrace* trace = popularity_.trace.get()) {
     // Requests take the recorded ones in turn, and each further lap starts somewhere else in them.
     const std::size_t recorded = request % trace->requests();

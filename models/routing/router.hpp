@@ -13,7 +13,7 @@ namespace moesim {
 // What sets one token's scores apart from another's, besides chance.
 struct Temperament {
   int domain = 0;
-  double sharpness = 1;  // factor on the logits, relative to the noise
+  double sharpness = 1;  // factor on the logits, relative to the noise: sharpness_under_noise
   int first_expert = 0;  // with `expert_count` > 0, the only experts that it may choose
   int expert_count = 0;
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 namespace moesim {
 
@@ -58,6 +59,12 @@ void describe_skew(Fields& fields, RoutingSettings& routing) {
   if (uses("layer_spread")) {
     fields.number({"layer_spread", "How much `load_cv` varies over layers, as a share of it"},
                   routing.layer_spread, kFraction);
+  }
+  if (uses("cold_tail")) {
+    fields.number({"cold_tail",
+                   "0: loads are lognormal. Above: more idle experts. Below: a few "
+                   "hotter ones"},
+                  routing.cold_tail, {-1, 1});
   }
   if (uses("domain_correlation")) {
     fields.number({"domain_correlation", "Of each domain's log loads with the first domain's"},
@@ -124,6 +131,10 @@ void describe(Fields& fields, RoutingSettings& routing) {
   describe_skew(fields, routing);
   describe_locality(fields, routing.locality, routing.has_locality());
   describe_selection(fields, routing);
+}
+
+double sharpness_under_noise(double temperature, double noise) {
+  return 1 / std::hypot(1.0, temperature * noise);
 }
 
 double typical_load_cv(int experts, int top_k) {

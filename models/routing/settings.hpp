@@ -48,6 +48,7 @@ struct RoutingSettings {
   std::vector<DomainCounts> domains;
   std::optional<double> load_cv;
   double layer_spread = 0.25;
+  double cold_tail = 0;
   double domain_correlation = 0;
   Locality locality;
 
@@ -64,6 +65,11 @@ struct RoutingSettings {
 };
 
 void describe(Fields& fields, RoutingSettings& routing);
+
+// The Temperament::sharpness of a token that takes the top k of logits / temperature + noise. Its
+// logits already hold Gumbel noise of scale 1; the sum of the two is taken to be Gumbel, with the
+// same variance.
+double sharpness_under_noise(double temperature, double noise);
 
 // An assumption for a model whose routing nobody recorded. Measured load CVs rise with sparsity,
 // from 0.15 (Mixtral, 2 of 8) to between 0.7 and 1.1 (8 of 128 and sparser).
