@@ -8,12 +8,14 @@ namespace moesim {
 
 // One file each.
 Command catalog_command();
+Command run_scenario_command();
 Command fit_command();
 Command place_command();
 Command inspect_command();
 
 inline std::vector<Command> all_commands() {
-  return {inspect_command(), catalog_command(), place_command(), fit_command()};
+  return {run_scenario_command(), inspect_command(), catalog_command(), place_command(),
+          fit_command()};
 }
 
 }  // namespace moesim

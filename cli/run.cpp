@@ -1,0 +1,63 @@
+#include <fmt/core.h>
+
+#include "cli/commands.hpp"
+#include "cli/progress.hpp"
+#include "reports/request_log.hpp"
+#include "reports/run_report.hpp"
+#include "sim/simulate.hpp"
+
+namespace moesim {
+namespace {
+
+class RunWatcher final : public Observer {
+ public:
+  bool keep_going(double progress) override {
+    bar.show(progress);
+    return !interrupted();
+  }
+  void ended(const Sequence& sequence, Ending ending, Duration now) override {
+    if (log) log->add(sequence, ending, now);
+  }
+
+  ProgressBar bar{"Simulating"};
+  std::optional<RequestLog> log;
+};
+
+int run_scenario(const Arguments& arguments) {
+  const Scenario scenario = resolve(load_scenario(arguments.operands[0], arguments.all("set")));
+  scenario.require(
+      !arguments.has("check") || !scenario.slo.limits.empty(), "slo",
+      "is missing, so --check has nothing to check; add one, such as {\"e2e_p95_ms\": 8000}");
+  const Path out = arguments.has("out") ? arguments.text("out") : "";
+  RunWatcher watcher;
+  if (!out.empty()) watcher.log.emplace(out / "requests.csv", scenario.workload);
+  catch_interrupts();
+  const Result result = simulate(scenario, watcher);
+  watcher.bar.clear();
+
+  if (watcher.log) {
+    watcher.log->commit();
+    write_file(out / "result.json", to_json_text(result));
+  }
+  print_warnings(result.warnings);
+  fmt::print("{}", arguments.has("json") ? to_json_text(result) : run_text(result));
+  if (result.interrupted) return kFailed;
+  return arguments.has("check") && !result.slo.met ? kSloMissed : kDone;
+}
+
+}  // namespace
+
+Command run_scenario_command() {
+  return {
+      "run",
+      "SCENARIO",
+      "Simulate a scenario",
+      {{"set", "KEY=VALUE", "Change a key of the scenario", true},
+       {"out", "DIR", "Write result.json, requests.csv and report.html there"},
+       {"check", "", "Exit with status 3 if the SLO is missed"}},
+      {"moesim run scenarios/quickstart.json",
+       "moesim run scenario.json --set workload.rate_per_s=20 --set deployment.tp=4 --out results"},
+      run_scenario};
+}
+
+}  // namespace moesim

@@ -1,0 +1,113 @@
+#include "reports/run_report.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "reports/wording.hpp"
+
+namespace moesim {
+namespace {
+
+std::string summary_line(std::string_view label, std::string_view text) {
+  return fmt::format("{:<12}{}\n", label, text);
+}
+
+std::string latency_table(const Result& result) {
+  const auto row = [](std::string_view name, const Summary& ms) {
+    return fmt::format("  {:<22}{:>10}{:>10}{:>10}{:>10}{:>10}\n", name, figure(ms.mean),
+                       figure(ms.p50), figure(ms.p95), figure(ms.p99), figure(ms.max));
+  };
+  const Latencies& latency = result.latency_ms;
+  std::string text = fmt::format("{:<24}{:>10}{:>10}{:>10}{:>10}{:>10}\n", "Latency, ms", "mean",
+                                 "P50", "P95", "P99", "max");
+  text += row("first token", latency.ttft) + row("each further token", latency.tpot) +
+          row("whole reply", latency.e2e);
+  for (const GroupResult& tier : result.tiers)
+    text += row(fmt::format("  of the {} tier", tier.name), tier.e2e_ms);
+  return text;
+}
+
+std::string time_shares(const Result& result) {
+  std::vector<std::pair<double, std::string>> parts{{result.latency_ms.queue.mean, "queue"}};
+  for (const StepPart& part : kStepParts) {
+    std::string name(part.name);
+    std::replace(name.begin(), name.end(), '_', ' ');
+    parts.emplace_back(in_ms(result.request_time.*part.time), name);
+  }
+  std::stable_sort(parts.begin(), parts.end(),
+                   [](const auto& a, const auto& b) { return a.first > b.first; });
+  const double total = result.latency_ms.queue.mean + in_ms(result.request_time.total());
+  std::string text;
+  int shown = 0;
+  for (const auto& [ms, name] : parts) {
+    if (ms <= 0) break;
+    if (shown > 0) text += shown == 4 ? ",\n            " : ", ";
+    text += fmt::format("{} {:.0f}%", name, 100 * ms / total);
+    ++shown;
+  }
+  return text;
+}
+
+std::string expert_lines(const Result& result) {
+  const RoutingResult& routing = result.routing;
+  if (result.scenario.model.experts.count == 0) return {};
+  return summary_line(
+             "Activation",
+             fmt::format("{} of the parameters for a token (P95 {}), {} for a step",
+                         percent(result.activation_rate.mean), percent(result.activation_rate.p95),
+                         percent(result.step_activation_rate.mean))) +
+         summary_line("Routing",
+                      fmt::format("{} dropped, {} re-routed; load CV {:.2f}; GPU max/mean {:.2f}",
+                                  percent(routing.drop_rate),
+                                  percent(static_cast<double>(routing.rerouted) /
+                                          std::max<double>(1, routing.assignments)),
+                                  routing.load_cv, routing.gpu_imbalance));
+}
+
+std::string cost_text(const Result& result) {
+  const Cost& cost = result.cost;
+  const CostSettings& settings = result.scenario.cost;
+  return fmt::format(
+      "{} for a million output tokens; {} an hour, {}\n            TCO {} over {} years{}",
+      dollars(cost.usd_per_million_output_tokens), dollars(cost.usd_per_hour),
+      settings.rent_usd_per_gpu_hour ? "rented" : "owned", dollars(cost.tco_usd),
+      figure(settings.life_years),
+      cost.capex_usd > 0 ? ", of which capital " + dollars(cost.capex_usd) : "");
+}
+
+}  // namespace
+
+std::string run_text(const Result& result) {
+  const Throughput& throughput = result.throughput;
+  const MemoryResult& memory = result.memory;
+  std::string text = fmt::format("{}\n{}: {}\n\n", verdict_text(result), result.scenario.name,
+                                 deployment_text(result.scenario));
+  text += latency_table(result) + "\n";
+  text += summary_line(
+      "Throughput",
+      fmt::format("{} requests/s, {} output tokens/s, over {}; GPUs {:.0f}% busy",
+                  figure(throughput.requests_per_s), figure(throughput.output_tokens_per_s),
+                  time_text(1e3 * result.duration_s), 100 * result.busy_share));
+  text += summary_line("Time went", time_shares(result));
+  text += expert_lines(result);
+  text += summary_line(
+      "Memory",
+      fmt::format("{:.1f} of {:.1f} GB on the fullest GPU: weights {:.1f}, KV {:.1f} of {:.1f}",
+                  memory.peak_gb_per_gpu, memory.gpu_gb, memory.weights_gb, memory.kv_peak_gb,
+                  memory.kv_capacity_gb));
+  text += summary_line("Cost", cost_text(result));
+  std::vector<std::string> met;
+  for (const SloCheck& check : result.slo.checks) {
+    if (check.met) met.push_back(check_text(check));
+  }
+  if (!met.empty()) text += summary_line("Within SLO", fmt::format("{}", fmt::join(met, "; ")));
+  if (!result.diagnosis.empty()) text += "\n";
+  for (const Finding& finding : result.diagnosis) {
+    text += fmt::format("! {}, because {}: {}.\n  To fix it, {}.\n", finding.symptom, finding.cause,
+                        finding.evidence, finding.remedy);
+  }
+  return text;
+}
+
+}  // namespace moesim

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+#include "sim/execution/fleet.hpp"
+#include "sim/scheduling/gatherer.hpp"
+
+namespace moesim {
+
+// Takes each request from its arrival to its end: to a rank, from one pool to the other, and to
+// another replica if its own fails.
+class Dispatcher final : SchedulerListener {
+ public:
+  Dispatcher(World& world, const Siting& siting, Router* router, RequestSource& source);
+  Dispatcher(const Dispatcher&) = delete;
+  Dispatcher& operator=(const Dispatcher&) = delete;
+  ~Dispatcher() override = default;
+
+  Fleet& fleet() { return fleet_; }
+  const Gatherer& gatherer() const { return gatherer_; }
+  bool done() const { return free_.size() == sequences_.size(); }
+  // Requests that no step has yet begun, or that were sent back.
+  std::int64_t waiting() const;
+
+  // The replica is known to be down: its requests are retried elsewhere, or rejected.
+  void abandon(int replica);
+  void readmit(int replica);
+
+ private:
+  struct Parked {
+    Sequence* sequence;
+    Duration since;
+  };
+
+  void completed(Sequence& sequence) override;
+  void prefilled(Sequence& sequence) override;
+  void wants_kv(Sequence& sequence, Scheduler& receiver) override;
+
+  void expect_next();
+  void expect(Request request, bool from_stream);
+  void arrive(Sequence& sequence);
+  void place(std::span<Sequence* const> together);
+  void park(Sequence& sequence);
+  void release_held(Sequence& sequence);
+  void end(Sequence& sequence, Ending ending);
+  std::vector<Transfer> kv_transfers(const Sequence& sequence);
+
+  World* world_;
+  RequestSource* source_;
+  Fleet fleet_;
+  Gatherer gatherer_;
+  const EngineCosts* costs_;  // of the pool that takes requests in
+  std::deque<Sequence> sequences_;
+  std::vector<Sequence*> free_;
+  std::deque<Parked> parked_;                                    // while no replica is up
+  std::unordered_map<const Sequence*, std::int64_t> transfers_;  // in flight, by serial number
+  std::int64_t transfer_serial_ = 0;
+};
+
+}  // namespace moesim

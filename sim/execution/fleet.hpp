@@ -1,0 +1,57 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "sim/execution/replica.hpp"
+#include "sim/scenario/layout.hpp"
+#include "sim/scheduling/load_balancer.hpp"
+
+namespace moesim {
+
+// All the replicas, and a load balancer for each pool.
+class Fleet {
+ public:
+  // `router` is null for a dense model.
+  Fleet(World& world, const Siting& siting, Router* router, SchedulerListener& listener);
+
+  std::deque<Replica>& replicas() { return replicas_; }
+  const std::deque<Replica>& replicas() const { return replicas_; }
+  // Replicas that are alike share one.
+  const std::vector<std::shared_ptr<StepModel>>& models() const { return models_; }
+  Scheduler& scheduler(Seat seat) { return replicas_[seat.replica].schedulers()[seat.rank]; }
+
+  bool could_ever_run(const Request& request) const;
+  // In the prefill pool if there is one and `prefilled` is false. Nothing if none is listed.
+  std::optional<Seat> choose(const Sequence& sequence, bool prefilled);
+  // Whether the load balancer sends requests to the replica.
+  void list(int replica, bool listed);
+
+  // How long these replicas take to read their weights from storage, all at once.
+  Seconds load_time(std::span<const int> replicas);
+
+ private:
+  struct Front {
+    LoadBalancer balancer;
+    std::vector<Scheduler*> ranks;
+    std::vector<Seat> seats;
+  };
+
+  void add_pool(const Pool& pool, Role role, const std::vector<GpuId>& firsts, Router* router,
+                SchedulerListener& listener);
+  std::shared_ptr<StepModel> make_model(const Pool& pool, GpuId first, Router* router);
+  void relist();
+
+  World* world_;
+  std::vector<GpuId> main_firsts_;
+  std::vector<GpuId> prefill_firsts_;
+  ExpertLoad expected_load_;
+  std::vector<std::shared_ptr<StepModel>> models_;
+  std::deque<Replica> replicas_;
+  std::vector<bool> listed_;
+  Front main_;
+  Front prefill_;
+};
+
+}  // namespace moesim

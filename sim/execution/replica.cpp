@@ -1,0 +1,246 @@
+#include "sim/execution/replica.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace moesim {
+namespace {
+
+SchedulerSettings scheduler_settings(const World& world, const Pool& pool, Role role) {
+  const Deployment& deployment = world.scenario.deployment;
+  const Controls& controls = world.scenario.controls;
+  Reach reach = Reach::kFull;
+  for (const Reach windowed : {Reach::kSliding, Reach::kChunked}) {
+    if (world.model.layers_with(windowed) > 0) reach = windowed;
+  }
+  return {.role = role,
+          .batching = deployment.batching,
+          .chunked_prefill = deployment.chunked_prefill,
+          .max_tokens = pool.max_batch_tokens,
+          .max_requests = ceil_div(pool.max_batch_requests, pool.pp),
+          .stream_interval = deployment.stream_interval,
+          .priority_tiers = controls.priority_tiers || controls.spare_capacity_fill,
+          .low_tier_only_fills =
+              controls.spare_capacity_fill && role != Role::kDecode && role != Role::kDecodeAlone,
+          .draft_tokens = deployment.draft_tokens(),
+          .acceptance_rate = deployment.speculative ? deployment.speculative->acceptance_rate : 0,
+          .reach = reach,
+          .window = world.model.attention.window,
+          .domains = static_cast<int>(world.scenario.workload.domain_names().size())};
+}
+
+// The links that a stage's collectives cross, beyond NVLink if they go that far.
+std::vector<LinkId> links_of_collectives(const Topology& topology, const Pool& pool, GpuId first) {
+  std::vector<LinkId> links;
+  if (pool.stage_gpus() == 1) return links;
+  const Tier tier = std::min(topology.tier(first, first + pool.stage_gpus() - 1), Tier::kLeaf);
+  for (GpuId gpu = first; gpu < first + pool.replica_gpus(); ++gpu) {
+    for (const LinkId link : topology.descent(tier, gpu))
+      links.insert(links.end(), {link, opposite(link)});
+  }
+  return links;
+}
+
+}  // namespace
+
+Replica::Replica(World& world, const Pool& pool, Role role, int index, GpuId first_gpu,
+                 std::shared_ptr<StepModel> model, SchedulerListener& listener)
+    : world_(&world),
+      pool_(&pool),
+      first_gpu_(first_gpu),
+      model_(std::move(model)),
+      memory_plan_(plan_memory(world.scenario, world.model, pool)),
+      lanes_(pool.pp),
+      stage_free_at_(pool.pp) {
+  const Scenario& scenario = world.scenario;
+  const Deployment& deployment = scenario.deployment;
+  const SchedulerSettings settings = scheduler_settings(world, pool, role);
+  for (int rank = 0; rank < pool.dp; ++rank) {
+    memories_.emplace_back(memory_plan_, deployment.block_tokens, deployment.prefix_cache);
+  }
+  for (Lane& lane : lanes_) {
+    for (KvMemory& memory : memories_) {
+      Scheduler& scheduler = schedulers_.emplace_back(
+          settings, memory, listener, world.recorder.token_gaps_ms(),
+          Seed(scenario.seed).stream("drafts", hash_pair(index, schedulers_.size())));
+      scheduler_list_.push_back(&scheduler);
+      lane.steps.push_back(&scheduler.step());
+    }
+  }
+  if (deployment.prefill || scenario.placement.residency) {  // nothing else starts flows
+    collective_links_ = links_of_collectives(world.network.topology(), pool, first_gpu);
+  }
+}
+
+std::span<Scheduler* const> Replica::lane_schedulers(int lane) const {
+  return std::span(scheduler_list_).subspan(static_cast<std::size_t>(lane) * pool_->dp, pool_->dp);
+}
+
+// Through an event, so that requests that come at the same instant share a step.
+void Replica::wake() {
+  const auto running = [](const Lane& lane) { return lane.running; };
+  if (waking_ || halted_ || std::all_of(lanes_.begin(), lanes_.end(), running)) return;
+  waking_ = true;
+  world_->events.at(std::max(world_->events.now(), stage_free_at_[0]), [this] {
+    waking_ = false;
+    start_steps();
+  });
+}
+
+void Replica::start_steps() {
+  const Duration now = world_->events.now();
+  if (halted_) return;
+  if (stage_free_at_[0] > now) return wake();
+  // While a step runs the host plans the next, which so misses what comes in meanwhile.
+  const bool overlaps =
+      world_->scenario.deployment.overlap_scheduling && stage_free_at_[0] == now && use_.steps > 0;
+  for (int tried = 0; tried < pool_->pp; ++tried) {
+    const int lane = next_lane_;
+    if (++next_lane_ == pool_->pp) next_lane_ = 0;
+    if (lanes_[lane].running) continue;
+    const bool ahead = overlaps && plan(lane, last_start_);
+    if (!ahead && !plan(lane, now)) continue;
+    run_step(lane, ahead);
+    return wake();
+  }
+}
+
+bool Replica::plan(int lane, Duration horizon) {
+  int tokens = 0;
+  for (Scheduler* scheduler : lane_schedulers(lane)) {
+    tokens += scheduler->plan(world_->events.now(), horizon).tokens();
+  }
+  if (!world_->scenario.controls.spare_capacity_fill) return tokens > 0;
+  if (tokens == 0 && horizon < world_->events.now()) return false;
+  fill_spare_capacity(lane, tokens);
+  const std::vector<const RankStep*>& steps = lanes_[lane].steps;
+  return std::any_of(steps.begin(), steps.end(),
+                     [](const RankStep* step) { return step->tokens() > 0; });
+}
+
+// The low tier gets what the experts' capacities hold beyond the step's own tokens, or the whole
+// of a step that would be empty.
+void Replica::fill_spare_capacity(int lane, int tokens) {
+  const std::optional<Capacity>& capacity = world_->scenario.capacity;
+  const int experts = world_->model.experts.count;
+  std::int64_t spare = std::int64_t{pool_->max_batch_tokens} * pool_->dp;
+  if (capacity && tokens > 0) {
+    const std::int64_t room =
+        std::int64_t{capacity_of(*capacity, top_k(), tokens, experts)} * experts;
+    spare = std::clamp<std::int64_t>(room / top_k() - tokens, 0, spare);
+  }
+  const std::vector<double>& costs = world_->routing_controls->domain_costs(lanes_[lane].steps);
+  for (Scheduler* scheduler : lane_schedulers(lane)) {
+    scheduler->fill(static_cast<int>(std::min<std::int64_t>(spare, pool_->max_batch_tokens)), costs,
+                    world_->events.now());
+    spare -= scheduler->step().fill_tokens;
+    use_.fill_tokens += scheduler->step().fill_tokens;
+  }
+}
+
+int Replica::top_k() const {
+  const Experts& experts = world_->model.experts;
+  const std::optional<int>& steps = world_->scenario.routing.progressive_sparsity_steps;
+  if (!steps || use_.steps >= *steps) return experts.top_k;
+  const int reachable = experts.count / experts.groups * experts.groups_per_token;
+  const double along = static_cast<double>(use_.steps) / *steps;
+  return std::min<int>(reachable, std::lround(std::lerp(experts.count, experts.top_k, along)));
+}
+
+void Replica::run_step(int lane, bool back_to_back) {
+  const Duration now = world_->events.now();
+  const bool watched = world_->observer.watches(now);
+  const RoutingControls* controls = world_->routing_controls;
+  detail_.clear();
+  StepOutcome outcome = model_->run(
+      {lanes_[lane].steps, top_k(), controls != nullptr ? controls->cache_hit_rate() : 0},
+      watched ? &detail_ : nullptr);
+  ++use_.steps;
+  add_delays(outcome, back_to_back);
+  use_.busy += outcome.time.total() / pool_->pp;
+  use_.sent.add(outcome.sent, 1.0 / pool_->pp);
+  const Duration end = pass_through_stages(outcome);
+
+  int running = 0;
+  for (const Scheduler* scheduler : lane_schedulers(lane)) running += scheduler->running();
+  world_->recorder.stepped(outcome, running, pool_->stage_gpus(), now);
+  if (watched) {
+    world_->observer.stepped({pool_, first_gpu_, now, outcome.time, outcome.sent, outcome.tokens,
+                              outcome.prompt_tokens, outcome.requests, detail_});
+  }
+  lanes_[lane].running = true;
+  last_start_ = now;
+  world_->events.at(end, [this, lane, life = life_] {
+    if (life == life_) finish_step(lane);
+  });
+}
+
+// All that the replica's circumstances add to the step's own work.
+void Replica::add_delays(StepOutcome& outcome, bool back_to_back) {
+  StepTime& time = outcome.time;
+  time.straggling += time.compute() * (slowdown_.compute - 1);
+  time.communication *= slowdown_.links;
+  if (!collective_links_.empty()) {
+    time.communication +=
+        world_->network.contend(collective_links_, time.communication, time.total());
+  }
+  const Seconds hidden = back_to_back ? time.total() / pool_->pp : Seconds{};
+  time.overhead += std::max(Seconds{}, outcome.host - hidden);
+  if (ExpertStage* experts = model_->experts())
+    time.loading += experts->rebalance_if_due(use_.steps);
+  if (const auto& cold = world_->scenario.deployment.cold_start; cold && !warm_) {
+    warm_ = true;
+    const Seconds idle = cold->warm_when_idle ? world_->events.now() - started_at_ : Seconds{};
+    time.loading += std::max(Seconds{}, milliseconds(cold->router_warmup_ms) - idle);
+  }
+}
+
+// Returns when the step leaves the last stage.
+Duration Replica::pass_through_stages(StepOutcome& outcome) {
+  StepTime& time = outcome.time;
+  Duration at = world_->events.now();
+  if (pool_->pp == 1) return stage_free_at_[0] = later(at, time.total());
+  const Seconds work = time.total();
+  const Seconds hop = model_->hand_on(outcome.tokens / pool_->dp) * slowdown_.links;
+  const int layers = static_cast<int>(world_->model.layers.size());
+  for (int stage = 0; stage < pool_->pp; ++stage) {
+    if (stage > 0) {
+      at = later(at, hop);
+      time.communication += hop;
+    }
+    time.straggling += std::max(Duration{}, stage_free_at_[stage] - at);
+    const int held = layers * (stage + 1) / pool_->pp - layers * stage / pool_->pp;
+    at = stage_free_at_[stage] = later(std::max(at, stage_free_at_[stage]), work * held / layers);
+  }
+  return at;
+}
+
+void Replica::finish_step(int lane) {
+  for (Scheduler* scheduler : lane_schedulers(lane)) scheduler->finish_step(world_->events.now());
+  lanes_[lane].running = false;
+  start_steps();
+}
+
+void Replica::halt() {
+  halted_ = true;
+  ++life_;
+}
+
+std::vector<Sequence*> Replica::evacuate() {
+  std::vector<Sequence*> all;
+  for (Scheduler& scheduler : schedulers_) {
+    const std::vector<Sequence*> some = scheduler.evacuate();
+    all.insert(all.end(), some.begin(), some.end());
+  }
+  for (Lane& lane : lanes_) lane.running = false;
+  std::fill(stage_free_at_.begin(), stage_free_at_.end(), Duration{});
+  return all;
+}
+
+void Replica::start(Duration idle) {
+  halted_ = warm_ = false;
+  started_at_ = world_->events.now() - idle;
+  wake();
+}
+
+}  // namespace moesim

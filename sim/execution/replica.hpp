@@ -1,0 +1,89 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "sim/execution/step_model.hpp"
+#include "sim/execution/world.hpp"
+
+namespace moesim {
+
+// Factors on time, from faults.
+struct Slowdown {
+  double compute = 1;
+  double links = 1;
+};
+
+// One copy of the model. Its attention ranks step together; a pipeline keeps one batch in flight
+// for each stage, and each such batch is a lane with schedulers of its own.
+class Replica {
+ public:
+  Replica(World& world, const Pool& pool, Role role, int index, GpuId first_gpu,
+          std::shared_ptr<StepModel> model, SchedulerListener& listener);
+  Replica(const Replica&) = delete;
+  Replica& operator=(const Replica&) = delete;
+  ~Replica() = default;
+
+  const Pool& pool() const { return *pool_; }
+  GpuId first_gpu() const { return first_gpu_; }
+  StepModel& model() const { return *model_; }
+  const MemoryPlan& memory_plan() const { return memory_plan_; }
+  // Lane by lane, and in a lane rank by rank.
+  std::deque<Scheduler>& schedulers() { return schedulers_; }
+  const std::deque<Scheduler>& schedulers() const { return schedulers_; }
+  const std::deque<KvMemory>& memories() const { return memories_; }
+  const ReplicaUse& use() const { return use_; }
+
+  // Starts a step if it can. Call after giving a scheduler work or memory.
+  void wake();
+
+  // Until start(), nothing runs. Steps in flight are lost.
+  void halt();
+  std::vector<Sequence*> evacuate();
+  // `idle`: how long before now it was ready.
+  void start(Duration idle = {});
+  bool halted() const { return halted_; }
+
+  Slowdown& slowdown() { return slowdown_; }
+
+ private:
+  struct Lane {
+    std::vector<const RankStep*> steps;
+    bool running = false;
+  };
+
+  std::span<Scheduler* const> lane_schedulers(int lane) const;
+  void start_steps();
+  bool plan(int lane, Duration horizon);
+  void fill_spare_capacity(int lane, int tokens);
+  int top_k() const;
+  void run_step(int lane, bool back_to_back);
+  void add_delays(StepOutcome& outcome, bool back_to_back);
+  Duration pass_through_stages(StepOutcome& outcome);
+  void finish_step(int lane);
+
+  World* world_;
+  const Pool* pool_;
+  GpuId first_gpu_;
+  std::shared_ptr<StepModel> model_;
+  MemoryPlan memory_plan_;
+  std::deque<KvMemory> memories_;
+  std::deque<Scheduler> schedulers_;
+  std::vector<Scheduler*> scheduler_list_;
+  std::vector<Lane> lanes_;
+  std::vector<Duration> stage_free_at_;
+  std::vector<LinkId> collective_links_;
+  std::vector<LayerDetail> detail_;
+  int next_lane_ = 0;
+  bool waking_ = false;
+  bool halted_ = false;
+  std::uint32_t life_ = 0;  // steps of an earlier life never finish
+  Duration last_start_{};
+  Duration started_at_{};
+  bool warm_ = false;
+  Slowdown slowdown_;
+  ReplicaUse use_;
+};
+
+}  // namespace moesim

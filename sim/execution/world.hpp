@@ -1,0 +1,21 @@
+#pragma once
+
+#include "sim/experts/routing_controls.hpp"
+#include "sim/metrics/recorder.hpp"
+#include "sim/observer.hpp"
+
+namespace moesim {
+
+// What all the parts of a run share.
+struct World {
+  const Scenario& scenario;
+  const Model& model;  // as served
+  EventQueue& events;
+  Network& network;
+  Recorder& recorder;
+  Observer& observer;
+  Warnings& warnings;
+  RoutingControls* routing_controls;  // null for a dense model
+};
+
+}  // namespace moesim

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "sim/experts/homes.hpp"
+#include "sim/experts/pass.hpp"
+#include "sim/experts/stage_site.hpp"
+
+namespace moesim {
+
+// Sends tokens to their experts and back. Where an expert is cut over several GPUs, or GPUs form
+// groups, a token goes to one GPU of the group, which gathers its tokens and sums the results.
+class TokenExchange {
+ public:
+  TokenExchange(const StageSite& site, Warnings& warnings);
+
+  // Adds to `time.exchange` and `time.sent`.
+  void run(const Pass& pass, const PassTokens& tokens, std::span<const ExpertId> choices,
+           const ExpertHomes& homes, ExpertTime& time);
+  // Of the last run.
+  double received(int rank) const { return received_[group_of_rank_[rank]]; }
+
+ private:
+  void count_messages(ExchangeMode mode, const PassTokens& tokens,
+                      std::span<const ExpertId> choices, const ExpertHomes& homes);
+  LinkBytes sum_up(ExchangeMode mode);
+
+  AllToAll kind_;
+  int group_gpus_;
+  bool gathers_tokens_;
+  double scale_;
+  Bytes hidden_state_;
+  Bytes dispatched_;
+  Collectives stage_;
+  Collectives group_;
+  std::vector<int> group_of_rank_;
+  TokenTraffic traffic_;
+  std::vector<double> received_;  // by group
+  std::vector<int> last_to_gpu_;  // the last token sent to each, so that none goes twice
+  std::vector<int> last_to_domain_;
+  std::vector<unsigned> turns_;  // by expert: its copies take tokens in turn
+};
+
+}  // namespace moesim

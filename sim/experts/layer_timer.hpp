@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "hardware/kernel_times.hpp"
+#include "sim/experts/assigner.hpp"
+#include "sim/experts/exchange.hpp"
+
+namespace moesim {
+
+// Turns one layer's assignments into work on each rank, and that into time.
+class LayerTimer {
+ public:
+  // `load` says which experts are the hottest.
+  LayerTimer(const StageSite& site, const ExpertLoad& load, Warnings& warnings);
+
+  // Fills in all of `outcome` but its assignments and the wait for weights.
+  void time(const Pass& pass, const PassTokens& tokens, const Assigner& assigned,
+            const LayerState& layer, ExpertOutcome& outcome, LayerDetail* detail);
+
+  // What a pass would take, and touch, if every expert were as likely as any other.
+  struct Even {
+    Seconds time{};
+    double touched = 0;
+  };
+  Even even(int tokens, int top_k) const;
+
+  void check_tokens(int tokens, Warnings& warnings) const { timer_.check_tokens(tokens, warnings); }
+
+ private:
+  void share_rows(const PassTokens& tokens, std::span<const int> rows, const LayerState& layer,
+                  LayerDetail* detail);
+  Seconds kernels(const ExpertTimer& timer, ExpertWork work) const;
+
+  int experts_;
+  int ranks_;
+  int row_split_;  // GPUs that share a rank's rows, when its weights are gathered
+  double scale_;
+  double collective_scale_;
+  Bytes whole_expert_;
+  ExpertTimer timer_;
+  std::optional<ExpertTimer> fp8_timer_;
+  std::vector<std::vector<bool>> in_fp8_;  // [layer][expert]
+  std::optional<TokenExchange> exchange_;
+  std::optional<Collectives> slices_;  // where weights are gathered
+  std::vector<ExpertWork> work_;       // by rank, and then again for its FP8 experts
+};
+
+}  // namespace moesim

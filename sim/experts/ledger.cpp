@@ -1,0 +1,98 @@
+#include "sim/experts/ledger.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace moesim {
+namespace {
+
+// Health needs every expert's logit, so it is measured on a sample.
+constexpr std::size_t kHealthTokens = 1024;
+constexpr int kHealthLayers = 4;
+
+}  // namespace
+
+RoutingLedger::RoutingLedger(int layers, int experts, int ranks)
+    : unsettled_(layers, std::vector<double>(experts)),
+      expert_load_(unsettled_),
+      rank_load_(layers, std::vector<double>(ranks)) {}
+
+void RoutingLedger::add_asked(int layer, std::span<const int> rows) {
+  std::vector<double>& load = unsettled_[layer];
+  for (std::size_t expert = 0; expert < rows.size(); ++expert) load[expert] += rows[expert];
+}
+
+// A decoding request counts as a plain one of its domain, so that a step need not visit it.
+void RoutingLedger::add_tokens(const Pass& pass, const TokenKeyer& keyer) {
+  if (pass.part > 0) return;
+  const auto add = [&](std::uint32_t table, double tokens) {
+    for (auto& [known, sum] : tokens_by_table_) {
+      if (known != table) continue;
+      sum += tokens;
+      return;
+    }
+    tokens_by_table_.emplace_back(table, tokens);
+  };
+  for (const RankStep* rank : pass.ranks) {
+    for (const Chunk& chunk : rank->chunks) {
+      add(keyer.table(*chunk.sequence, chunk.first + chunk.tokens / 2), chunk.tokens);
+    }
+    if (rank->decoders == 0) continue;
+    const std::span<const int> members = rank->decoding->by_domain();
+    const double each = 1.0 * rank->decode_tokens / rank->decoders;
+    for (int domain = 0; domain < std::ssize(members); ++domain) {
+      add(keyer.plain_table(domain), members[domain] * each);
+    }
+  }
+}
+
+void RoutingLedger::settle(const Router& router, std::span<const ExpertHomes> homes) {
+  for (int layer = 0; layer < router.layers(); ++layer) {
+    std::vector<double>& load = unsettled_[layer];
+    for (const auto& [table, tokens] : tokens_by_table_) {
+      const std::vector<double> shares = router.expected_shares(table, layer);
+      for (std::size_t expert = 0; expert < load.size(); ++expert)
+        load[expert] += tokens * shares[expert];
+    }
+    for (int expert = 0; expert < router.experts(); ++expert) {
+      const std::span<const int> copies = homes[layer].working(expert);
+      for (const int rank : copies) rank_load_[layer][rank] += load[expert] / std::ssize(copies);
+      expert_load_[layer][expert] += std::exchange(load[expert], 0);
+    }
+  }
+  tokens_by_table_.clear();
+}
+
+// Reservoir sampling, of one token from each batch.
+void RoutingLedger::keep_some(const TokenBatch& tokens) {
+  const std::uint64_t lot = mix64(++offered_);
+  const TokenKeys token = tokens[(lot >> 32) % tokens.size()];
+  if (kept_.size() < kHealthTokens) return kept_.push_back(token);
+  if (lot % offered_ < kHealthTokens) kept_[lot % offered_] = token;
+}
+
+HealthMeasures RoutingLedger::health(const Router& router, double temperature) const {
+  HealthMeasures mean;
+  const int layers = kept_.empty() ? 0 : std::min(kHealthLayers, router.layers());
+  for (int i = 0; i < layers; ++i) {
+    const int layer = (2 * i + 1) * router.layers() / (2 * layers);
+    HealthMeter meter(router.experts());
+    for (const TokenKeys& token : kept_) {
+      std::vector<double> logits = router.logits(token, layer);
+      for (double& logit : logits) logit /= temperature;
+      Preference order = router.preference(token, layer);
+      std::vector<ExpertId> chosen(router.top_k());
+      for (ExpertId& expert : chosen) expert = order.next();
+      std::erase(chosen, kNoExpert);
+      if (!chosen.empty()) meter.add(logits, chosen);
+    }
+    const HealthMeasures measures = meter.measures();
+    mean.balance_hard += measures.balance_hard / layers;
+    mean.balance_soft += measures.balance_soft / layers;
+    mean.z_loss += measures.z_loss / layers;
+    mean.entropy += measures.entropy / layers;
+  }
+  return mean;
+}
+
+}  // namespace moesim

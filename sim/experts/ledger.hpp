@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "core/statistics.hpp"
+#include "models/routing/health.hpp"
+#include "sim/experts/homes.hpp"
+#include "sim/experts/pass.hpp"
+
+namespace moesim {
+
+// What routing came to over a run, in all the replicas that share one ExpertStage.
+class RoutingLedger {
+ public:
+  RoutingLedger(int layers, int experts, int ranks);
+
+  // Exact runs add what each layer asked; fast ones add tokens, whose expected load settle() adds.
+  void add_asked(int layer, std::span<const int> rows);
+  void add_tokens(const Pass& pass, const TokenKeyer& keyer);
+  // Call before the homes or the candidates change, and before reading the loads.
+  void settle(const Router& router, std::span<const ExpertHomes> homes);
+
+  const ExpertLoad& expert_load() const { return expert_load_; }
+  const ExpertLoad& rank_load() const { return rank_load_; }  // [layer][rank]
+
+  // Keeps a few tokens of the batch, to measure the router's health on.
+  void keep_some(const TokenBatch& tokens);
+  HealthMeasures health(const Router& router, double temperature) const;
+
+ private:
+  ExpertLoad unsettled_;
+  ExpertLoad expert_load_;
+  ExpertLoad rank_load_;
+  std::vector<std::pair<std::uint32_t, double>> tokens_by_table_;
+  std::vector<TokenKeys> kept_;
+  std::uint64_t offered_ = 0;
+};
+
+}  // namespace moesim

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <vector>
+
+#include "core/units.hpp"
+
+namespace moesim {
+
+// What the average GPU of a stage sends.
+struct LinkBytes {
+  Bytes nvlink;
+  Bytes network;
+
+  void add(const LinkBytes& other, double times = 1) {
+    nvlink += other.nvlink * times;
+    network += other.network * times;
+  }
+};
+
+// These are of one MoE layer, or sums over layers.
+struct ExpertTime {
+  Seconds slowest{};   // the experts' kernels on the rank that ends last
+  Seconds average{};   // and on the average rank
+  Seconds exchange{};  // dispatch, combine, and gathering inside a group
+  Seconds loading{};   // waiting for weights
+  LinkBytes sent;
+
+  void add(const ExpertTime& other) {
+    slowest += other.slowest;
+    average += other.average;
+    exchange += other.exchange;
+    loading += other.loading;
+    sent.add(other.sent);
+  }
+};
+
+// Counts that grow in step with the tokens.
+struct AssignmentCounts {
+  double asked = 0;
+  double extra = 0;  // of those, by soft selection
+  double rerouted = 0;
+  double dropped = 0;
+  double lost_to_faults = 0;   // of those
+  double tokens_hit = 0;       // that had an assignment dropped
+  double tokens_unserved = 0;  // that had all of them dropped
+  double gate_moved = 0;
+  double gate_lost = 0;
+  double capacity = 0;
+  double stand_ins = 0;
+
+  void add(const AssignmentCounts& other, double times = 1) {
+    using Counts = AssignmentCounts;
+    for (const auto count :
+         {&Counts::asked, &Counts::extra, &Counts::rerouted, &Counts::dropped,
+          &Counts::lost_to_faults, &Counts::tokens_hit, &Counts::tokens_unserved,
+          &Counts::gate_moved, &Counts::gate_lost, &Counts::capacity, &Counts::stand_ins}) {
+      this->*count += other.*count * times;
+    }
+  }
+};
+
+struct ExpertOutcome {
+  ExpertTime time;
+  AssignmentCounts assignments;
+  double touched = 0;    // experts with work
+  double imbalance = 0;  // the busiest rank's assignments / the average rank's
+
+  void add(const ExpertOutcome& other) {
+    time.add(other.time);
+    assignments.add(other.assignments);
+    touched += other.touched;
+    imbalance += other.imbalance;
+  }
+};
+
+// One layer rank by rank, for a timeline.
+struct LayerDetail {
+  struct Rank {
+    Seconds time{};
+    double rows = 0;
+    int hottest_expert = -1;
+    double hottest_rows = 0;
+  };
+
+  ExpertTime time;
+  std::vector<Rank> ranks;
+};
+
+}  // namespace moesim

@@ -1,0 +1,181 @@
+#include "sim/experts/sampler.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <numbers>
+#include <numeric>
+
+namespace moesim {
+namespace {
+
+// These trade speed for agreement with the exact fidelity; none is physical. Drops are rare events,
+// so a run with a capacity samples more.
+struct SamplingEffort {
+  double burst;   // assignments routed in one sample
+  double growth;  // of the visits between samples
+  int size_bits;  // a class spans sizes that agree in this many leading bits
+};
+constexpr SamplingEffort kDropless{1 << 16, 1.3, 4};
+constexpr SamplingEffort kWithCapacity{1 << 18, 1.05, 5};
+constexpr int kThinnedTokens = 1 << 14;  // a larger pass is thinned to this, if dropless
+constexpr double kExchangeKnee = 64;     // tokens whose bytes take about an exchange's fixed time
+constexpr std::size_t kTabulatedTokens = 1 << 14;
+
+// Small values stand for themselves.
+std::uint64_t bucket(std::uint64_t value, int bits) {
+  const int dropped = std::max(0, static_cast<int>(std::bit_width(value)) - bits);
+  return (static_cast<std::uint64_t>(dropped) << bits) + (value >> dropped);
+}
+
+ExpertOutcome scaled(const ExpertOutcome& outcome, double time, double exchange, double tokens,
+                     double touched, double imbalance) {
+  ExpertOutcome result{
+      {outcome.time.slowest * time, outcome.time.average * time, outcome.time.exchange * exchange},
+      {},
+      outcome.touched * touched,
+      outcome.imbalance * imbalance};
+  result.time.sent.add(outcome.time.sent, tokens);
+  result.assignments.add(outcome.assignments, tokens);
+  return result;
+}
+
+}  // namespace
+
+OutcomeSampler::OutcomeSampler(const StageSite& site, const LayerTimer& timer, Rng rng)
+    : scenario_(site.scenario),
+      timer_(&timer),
+      layers_(site.model->moe_layers()),
+      exchanges_(site.pool->exchanges_tokens()),
+      rng_(rng),
+      order_(layers_),
+      by_domain_(site.scenario->workload.domain_names().size()) {
+  const double gpus = site.pool->stage_gpus();
+  fixed_cost_ = site.model->experts.count + (exchanges_ ? gpus * gpus / 2 : 0);
+  std::iota(order_.begin(), order_.end(), 0);
+  for (int i = layers_; i > 1; --i) std::swap(order_[i - 1], order_[rng_.below(i)]);
+}
+
+std::uint64_t OutcomeSampler::key(const Pass& pass) {
+  const std::optional<Capacity>& capacity = scenario_->capacity;
+  const auto tokens = static_cast<std::uint64_t>(pass.tokens);
+  std::uint64_t key = bucket(tokens, (capacity ? kWithCapacity : kDropless).size_bits);
+  const auto add = [&](std::uint64_t part) { key = key * kGoldenGamma + part; };
+  add(pass.top_k);
+  if (exchanges_) add(bucket(4 * tokens / pass.busiest, 2));
+  if (capacity) {
+    const int experts = scenario_->model.experts.count;
+    add(bucket(capacity_of(*capacity, pass.top_k, pass.capacity_tokens(), experts), 5));
+  }
+  const bool mixed = by_domain_.size() > 1;
+  if (!pass.prompts && !mixed) return key;
+
+  // A request's tokens route alike, so a pass is as lopsided as its number of equal requests.
+  double all = 0;
+  double squares = 0;
+  double pinned = 0;
+  std::fill(by_domain_.begin(), by_domain_.end(), 0);
+  for (const RankStep* rank : pass.ranks) {
+    all += rank->tokens();
+    squares += rank->decode_tokens;
+    for (std::size_t domain = 0; mixed && rank->decoders > 0 && domain < by_domain_.size();
+         ++domain) {
+      by_domain_[domain] += rank->decoding->by_domain()[domain];
+    }
+    for (const Chunk& chunk : rank->chunks) {
+      squares += 1.0 * chunk.tokens * chunk.tokens;
+      by_domain_[chunk.sequence->request.domain] += chunk.tokens;
+      if (chunk.sequence->traits.pinned_group >= 0) pinned += chunk.tokens;
+    }
+  }
+  if (pass.prompts) {
+    add(std::bit_width(static_cast<std::uint64_t>(all * all / squares * std::numbers::sqrt2)));
+    add(std::lround(2 * pinned / all));
+  }
+  const auto leading = std::max_element(by_domain_.begin(), by_domain_.end());
+  if (mixed && *leading > 0.7 * all) add(1 + (leading - by_domain_.begin()));
+  return key;
+}
+
+OutcomeSampler::Class& OutcomeSampler::visit(const Pass& pass) {
+  const std::uint64_t wanted = key(pass);
+  if (last_ == nullptr || wanted != last_key_) {
+    last_key_ = wanted;
+    last_ = &classes_[wanted];
+    if (last_->visits == 0) last_->next_layer = static_cast<int>(rng_.below(layers_));
+  }
+  ++last_->visits;
+  last_->tokens_unsampled += pass.tokens;
+  return *last_;
+}
+
+int OutcomeSampler::stride(const Pass& pass) const {
+  return scenario_->capacity ? 1 : ceil_div(pass.tokens, kThinnedTokens);
+}
+
+// Every visit samples until each layer has been seen; after that, ever fewer do.
+int OutcomeSampler::layers_due(Class& group, const Pass& pass) const {
+  if (group.visits < group.next_sample) return 0;
+  const SamplingEffort effort = scenario_->capacity ? kWithCapacity : kDropless;
+  const double cost = 1.0 * pass.tokens / stride(pass) * pass.top_k + fixed_cost_;
+  const int due = static_cast<int>(std::clamp(effort.burst / cost, 1.0, 1.0 * layers_));
+  const auto grown = static_cast<std::int64_t>(static_cast<double>(group.visits) * effort.growth);
+  group.next_sample = group.samples + due < layers_ ? group.visits + 1 : grown + 1;
+  return due;
+}
+
+const LayerTimer::Even& OutcomeSampler::even(const Pass& pass) {
+  const auto tokens = static_cast<std::size_t>(pass.tokens);
+  if (tokens >= kTabulatedTokens || pass.top_k != scenario_->model.experts.top_k) {
+    return rare_even_ = timer_->even(pass.tokens, pass.top_k);
+  }
+  if (tokens >= even_.size()) even_.resize(tokens + 1);
+  if (even_[tokens].touched == 0) even_[tokens] = timer_->even(pass.tokens, pass.top_k);
+  return even_[tokens];
+}
+
+void OutcomeSampler::add(Class& group, const Pass& pass, const ExpertOutcome& layer) {
+  const LayerTimer::Even& reference = even(pass);
+  const ExpertOutcome relative =
+      scaled(layer, 1 / reference.time.count(), 1 / (kExchangeKnee + pass.busiest),
+             1.0 / pass.tokens, 1 / reference.touched, 1);
+  const double slowest = relative.time.slowest.count();
+  group.layer_sums.resize(layers_);
+  group.layer_sums[group.samples++ % layers_] += slowest;
+  group.squares += slowest * slowest;
+  group.sum.add(relative);
+  group.next_layer = (group.next_layer + 1) % layers_;
+  group.deviation = -1;
+}
+
+// A layer's own skew is the same in every step, so only the scatter about its mean counts. Until a
+// layer has been seen twice, that cannot be told from the differences between layers.
+void OutcomeSampler::settle(Class& group) const {
+  const auto samples = static_cast<double>(group.samples);
+  const double share = layers_ / samples;
+  group.mean = scaled(group.sum, share, share, share, share, share);
+  double explained = 0;
+  double freedom = samples - layers_;
+  if (freedom > 0) {
+    for (int i = 0; i < layers_; ++i) {
+      const auto seen = static_cast<double>(ceil_div<std::int64_t>(group.samples - i, layers_));
+      explained += group.layer_sums[i] * group.layer_sums[i] / seen;
+    }
+  } else {
+    explained = std::pow(group.sum.time.slowest.count(), 2) / samples;
+    freedom = std::max(1.0, samples - 1);
+  }
+  group.deviation = std::sqrt(layers_ * std::max(0.0, group.squares - explained) / freedom);
+}
+
+ExpertOutcome OutcomeSampler::draw(Class& group, const Pass& pass) {
+  if (group.deviation < 0) settle(group);
+  const LayerTimer::Even& reference = even(pass);
+  const double mean = group.mean.time.slowest.count();
+  const double luck =
+      mean > 0 ? std::clamp(1 + group.deviation * rng_.normal() / mean, 0.5, 1.5) : 1;
+  return scaled(group.mean, reference.time.count() * luck, kExchangeKnee + pass.busiest,
+                pass.tokens, reference.touched, 1);
+}
+
+}  // namespace moesim

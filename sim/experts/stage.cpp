@@ -1,0 +1,177 @@
+#include "sim/experts/stage.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace moesim {
+
+ExpertStage::ExpertStage(StageSite site, Router router, const ExpertLoad& expected,
+                         Network& network, Histogram& experts_per_token, Warnings& warnings)
+    : site_(std::move(site)),
+      network_(&network),
+      experts_per_token_(&experts_per_token),
+      router_(std::move(router)),
+      keyer_(*site_.scenario, site_.pool->tp, router_),
+      assigner_(*site_.scenario, site_.pool->ep, router_),
+      timer_(site_, expected, warnings),
+      homes_(initial_homes(*site_.scenario, *site_.pool, expected, warnings)),
+      ledger_(router_.layers(), router_.experts(), site_.pool->ep),
+      trouble_(router_.layers()),
+      silent_(router_.layers()),
+      load_before_window_(ledger_.expert_load()) {
+  const Scenario& scenario = *site_.scenario;
+  if (const auto& residency = scenario.placement.residency) {
+    // What is resident depends on every step before, so these runs route every step.
+    resident_.emplace(*residency, *site_.pool,
+                      expert_shape(*site_.model, site_.pool->slices()).bytes(), site_.first, homes_,
+                      expected, network);
+  } else if (scenario.fidelity == Fidelity::kFast) {
+    sampler_.emplace(site_, timer_, Seed(scenario.seed).stream("sampler", site_.first));
+  }
+}
+
+ExpertOutcome ExpertStage::run(const Pass& pass, std::vector<LayerDetail>* detail) {
+  if (!sampler_) return run_exactly(pass, detail);
+  if (detail != nullptr) {
+    list_tokens(pass, 1);
+    for (int layer = 0; layer < router_.layers(); ++layer)
+      run_layer(pass, layer, &detail->emplace_back());
+  }
+  return run_sampled(pass, *sampler_);
+}
+
+void ExpertStage::list_tokens(const Pass& pass, int stride) {
+  keyer_.list(pass, stride, tokens_);
+  surplus_.assign(tokens_.keys.size(), 0);
+}
+
+ExpertOutcome ExpertStage::run_layer(const Pass& pass, int layer, LayerDetail* detail) {
+  const auto& residency = site_.scenario->placement.residency;
+  const bool stands_in = resident_ && residency && residency->on_miss == OnMiss::kStandIn;
+  const LayerState state{layer, &homes_[layer], silent_[layer], stands_in ? &*resident_ : nullptr};
+  ExpertOutcome outcome;
+  outcome.assignments.add(assigner_.assign(pass, tokens_.keys, state, surplus_), tokens_.weight);
+  timer_.time(pass, tokens_, assigner_, state, outcome, detail);
+  if (resident_) outcome.time.loading = resident_->use(layer, assigner_.served());
+  if (detail != nullptr) detail->time = outcome.time;
+  return outcome;
+}
+
+ExpertOutcome ExpertStage::run_exactly(const Pass& pass, std::vector<LayerDetail>* detail) {
+  list_tokens(pass, 1);
+  ledger_.keep_some(tokens_.keys);
+  ExpertOutcome sum;
+  for (int layer = 0; layer < router_.layers(); ++layer) {
+    sum.add(run_layer(pass, layer, detail != nullptr ? &detail->emplace_back() : nullptr));
+    ledger_.add_asked(layer, assigner_.asked());
+  }
+  record_surplus(router_.layers(), pass.tokens);
+  return sum;
+}
+
+ExpertOutcome ExpertStage::run_sampled(const Pass& pass, OutcomeSampler& sampler) {
+  ledger_.add_tokens(pass, keyer_);
+  OutcomeSampler::Class& group = sampler.visit(pass);
+  if (const int layers = sampler.layers_due(group, pass); layers > 0) {
+    list_tokens(pass, sampler.stride(pass));
+    ledger_.keep_some(tokens_.keys);
+    for (int i = 0; i < layers; ++i)
+      sampler.add(group, pass, run_layer(pass, sampler.next_layer(group), nullptr));
+    record_surplus(layers, std::exchange(group.tokens_unsampled, 0));
+  }
+  return sampler.draw(group, pass);
+}
+
+// The listed tokens stand for `tokens`, and the `layers` that were routed for all.
+void ExpertStage::record_surplus(int layers, double tokens) {
+  const double usual = 1.0 * router_.top_k() * router_.layers();
+  const double each = tokens / static_cast<double>(surplus_.size());
+  double plain = 0;
+  for (const int surplus : surplus_) {
+    plain += surplus == 0;
+    if (surplus == 0) continue;
+    experts_per_token_->add(std::max(0.0, usual + 1.0 * surplus * router_.layers() / layers), each);
+  }
+  if (plain > 0) experts_per_token_->add(usual, plain * each);
+}
+
+const RoutingLedger& ExpertStage::ledger() {
+  ledger_.settle(router_, homes_);
+  return ledger_;
+}
+
+Seconds ExpertStage::rebalance_if_due(std::int64_t steps) {
+  const std::optional<Rebalancing>& rebalance = site_.scenario->placement.rebalance;
+  if (!rebalance) return {};
+  Seconds pause{};
+  if (steps % rebalance->interval_steps == 0) {
+    ExpertLoad window = ledger().expert_load();
+    for (std::size_t layer = 0; layer < window.size(); ++layer) {
+      std::transform(window[layer].begin(), window[layer].end(), load_before_window_[layer].begin(),
+                     window[layer].begin(), std::minus{});
+    }
+    std::vector<ExpertHomes> next = balanced_homes(*site_.scenario, *site_.pool, window);
+    pause = move_weights(next);
+    homes_ = std::move(next);
+    for (int layer = 0; layer < router_.layers(); ++layer) apply_trouble(layer);
+    if (sampler_) sampler_->forget();
+    ++rebalances_;
+  }
+  if ((steps + rebalance->window_steps) % rebalance->interval_steps == 0) {
+    load_before_window_ = ledger().expert_load();
+  }
+  return pause;
+}
+
+// A rank takes each expert that it lacks from the nearest rank that has it.
+Seconds ExpertStage::move_weights(const std::vector<ExpertHomes>& next) {
+  const Pool& pool = *site_.pool;
+  const Bytes slice = expert_shape(*site_.model, pool.slices()).bytes();
+  std::map<std::pair<GpuId, GpuId>, Bytes> moves;
+  for (int layer = 0; layer < router_.layers(); ++layer) {
+    const GpuId stage = site_.first + layer * pool.pp / router_.layers() * pool.stage_gpus();
+    const auto gpu = [&](int rank) { return stage + rank * pool.slices(); };
+    for (int expert = 0; expert < router_.experts(); ++expert) {
+      const std::span<const int> held = homes_[layer].all(expert);
+      for (const int rank : next[layer].all(expert)) {
+        if (std::count(held.begin(), held.end(), rank) > 0) continue;
+        const int source = *std::min_element(held.begin(), held.end(), [&](int a, int b) {
+          return site_.topology->tier(gpu(a), gpu(rank)) < site_.topology->tier(gpu(b), gpu(rank));
+        });
+        for (int i = 0; i < pool.slices(); ++i) moves[{gpu(source) + i, gpu(rank) + i}] += slice;
+      }
+    }
+  }
+  std::vector<Transfer> transfers;
+  for (const auto& [ends, size] : moves) {
+    transfers.push_back({site_.topology->path(ends.first, ends.second), size});
+    weights_moved_ += size;
+  }
+  return network_->wait_for(transfers);
+}
+
+void ExpertStage::trouble(std::optional<int> layer, int expert, ExpertTrouble change) {
+  ledger_.settle(router_, homes_);
+  for (int i = layer.value_or(0); i <= layer.value_or(router_.layers() - 1); ++i) {
+    ExpertTrouble& trouble = trouble_[i][expert];
+    trouble.unloaded += change.unloaded;
+    trouble.stopped += change.stopped;
+    trouble.noticed += change.noticed;
+    apply_trouble(i);
+  }
+  if (sampler_) sampler_->forget();
+}
+
+// An expert leaves the candidates once all its copies are known to have stopped.
+void ExpertStage::apply_trouble(int layer) {
+  silent_[layer].clear();
+  for (const auto& [expert, trouble] : trouble_[layer]) {
+    const int copies = static_cast<int>(homes_[layer].all(expert).size());
+    homes_[layer].stop_copies(expert, trouble.stopped);
+    router_.set_candidate(layer, expert, trouble.unloaded == 0 && trouble.noticed < copies);
+    const int silent = std::min(trouble.stopped, copies) - trouble.noticed;
+    if (silent > 0) silent_[layer].push_back({expert, silent});
+  }
+}
+
+}  // namespace moesim

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "sim/experts/ledger.hpp"
+#include "sim/experts/sampler.hpp"
+
+namespace moesim {
+
+// What can be wrong with an expert. Each counts faults, so that several can overlap.
+struct ExpertTrouble {
+  int unloaded = 0;
+  int stopped = 0;  // copies
+  int noticed = 0;  // of those
+};
+
+// The routed experts of every MoE layer of a replica, in either fidelity. Replicas that are alike,
+// and whose experts never change, share one.
+class ExpertStage {
+ public:
+  // `expected` is the load that the workload should give. `experts_per_token` gets, for each token,
+  // the experts that served it over all layers.
+  ExpertStage(StageSite site, Router router, const ExpertLoad& expected, Network& network,
+              Histogram& experts_per_token, Warnings& warnings);
+  ExpertStage(const ExpertStage&) = delete;
+  ExpertStage& operator=(const ExpertStage&) = delete;
+  ~ExpertStage() = default;
+
+  // Sums over the layers. Asking for `detail` changes no outcome.
+  ExpertOutcome run(const Pass& pass, std::vector<LayerDetail>* detail);
+  // Call after each step, with the replica's count of them. Returns the pause to move weights.
+  Seconds rebalance_if_due(std::int64_t steps);
+
+  // Adds `change` to the expert's trouble, in one layer or in all.
+  void trouble(std::optional<int> layer, int expert, ExpertTrouble change);
+
+  // Brought up to date.
+  const RoutingLedger& ledger();
+  const Router& router() const { return router_; }
+  const LayerTimer& timer() const { return timer_; }
+  std::int64_t weight_loads() const { return resident_ ? resident_->loads() : 0; }
+  std::int64_t rebalances() const { return rebalances_; }
+  Bytes weights_moved() const { return weights_moved_; }
+
+ private:
+  ExpertOutcome run_layer(const Pass& pass, int layer, LayerDetail* detail);
+  ExpertOutcome run_exactly(const Pass& pass, std::vector<LayerDetail>* detail);
+  ExpertOutcome run_sampled(const Pass& pass, OutcomeSampler& sampler);
+  void list_tokens(const Pass& pass, int stride);
+  void record_surplus(int layers, double tokens);
+  Seconds move_weights(const std::vector<ExpertHomes>& next);
+  void apply_trouble(int layer);
+
+  StageSite site_;
+  Network* network_;
+  Histogram* experts_per_token_;
+  Router router_;
+  TokenKeyer keyer_;
+  Assigner assigner_;
+  LayerTimer timer_;
+  std::vector<ExpertHomes> homes_;
+  RoutingLedger ledger_;
+  std::optional<OutcomeSampler> sampler_;
+  std::optional<ResidentExperts> resident_;
+  std::vector<std::map<int, ExpertTrouble>> trouble_;  // by layer and expert
+  std::vector<std::vector<SilentCopies>> silent_;
+  PassTokens tokens_;
+  std::vector<int> surplus_;
+  ExpertLoad load_before_window_;
+  std::int64_t rebalances_ = 0;
+  Bytes weights_moved_;
+};
+
+}  // namespace moesim

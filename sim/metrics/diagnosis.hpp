@@ -1,0 +1,12 @@
+#pragma once
+
+#include <vector>
+
+#include "sim/result.hpp"
+
+namespace moesim {
+
+// Names the cause of each symptom that the result shows. A healthy run has none.
+std::vector<Finding> diagnose(const Result& result);
+
+}  // namespace moesim

@@ -1,0 +1,168 @@
+#include "sim/metrics/fleet_report.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+namespace moesim {
+namespace {
+
+// From the usual reading of a load CV, and below 1% of an even share an expert counts as idle.
+constexpr double kStableCv = 0.3;
+constexpr double kOverloadedCv = 0.5;
+constexpr double kIdleShare = 0.01;
+
+double sum_of(const std::vector<double>& values) {
+  return std::accumulate(values.begin(), values.end(), 0.0);
+}
+
+std::vector<double> relative_rank_load(ExpertStage& experts) {
+  const ExpertLoad& load = experts.ledger().rank_load();
+  std::vector<double> ranks(load[0].size());
+  for (const auto& layer : load)
+    std::transform(layer.begin(), layer.end(), ranks.begin(), ranks.begin(), std::plus{});
+  const double average = mean(ranks);
+  for (double& rank : ranks) rank = average > 0 ? rank / average : 0;
+  return ranks;
+}
+
+// What flows carried over the links of that kind next to the replica's GPUs, for each GPU.
+Bytes flow_bytes(const Network& network, const Replica& replica, Tier tier, LinkKind kind) {
+  const Topology& topology = network.topology();
+  const int gpus = replica.pool().replica_gpus();
+  Bytes sent;
+  for (GpuId gpu = replica.first_gpu(); gpu < replica.first_gpu() + gpus; ++gpu) {
+    for (const LinkId link : topology.descent(tier, gpu)) {
+      if (topology.links()[link].kind == kind) sent += network.carried(opposite(link)) / gpus;
+    }
+  }
+  return sent;
+}
+
+ReplicaResult report_replica(const World& world, const Replica& replica, Result& result) {
+  const Pool& pool = replica.pool();
+  const ReplicaUse& use = replica.use();
+  const Node& node = world.scenario.node_of(pool);
+  const MemoryPlan& plan = replica.memory_plan();
+  const double seconds = std::max(result.duration_s, 1e-9);
+  ReplicaResult report{&pool == &world.scenario.deployment.pool ? "main" : "prefill",
+                       replica.first_gpu(), pool.replica_gpus(), use.steps,
+                       std::min(1.0, in_seconds(use.busy) / seconds)};
+  report.nvlink_gb_per_s = in_gb(use.sent.nvlink + flow_bytes(world.network, replica, Tier::kNvlink,
+                                                              LinkKind::kNvlink)) /
+                           seconds;
+  report.network_gb_per_s =
+      in_gb(use.sent.network + flow_bytes(world.network, replica, Tier::kLeaf, LinkKind::kNic)) /
+      seconds;
+  report.nvlink_share = report.nvlink_gb_per_s / node.nvlink_gb_per_s;
+  report.network_share = gb_per_s(report.network_gb_per_s) /
+                         (world.scenario.cluster.fabric.bandwidth() * node.nic_count() / node.gpus);
+  if (ExpertStage* experts = replica.model().experts())
+    report.rank_load = relative_rank_load(*experts);
+
+  Bytes kv;
+  for (const KvMemory& memory : replica.memories()) {
+    kv = std::max(kv, memory.peak());
+    ensure(memory.empty() || result.requests.unfinished > 0, "KV blocks leaked");
+  }
+  report.kv_peak_share = kv / plan.kv;
+  if (in_gb(plan.fixed() + kv) > result.memory.peak_gb_per_gpu) {
+    result.memory = {
+        in_gb(plan.fixed() + kv), in_gb(plan.total), in_gb(plan.weights), in_gb(plan.activations),
+        in_gb(plan.buffers),      in_gb(kv),         in_gb(plan.kv)};
+  }
+  for (const Scheduler& scheduler : replica.schedulers())
+    result.requests.preemptions += scheduler.preemptions();
+  result.counters.fill_tokens += use.fill_tokens;
+  return report;
+}
+
+void report_loads(const Fleet& fleet, Result& result) {
+  ExpertLoad& load = result.detail.expert_load;
+  double weighted_imbalance = 0;
+  double all = 0;
+  for (const auto& model : fleet.models()) {
+    ExpertStage& experts = *model->experts();
+    const RoutingLedger& ledger = experts.ledger();
+    load.resize(ledger.expert_load().size(), std::vector<double>(experts.router().experts()));
+    for (std::size_t layer = 0; layer < load.size(); ++layer) {
+      const std::vector<double>& ranks = ledger.rank_load()[layer];
+      weighted_imbalance +=
+          *std::max_element(ranks.begin(), ranks.end()) * static_cast<double>(ranks.size());
+      all += sum_of(ranks);
+      std::transform(load[layer].begin(), load[layer].end(), ledger.expert_load()[layer].begin(),
+                     load[layer].begin(), std::plus{});
+    }
+    result.counters.expert_loads += experts.weight_loads();
+    result.counters.rebalances += experts.rebalances();
+    result.counters.rebalanced_gb += in_gb(experts.weights_moved());
+  }
+  RoutingResult& routing = result.routing;
+  routing.gpu_imbalance = all > 0 ? weighted_imbalance / all : 0;
+  for (const std::vector<double>& layer : load) {
+    routing.load_cv += coefficient_of_variation(layer) / static_cast<double>(load.size());
+    const double idle = kIdleShare * mean(layer);
+    routing.idle_experts +=
+        std::count_if(layer.begin(), layer.end(), [&](double rows) { return rows < idle; });
+  }
+}
+
+void report_health(const World& world, ExpertStage& experts, RoutingResult& routing) {
+  const HealthWeights& weights = world.scenario.routing.health_weights;
+  routing.health = experts.ledger().health(experts.router(), world.scenario.routing.temperature);
+  routing.health_loss = weights.balance * routing.health.balance_hard +
+                        weights.z * routing.health.z_loss +
+                        weights.entropy * routing.health.entropy;
+  const int all = experts.router().experts() * experts.router().layers();
+  routing.health_verdict = routing.load_cv < kStableCv ? "stable" : "uneven";
+  if (routing.load_cv > kOverloadedCv) routing.health_verdict = "overloaded";
+  if (2 * routing.idle_experts >= all) routing.health_verdict = "collapsed";
+}
+
+void report_controls(const World& world, const Dispatcher& dispatcher, Counters& counters) {
+  counters.packs = dispatcher.gatherer().packs();
+  counters.window_groups = dispatcher.gatherer().window_groups();
+  const RoutingControls* controls = world.routing_controls;
+  if (controls == nullptr) return;
+  counters.pinned_requests = controls->pinned();
+  counters.heated_requests = controls->heated();
+  counters.route_cache_hit_rate = controls->cache_hit_rate();
+  if (const auto& cache = controls->cache()) counters.route_cache_clears = cache->clears();
+}
+
+void report_cost(const World& world, const Siting& siting, Result& result) {
+  std::vector<HardwareUse> used;
+  for (const Cluster& part : siting.parts) {
+    used.push_back({part});
+    check_prices(world.scenario.cost, part, result.warnings);
+  }
+  double gpus = 0;
+  for (const ReplicaResult& replica : result.replicas) {
+    HardwareUse& use = replica.first_gpu < siting.parts[0].gpus() ? used.front() : used.back();
+    use.gpus += replica.gpus;
+    use.busy_share += replica.busy_share * replica.gpus;
+    gpus += replica.gpus;
+    result.busy_share += replica.busy_share * replica.gpus;
+  }
+  for (HardwareUse& use : used) use.busy_share /= use.gpus;
+  result.busy_share /= gpus;
+  result.cost = estimate_cost(world.scenario.cost, used, weight_bytes(world.model),
+                              result.throughput.output_tokens_per_s);
+}
+
+}  // namespace
+
+void report_fleet(const World& world, Dispatcher& dispatcher, const Siting& siting,
+                  Result& result) {
+  const Fleet& fleet = dispatcher.fleet();
+  for (const Replica& replica : fleet.replicas())
+    result.replicas.push_back(report_replica(world, replica, result));
+  for (const auto& model : fleet.models()) model->check_sizes(result.warnings);
+  if (ExpertStage* experts = fleet.models().front()->experts()) {
+    report_loads(fleet, result);
+    report_health(world, *experts, result.routing);
+  }
+  report_controls(world, dispatcher, result.counters);
+  report_cost(world, siting, result);
+}
+
+}  // namespace moesim

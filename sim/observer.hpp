@@ -1,0 +1,44 @@
+#pragma once
+
+#include <span>
+
+#include "sim/execution/step_time.hpp"
+#include "sim/experts/outcome.hpp"
+#include "sim/network/network.hpp"
+#include "sim/scenario/deployment.hpp"
+#include "sim/scheduling/sequence.hpp"
+
+namespace moesim {
+
+enum class Ending { kCompleted, kTooLong, kFailed };
+
+struct StepRecord {
+  const Pool* pool = nullptr;
+  GpuId first_gpu = 0;
+  Duration start{};
+  StepTime time;
+  LinkBytes sent;
+  int tokens = 0;
+  int prompt_tokens = 0;
+  int requests = 0;
+  std::span<const LayerDetail> layers;
+};
+
+// Lets a caller follow a run, which itself does no input or output. It changes no result, except
+// by stopping the run.
+class Observer {
+ public:
+  virtual ~Observer() = default;
+
+  // Called now and then with the share of the workload done.
+  virtual bool keep_going(double /*progress*/) { return true; }
+  virtual void ended(const Sequence& /*sequence*/, Ending /*ending*/, Duration /*now*/) {}
+
+  // Steps and flows are reported only at times that are watched.
+  virtual bool watches(Duration /*time*/) const { return false; }
+  virtual void stepped(const StepRecord& /*step*/) {}
+  virtual void flowed(const Topology& /*topology*/, const Transfer& /*transfer*/,
+                      Duration /*start*/, Duration /*end*/) {}
+};
+
+}  // namespace moesim

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "hardware/profile.hpp"
+#include "sim/scenario/engine.hpp"
+
+namespace moesim {
+
+enum class AllToAll { kGatherScatter, kNccl, kDeepEp, kDeepEpNormal, kDeepEpLowLatency };
+
+inline constexpr std::array<Choice<AllToAll>, 5> kAllToAlls{{
+    {"allgather_reducescatter", "Every rank gets every token", AllToAll::kGatherScatter},
+    {"nccl", "Each token goes straight to the ranks that hold its experts", AllToAll::kNccl},
+    {"deepep", "DeepEP: normal in steps with prompts, low-latency otherwise", AllToAll::kDeepEp},
+    {"deepep_normal", "Once to each node, then over NVLink", AllToAll::kDeepEpNormal},
+    {"deepep_low_latency", "Straight to each expert", AllToAll::kDeepEpLowLatency},
+}};
+
+// Like replicas. A 0 or an empty optional is worked out by resolve().
+struct Pool {
+  std::optional<Node> node;  // only a prefill pool has nodes of its own
+  int replicas = 0;
+  int tp = 0;
+  int dp = 0;
+  int ep = 0;
+  int pp = 0;
+  int max_batch_tokens = 0;
+  int max_batch_requests = 0;
+  std::optional<int> graph_max_tokens;
+  std::optional<double> memory_fraction;
+  AllToAll all_to_all = AllToAll::kGatherScatter;
+  bool dual_batch_overlap = false;
+  bool shared_expert_overlap = false;
+  std::optional<Profile> profile;
+
+  int stage_gpus() const { return tp * dp; }
+  int replica_gpus() const { return tp * dp * pp; }
+  int gpus() const { return replicas * replica_gpus(); }
+  int slices() const { return tp * dp / ep; }
+  bool exchanges_tokens() const { return all_to_all != AllToAll::kGatherScatter; }
+};
+
+enum class Phase { kBoth, kPrefill, kDecode };
+enum class Balancer { kLeastLoaded, kRoundRobin, kRandom, kCacheAware };
+
+struct Speculation {
+  int tokens = 1;
+  double acceptance_rate = 0.8;
+  int draft_layers = 1;
+};
+
+enum class RouterLocation { kExpertGpus, kOwnGpu, kHost };
+enum class RouterHead { kLinear, kAugmented };
+
+struct RouterSettings {
+  RouterLocation location = RouterLocation::kExpertGpus;
+  RouterHead head = RouterHead::kLinear;
+  double tflops = 0;  // of the device, away from the experts' GPUs
+  double memory_gb_per_s = 0;
+};
+
+enum class KvCache { kShared, kPerExpert };
+enum class Storage { kHost, kSsd };
+
+inline constexpr std::array<Choice<Storage>, 2> kStorages{{
+    {"host", "The node's memory, over PCIe", Storage::kHost},
+    {"ssd", "The node's SSDs", Storage::kSsd},
+}};
+
+struct ColdStart {
+  Storage weights_from = Storage::kSsd;
+  double lead_s = 0;
+  double router_warmup_ms = 0;
+  bool warm_when_idle = false;
+};
+
+// The scenario's "deployment".
+struct Deployment {
+  Engine engine = Engine::kVllm;
+  Pool pool;
+  std::optional<Pool> prefill;
+  Phase phase = Phase::kBoth;
+  std::optional<Dtype> weight_dtype;
+  std::optional<Dtype> kv_dtype;
+
+  Batching batching = Batching::kDecodeFirst;
+  bool chunked_prefill = true;
+  bool overlap_scheduling = true;
+  int block_tokens = 0;
+  bool prefix_cache = true;
+  int stream_interval = 1;
+  Balancer load_balancer = Balancer::kLeastLoaded;
+  std::optional<Speculation> speculative;
+
+  RouterSettings router;
+  KvCache kv_cache = KvCache::kShared;
+  std::optional<ColdStart> cold_start;
+
+  int draft_tokens() const { return speculative ? speculative->tokens : 0; }
+};
+
+void describe(Fields& fields, Deployment& deployment);
+
+}  // namespace moesim

@@ -1,0 +1,89 @@
+// A scenario file as JSON: bases, settings from the command line, and the paths in both.
+#include <algorithm>
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "sim/scenario/scenario.hpp"
+
+namespace moesim {
+namespace {
+
+constexpr std::array<std::string_view, 12> kKeysThatNameFiles{
+    "base",         "model", "node",  "gpu",    "fabric",    "profile",
+    "engine_costs", "file",  "trace", "counts", "placement", "policy"};
+
+// Makes the paths in `value` absolute, so that it can join a document from another folder.
+void anchor_paths(Json& value, std::string_view key, const Place& place) {
+  if (value.is_structured()) {
+    for (const auto& member : value.items()) anchor_paths(member.value(), member.key(), place);
+    return;
+  }
+  if (!value.is_string() ||
+      std::count(kKeysThatNameFiles.begin(), kKeysThatNameFiles.end(), key) == 0) {
+    return;
+  }
+  const std::string name = value;
+  std::error_code ignored;
+  if (!model_catalog().contains(name) && std::filesystem::exists(place.resolve(name), ignored)) {
+    value = place.resolve(name).string();
+  }
+}
+
+Json with_bases(const Path& file, int depth) {
+  constexpr int kMaxBases = 16;
+  const Place place{file};
+  Json document = read_json(file);
+  if (!document.is_object()) place.fail("must be a scenario: an object in {braces}");
+  if (document.contains("scenario") && document.contains("latency_ms")) {
+    document = Json(document["scenario"]);
+  }
+  document.erase("$schema");
+  if (depth > 0) anchor_paths(document, "", place);
+  if (!document.contains("base")) return document;
+  if (!document["base"].is_string()) place.child("base").fail("must be another scenario's path");
+  if (depth == kMaxBases) place.child("base").fail("the bases form a loop; remove one");
+  Json whole = with_bases(place.resolve(document["base"].get<std::string>()), depth + 1);
+  whole.erase("name");
+  document.erase("base");
+  for (const auto& part : document.items()) {
+    if (part.value().is_null()) {
+      whole.erase(part.key());
+    } else {
+      overlay(whole[part.key()], part.value());
+    }
+  }
+  return whole;
+}
+
+void apply_settings(Json& document, const std::vector<std::string>& settings) {
+  for (const std::string& setting : settings) {
+    const std::size_t equals = setting.find('=');
+    if (equals == std::string::npos) set_key(document, setting);  // which explains the form
+    const std::string path = setting.substr(0, equals);
+    Json parsed;
+    set_key(parsed, "value" + setting.substr(equals));
+    Json& value = parsed["value"];
+    anchor_paths(value, path.substr(path.rfind('.') + 1), Place{});
+    set_key(document, path + "=" + value.dump(-1, ' ', false, Json::error_handler_t::replace));
+  }
+}
+
+}  // namespace
+
+Json scenario_document(const Path& file, const std::vector<std::string>& settings) {
+  Json document = with_bases(file, 0);
+  apply_settings(document, settings);
+  return document;
+}
+
+Scenario load_scenario(const Path& file, const std::vector<std::string>& settings) {
+  return from_json<Scenario>(scenario_document(file, settings), Place{file});
+}
+
+Scenario parse_scenario(std::string_view text, const std::vector<std::string>& settings) {
+  Json document = parse_json(text, "the scenario");
+  apply_settings(document, settings);
+  return from_json<Scenario>(document, Place{});
+}
+
+}  // namespace moesim

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <array>
+
+#include "core/fields.hpp"
+
+namespace moesim {
+
+enum class Engine { kVllm, kSglang, kTrtllm };
+
+inline constexpr std::array<Choice<Engine>, 3> kEngines{{
+    {"vllm", "vLLM V1", Engine::kVllm},
+    {"sglang", "SGLang", Engine::kSglang},
+    {"trtllm", "TensorRT-LLM", Engine::kTrtllm},
+}};
+
+enum class Batching { kDecodeFirst, kPrefillFirst, kNoEvict };
+
+inline constexpr std::array<Choice<Batching>, 3> kBatchings{{
+    {"decode_first", "Running requests first, then prompts; the newest is preempted (vLLM)",
+     Batching::kDecodeFirst},
+    {"prefill_first",
+     "Prompts run alone, before any decode; the least advanced is retracted (SGLang)",
+     Batching::kPrefillFirst},
+    {"no_evict", "A request starts only with memory for its whole reply (TensorRT-LLM)",
+     Batching::kNoEvict},
+}};
+
+// What `memory_fraction` is a fraction of, and what it must cover.
+enum class MemoryRule {
+  kEverything,    // of the GPU, for all that the engine holds
+  kWeightsAndKv,  // of the GPU, for weights and KV
+  kFreeAfterLoad  // of what is left after everything else, for KV
+};
+
+// How an engine behaves when left alone, from its source in 2025 and 2026.
+struct EngineRules {
+  Batching batching;
+  MemoryRule memory;
+  bool chunked_prefill;
+  bool graphs_with_prompts;  // whether a step with prompt tokens can replay a CUDA graph
+  int block_tokens;
+  int latent_block_tokens;
+  int max_batch_requests;
+};
+
+constexpr EngineRules rules_of(Engine engine) {
+  switch (engine) {
+    case Engine::kSglang:
+      return {Batching::kPrefillFirst, MemoryRule::kWeightsAndKv, true, false, 1, 1, 2048};
+    case Engine::kTrtllm:
+      return {Batching::kNoEvict, MemoryRule::kFreeAfterLoad, false, false, 32, 64, 2048};
+    default:
+      return {Batching::kDecodeFirst, MemoryRule::kEverything, true, true, 16, 64, 1024};
+  }
+}
+
+}  // namespace moesim

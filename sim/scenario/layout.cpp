@@ -1,0 +1,179 @@
+#include "sim/scenario/layout.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "sim/scenario/memory.hpp"
+
+namespace moesim {
+namespace {
+
+std::optional<LayoutProblem> expert_problem(const Scenario& scenario, const Pool& pool) {
+  const PlacementSettings& placement = scenario.placement;
+  const int experts = scenario.model.experts.count;
+  if (experts == 0) {
+    if (pool.ep == 1) return {};
+    return LayoutProblem{"ep", "a dense model has no experts to spread; set it to 1"};
+  }
+  const int slots = experts + placement.redundant_experts;
+  if (pool.ep > slots) {
+    return LayoutProblem{"ep",
+                         fmt::format("{} ranks are more than the {} experts and copies; lower "
+                                     "it, or raise placement.redundant_experts",
+                                     pool.ep, slots)};
+  }
+  if (ceil_div(slots, pool.ep) > experts) {
+    return LayoutProblem{"ep", fmt::format("with {} redundant experts a rank would hold one twice; "
+                                           "raise it, or lower placement.redundant_experts",
+                                           placement.redundant_experts)};
+  }
+  const bool even = placement.policy == PlacementPolicy::kBalanced ||
+                    placement.policy == PlacementPolicy::kFile || placement.rebalance;
+  if (even && slots % pool.ep != 0) {
+    return LayoutProblem{"ep",
+                         fmt::format("{} experts and copies do not divide over {} ranks; set "
+                                     "placement.redundant_experts to {}",
+                                     slots, pool.ep, ceil_div(slots, pool.ep) * pool.ep - experts)};
+  }
+  return {};
+}
+
+// SGLang holds back, in MiB, 512 + 1.5 x chunk + 2 x graph batch + 128 x GPUs, and at least 10 GiB.
+double sglang_memory_fraction(const Pool& pool, const Gpu& gpu) {
+  const double reserved = 512 + 1.5 * pool.max_batch_tokens +
+                          2.0 * pool.graph_max_tokens.value_or(0) +
+                          128.0 * std::min(pool.replica_gpus(), 16);
+  const double fraction = 1 - mebibytes(std::max(reserved, 10240.0)) / gpu.memory();
+  return std::max(0.5, std::round(fraction * 1000) / 1000);
+}
+
+void fill_limits(const Scenario& scenario, Pool& pool) {
+  const Engine engine = scenario.deployment.engine;
+  const Gpu& gpu = scenario.node_of(pool).gpu;
+  // vLLM starts smaller on GPUs before Hopper, which are those without FP8 units.
+  const bool modest = engine == Engine::kVllm && gpu.peak(Dtype::kFp8) == gpu.peak(Dtype::kBf16);
+  if (pool.max_batch_tokens == 0) pool.max_batch_tokens = modest ? 2048 : 8192;
+  if (pool.max_batch_requests == 0) {
+    pool.max_batch_requests = modest ? 256 : rules_of(engine).max_batch_requests;
+  }
+  if (!pool.graph_max_tokens) {
+    const int vllm = std::min({2 * pool.max_batch_requests, 512, pool.max_batch_tokens});
+    const int sglang = pool.stage_gpus() < 4 ? 256 : 512;
+    pool.graph_max_tokens = engine == Engine::kVllm     ? vllm
+                            : engine == Engine::kSglang ? sglang
+                                                        : 512;
+  }
+  if (!pool.memory_fraction) {
+    pool.memory_fraction = engine == Engine::kSglang ? sglang_memory_fraction(pool, gpu) : 0.9;
+  }
+}
+
+// Inside a node, tensor parallel. Beyond it, data-parallel attention over spread experts, or a
+// pipeline.
+std::vector<Pool> layouts_of(const Scenario& scenario, const Pool& settings, int gpus) {
+  const int node_gpus = std::min(8, scenario.node_of(settings).gpus);
+  std::vector<Pool> layouts;
+  const auto add = [&](int tp, int dp, int ep, int pp) {
+    Pool& pool = layouts.emplace_back(settings);
+    std::tie(pool.tp, pool.dp, pool.ep, pool.pp) = std::tuple{tp, dp, ep, pp};
+  };
+  if (gpus <= node_gpus) {
+    add(gpus, 1, 1, 1);
+    add(gpus, 1, gpus, 1);
+    return layouts;
+  }
+  for (int tp = 1; tp <= node_gpus; tp *= 2) add(tp, gpus / tp, gpus, 1);
+  add(node_gpus, 1, 1, gpus / node_gpus);
+  return layouts;
+}
+
+GpuId site_pool(const Pool& pool, int node_gpus, GpuId next, std::vector<GpuId>& firsts) {
+  for (int replica = 0; replica < pool.replicas; ++replica) {
+    const int left = node_gpus - next % node_gpus;
+    if (left < node_gpus && left < pool.replica_gpus()) next += left;
+    firsts.push_back(next);
+    next += pool.replica_gpus();
+  }
+  return next;
+}
+
+}  // namespace
+
+std::optional<LayoutProblem> layout_problem(const Scenario& scenario, const Pool& pool) {
+  const Model& model = scenario.model;
+  if (model.attention.heads % pool.tp != 0) {
+    return LayoutProblem{"tp", fmt::format("{} does not divide the model's {} attention heads; "
+                                           "choose a divisor, and use dp or pp for more GPUs",
+                                           pool.tp, model.attention.heads)};
+  }
+  if (pool.stage_gpus() % pool.ep != 0) {
+    return LayoutProblem{"ep", fmt::format("{} does not divide tp x dp = {}; choose a divisor",
+                                           pool.ep, pool.stage_gpus())};
+  }
+  if (pool.pp > std::ssize(model.layers)) {
+    return LayoutProblem{"pp",
+                         fmt::format("is more than the {} layers; lower it", model.layers.size())};
+  }
+  if (pool.exchanges_tokens() && pool.ep == 1) {
+    return LayoutProblem{"all_to_all", "needs experts spread over ranks; raise ep, or remove it"};
+  }
+  return expert_problem(scenario, pool);
+}
+
+Pool with_defaults(const Scenario& scenario, Pool pool) {
+  const PlacementSettings& placement = scenario.placement;
+  if (pool.tp == 0 && pool.dp == 0 && pool.ep > 0) pool.dp = pool.ep;
+  if (pool.tp == 0) pool.tp = std::max(1, pool.ep / std::max(1, pool.dp));
+  if (pool.dp == 0) pool.dp = std::max(1, pool.ep / pool.tp);
+  const bool spread = pool.dp > 1 || pool.exchanges_tokens() || placement.redundant_experts > 0 ||
+                      placement.policy != PlacementPolicy::kContiguous || placement.rebalance;
+  if (pool.ep == 0) pool.ep = spread && scenario.model.experts.count > 0 ? pool.stage_gpus() : 1;
+  pool.pp = std::max(pool.pp, 1);
+  fill_limits(scenario, pool);
+  return pool;
+}
+
+std::optional<Pool> smallest_layout(const Scenario& scenario, const Pool& settings, double tokens,
+                                    int max_gpus) {
+  const Model model = served_model(scenario);
+  const int node_gpus = std::min(8, scenario.node_of(settings).gpus);
+  for (int gpus = 1; gpus <= max_gpus;
+       gpus = gpus < node_gpus ? std::min(2 * gpus, node_gpus) : gpus + node_gpus) {
+    for (const Pool& layout : layouts_of(scenario, settings, gpus)) {
+      const Pool pool = with_defaults(scenario, layout);
+      if (!layout_problem(scenario, pool) && plan_memory(scenario, model, pool).holds(tokens)) {
+        return pool;
+      }
+    }
+  }
+  return {};
+}
+
+std::string layout_text(const Pool& pool) {
+  std::string text = fmt::format("tp {}", pool.tp);
+  if (pool.dp > 1) text += fmt::format(", dp {}", pool.dp);
+  if (pool.ep > 1) text += fmt::format(", ep {}", pool.ep);
+  if (pool.pp > 1) text += fmt::format(", pp {}", pool.pp);
+  return text;
+}
+
+Siting site_replicas(const Scenario& scenario) {
+  const Cluster& cluster = scenario.cluster;
+  const std::optional<Pool>& prefill = scenario.deployment.prefill;
+  Siting siting{.parts = {cluster}};
+  GpuId end = site_pool(scenario.deployment.pool, cluster.node.gpus, 0, siting.main);
+  if (prefill && !prefill->node) end = site_pool(*prefill, cluster.node.gpus, end, siting.prefill);
+  siting.parts[0].nodes = ceil_div(end, cluster.node.gpus);
+  if (prefill && prefill->node) {
+    Cluster own = cluster;
+    own.node = *prefill->node;
+    own.nodes = ceil_div(site_pool(*prefill, own.node.gpus, 0, siting.prefill), own.node.gpus);
+    for (GpuId& first : siting.prefill) first += siting.parts[0].gpus();
+    siting.parts.push_back(own);
+  }
+  return siting;
+}
+
+}  // namespace moesim

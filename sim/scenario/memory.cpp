@@ -1,0 +1,155 @@
+#include "sim/scenario/memory.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+#include <span>
+
+namespace moesim {
+namespace {
+
+// Assumptions, in the range that engines' start-up logs report.
+constexpr Bytes kContext = gigabytes(1.0);
+constexpr Bytes kGraphs = gigabytes(0.5);
+constexpr Bytes kNcclBuffers = gigabytes(0.5);
+constexpr Bytes kExchangeBuffers = gigabytes(1.5);
+constexpr double kLiveHiddenStates = 8;    // for each token: residual, norms, q, k, v and outputs
+constexpr double kMoeChunkTokens = 16384;  // engines run larger MoE batches in pieces
+constexpr Bytes kActivation{2};
+constexpr Bytes kLogit{8};  // FP32, and a copy for sampling
+
+Bytes bytes_of_all(const std::vector<Matrix>& matrices) {
+  Bytes total;
+  for (const Matrix& matrix : matrices) total += matrix.bytes();
+  return total;
+}
+
+Bytes expert_bytes_per_layer(const Scenario& scenario, const Model& model, const Pool& pool) {
+  const PlacementSettings& placement = scenario.placement;
+  const int copies = model.experts.count + placement.redundant_experts;
+  const int held = ceil_div(placement.residency ? placement.residency->experts : copies, pool.ep);
+  ExpertShape shape = expert_shape(model, pool.slices());
+  const Bytes full = shape.bytes();
+  if (!placement.fp8_experts) return held * full;
+  // Over the layers, a rank is taken to hold its even share of the FP8 experts.
+  const Fp8Experts& fp8 = *placement.fp8_experts;
+  const auto named = std::set(fp8.experts.begin(), fp8.experts.end()).size();
+  const double share = std::min(1.0, (fp8.hottest + static_cast<double>(named)) / copies);
+  shape.format = {Dtype::kFp8};
+  return held * (share * shape.bytes() + (1 - share) * full);
+}
+
+Bytes layer_weights(const Scenario& scenario, const Model& model, const Pool& pool, Layer layer) {
+  const Bytes attention = bytes_of_all(attention_projections(model, layer.reach, pool.tp));
+  if (!layer.moe) return attention + bytes_of_all(ffn_matrices(model, model.dense_width, pool.tp));
+  const bool local_router = scenario.deployment.router.location == RouterLocation::kExpertGpus;
+  return attention + bytes_of_all(ffn_matrices(model, model.experts.shared_width, pool.tp)) +
+         (local_router ? served_router(scenario, model).bytes() : Bytes{}) +
+         expert_bytes_per_layer(scenario, model, pool);
+}
+
+void add_cache(KvFootprint& footprint, const Scenario& scenario, const Model& model, int tp,
+               Layer layer) {
+  const bool per_expert = layer.moe && scenario.deployment.kv_cache == KvCache::kPerExpert;
+  const Bytes token = kv_bytes_per_token(model, tp) * (per_expert ? model.experts.top_k : 1);
+  footprint.window = model.attention.window;
+  if (layer.reach == Reach::kFull) {
+    footprint.per_token += token;
+  } else if (layer.reach == Reach::kLinear) {
+    footprint.fixed += linear_state_bytes(model, tp);
+  } else {
+    footprint.per_windowed_token += token;
+  }
+}
+
+Bytes activation_bytes(const Scenario& scenario, const Model& model, const Pool& pool) {
+  const double tokens = pool.max_batch_tokens;
+  const double dense =
+      tokens * 3.0 * std::max(model.dense_width, model.experts.shared_width) / pool.tp;
+  const double seen = std::min(tokens * pool.dp, std::max(tokens, kMoeChunkTokens));
+  const double routed = seen * model.experts.top_k *
+                        (model.hidden + 3.0 * model.experts.width / pool.slices()) /
+                        (pool.exchanges_tokens() ? std::min(pool.ep, 2) : 1);
+  const Bytes gathered = scenario.placement.sharding == Sharding::kGatherWeights
+                             ? expert_shape(model, 1).bytes()
+                             : Bytes{};
+  return (tokens * kLiveHiddenStates * model.hidden + std::max(dense, routed)) * kActivation +
+         gathered +
+         std::min(pool.max_batch_requests, pool.max_batch_tokens) * (model.vocabulary * kLogit);
+}
+
+Bytes kv_budget(const MemoryPlan& plan, MemoryRule rule, double fraction) {
+  const Bytes free = plan.total - plan.fixed();
+  switch (rule) {
+    case MemoryRule::kWeightsAndKv:
+      return std::min(free, plan.total * fraction - plan.weights - kContext);
+    case MemoryRule::kFreeAfterLoad:
+      return std::min(free, free * fraction);
+    default:
+      return plan.total * fraction - plan.fixed();
+  }
+}
+
+MemoryPlan plan_stage(const Scenario& scenario, const Model& model, const Pool& pool, int stage) {
+  const std::size_t layers = model.layers.size();
+  std::vector<Layer> held(model.layers.begin() + layers * stage / pool.pp,
+                          model.layers.begin() + layers * (stage + 1) / pool.pp);
+  const bool last = stage == pool.pp - 1;
+  if (last && scenario.deployment.speculative) {
+    held.insert(held.end(), scenario.deployment.speculative->draft_layers, model.layers.back());
+  }
+  MemoryPlan plan{.total = scenario.node_of(pool).gpu.memory()};
+  for (const Layer layer : held) {
+    plan.weights += layer_weights(scenario, model, pool, layer);
+    add_cache(plan.footprint, scenario, model, pool.tp, layer);
+  }
+  const int embeddings = pool.pp == 1 && model.tied_embeddings ? 1 : (stage == 0) + last;
+  plan.weights += embeddings * output_head(model, pool.tp).bytes();
+  plan.activations = activation_bytes(scenario, model, pool);
+  plan.buffers = kContext + (pool.graph_max_tokens != 0 ? kGraphs : Bytes{}) +
+                 (pool.replica_gpus() > 1 ? kNcclBuffers : Bytes{}) +
+                 (pool.exchanges_tokens() ? kExchangeBuffers : Bytes{});
+  plan.kv = kv_budget(plan, rules_of(scenario.deployment.engine).memory,
+                      pool.memory_fraction.value_or(1));
+  return plan;
+}
+
+}  // namespace
+
+Matrix served_router(const Scenario& scenario, const Model& model) {
+  Matrix router = router_matrix(model);
+  if (scenario.deployment.router.head == RouterHead::kAugmented) router.inputs *= 4;
+  return router;
+}
+
+MemoryPlan plan_memory(const Scenario& scenario, const Model& model, const Pool& pool) {
+  constexpr double kTypicalRequest = 4096;  // tokens; only ranks the stages
+  const auto room = [](const MemoryPlan& plan) {
+    return plan.kv.value < 0 ? plan.kv.value : plan.kv / plan.footprint.of(kTypicalRequest);
+  };
+  MemoryPlan fullest = plan_stage(scenario, model, pool, 0);
+  for (int stage = 1; stage < pool.pp; ++stage) {
+    const MemoryPlan plan = plan_stage(scenario, model, pool, stage);
+    if (room(plan) < room(fullest)) fullest = plan;
+  }
+  return fullest;
+}
+
+KvFootprint whole_kv_footprint(const Scenario& scenario, const Model& model) {
+  KvFootprint footprint;
+  for (const Layer layer : model.layers) add_cache(footprint, scenario, model, 1, layer);
+  return footprint;
+}
+
+std::string memory_table(const MemoryPlan& plan) {
+  const auto row = [](std::string_view name, Bytes size) {
+    return fmt::format("  {:<28}{:>9.1f} GB\n", name, in_gb(size));
+  };
+  return row("GPU memory", plan.total) + row("weights", plan.weights) +
+         row("activations", plan.activations) + row("buffers", plan.buffers) +
+         row("held back by memory_fraction", plan.total - plan.fixed() - plan.kv) +
+         row("left for KV", plan.kv);
+}
+
+}  // namespace moesim

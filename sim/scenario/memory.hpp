@@ -1,0 +1,46 @@
+#pragma once
+
+#include <string>
+
+#include "models/operators.hpp"
+#include "sim/scenario/scenario.hpp"
+
+namespace moesim {
+
+// What one request's cache takes on one GPU.
+struct KvFootprint {
+  Bytes per_token;           // in layers that see the whole context
+  Bytes per_windowed_token;  // in sliding and chunked layers, up to `window` tokens
+  int window = 0;
+  Bytes fixed;  // the state of linear-attention layers
+
+  Bytes of(double tokens) const {
+    return per_token * tokens + per_windowed_token * std::min<double>(tokens, window) + fixed;
+  }
+};
+
+// The fullest GPU of a replica.
+struct MemoryPlan {
+  Bytes total;
+  Bytes weights;
+  Bytes activations;
+  Bytes buffers;  // the CUDA context, graphs and communication
+  Bytes kv;       // what the engine leaves for KV; negative if the rest does not fit
+  KvFootprint footprint;
+
+  Bytes fixed() const { return weights + activations + buffers; }
+  bool holds(double tokens) const { return kv >= footprint.of(tokens); }
+};
+
+// `pool` has its defaults filled in, and `model` is as served.
+MemoryPlan plan_memory(const Scenario& scenario, const Model& model, const Pool& pool);
+
+// Over all `tp` ranks and all layers, without the copies that replication makes.
+KvFootprint whole_kv_footprint(const Scenario& scenario, const Model& model);
+
+// The router's weights, with the deployment's head.
+Matrix served_router(const Scenario& scenario, const Model& model);
+
+std::string memory_table(const MemoryPlan& plan);
+
+}  // namespace moesim

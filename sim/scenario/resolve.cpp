@@ -1,0 +1,123 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "sim/experts/placement.hpp"
+#include "sim/scenario/agreement.hpp"
+#include "sim/scenario/layout.hpp"
+#include "sim/scenario/memory.hpp"
+
+namespace moesim {
+namespace {
+
+constexpr int kMaxReplicaGpus = 1024;
+// Tokens of KV on each attention rank: the least worth serving with, and what a layout that
+// moesim chooses should have. Both are assumptions.
+constexpr double kLeastTokens = 256;
+constexpr double kRoomyTokens = 65536;
+
+[[noreturn]] void refuse_misfit(const Scenario& scenario, const Pool& given, const Pool& pool,
+                                std::string_view key) {
+  const Node& node = scenario.node_of(pool);
+  const std::optional<Pool> smallest =
+      smallest_layout(scenario, given, kLeastTokens, kMaxReplicaGpus);
+  const std::string fix =
+      smallest ? fmt::format("The smallest layout that fits is {} ({} GPUs, {} of {}).",
+                             layout_text(*smallest), smallest->replica_gpus(),
+                             ceil_div(smallest->replica_gpus(), node.gpus), node.name)
+               : fmt::format("No layout of up to {} GPUs fits with these limits.", kMaxReplicaGpus);
+  scenario.fail(
+      key, fmt::format("{} does not fit in memory with {}. On each {}:\n{}{} A smaller "
+                       "weight_dtype or max_batch_tokens, or a larger memory_fraction, "
+                       "also frees memory",
+                       scenario.model.name, layout_text(pool), node.gpu.name,
+                       memory_table(plan_memory(scenario, served_model(scenario), pool)), fix));
+}
+
+Pool chosen_layout(const Scenario& scenario, const Pool& given, std::string_view key) {
+  const int share = scenario.deployment.prefill && !scenario.deployment.prefill->node ? 2 : 1;
+  const int available =
+      given.node ? kMaxReplicaGpus : scenario.cluster.gpus() / share / std::max(1, given.replicas);
+  for (const double tokens : {kRoomyTokens, kLeastTokens}) {
+    const int most = std::min(available, kMaxReplicaGpus);
+    if (std::optional<Pool> pool = smallest_layout(scenario, given, tokens, most)) {
+      if (pool->replicas == 0 && !given.node) pool->replicas = available / pool->replica_gpus();
+      return *pool;
+    }
+  }
+  Pool widest = given;  // so that the refusal has a table to show
+  widest.tp = std::clamp(available, 1, std::min(8, scenario.node_of(given).gpus));
+  while (scenario.model.attention.heads % widest.tp != 0) --widest.tp;
+  (scenario.model.experts.count > 0 ? widest.dp : widest.pp) = std::max(1, available / widest.tp);
+  refuse_misfit(scenario, given, with_defaults(scenario, widest), key);
+}
+
+Pool resolve_pool(const Scenario& scenario, const Pool& given, std::string_view key) {
+  const bool open = given.tp == 0 && given.dp == 0 && given.ep == 0 && given.pp == 0;
+  Pool pool = open ? chosen_layout(scenario, given, key) : with_defaults(scenario, given);
+  pool.replicas = std::max(pool.replicas, 1);
+  scenario.require(1.0 * pool.tp * pool.dp * pool.pp <= kMaxReplicaGpus, key,
+                   fmt::format("tp x dp x pp is over {} GPUs; use more replicas", kMaxReplicaGpus));
+  if (const auto wrong = layout_problem(scenario, pool)) {
+    scenario.fail(fmt::format("{}.{}", key, wrong->key), wrong->problem);
+  }
+  if (!plan_memory(scenario, served_model(scenario), pool).holds(kLeastTokens)) {
+    refuse_misfit(scenario, given, pool, key);
+  }
+  if (!pool.profile) {
+    pool.profile =
+        default_profile(scenario.node_of(pool).gpu, name_of(kEngines, scenario.deployment.engine));
+  }
+  return pool;
+}
+
+void count_redundant_in_file(Scenario& scenario) {
+  PlacementSettings& placement = scenario.placement;
+  const Placement slots = read_placement(placement.file);
+  const int redundant = static_cast<int>(slots[0].size()) - scenario.model.experts.count;
+  scenario.require(redundant >= 0, "placement.file",
+                   "has fewer slots than the model has experts; use a placement of this model");
+  scenario.require(placement.redundant_experts == 0 || placement.redundant_experts == redundant,
+                   "placement.redundant_experts",
+                   fmt::format("the file has {}; set that, or remove it", redundant));
+  placement.redundant_experts = redundant;
+}
+
+void fill_model_defaults(Scenario& scenario) {
+  const Model& model = scenario.model;
+  Deployment& deployment = scenario.deployment;
+  const EngineRules rules = rules_of(deployment.engine);
+  if (!deployment.weight_dtype) deployment.weight_dtype = weight_dtype(model);
+  if (!deployment.kv_dtype) deployment.kv_dtype = model.precision.kv;
+  if (deployment.block_tokens == 0) {
+    deployment.block_tokens =
+        model.attention.latent() ? rules.latent_block_tokens : rules.block_tokens;
+  }
+  RoutingSettings& routing = scenario.routing;
+  if (routing.source == RoutingSource::kSynthetic && !routing.load_cv && model.experts.count > 0) {
+    routing.load_cv = typical_load_cv(model.experts.count, model.experts.top_k);
+  }
+}
+
+}  // namespace
+
+Scenario resolve(Scenario scenario) {
+  Deployment& deployment = scenario.deployment;
+  check_against_model(scenario);
+  if (scenario.placement.policy == PlacementPolicy::kFile) count_redundant_in_file(scenario);
+  fill_model_defaults(scenario);
+  deployment.pool = resolve_pool(scenario, deployment.pool, "deployment");
+  int gpus = deployment.pool.gpus();
+  if (deployment.prefill) {
+    deployment.prefill = resolve_pool(scenario, *deployment.prefill, "deployment.prefill");
+    gpus += deployment.prefill->gpus();
+  }
+  check_against_layout(scenario);
+  if (scenario.name.empty()) {
+    scenario.name =
+        fmt::format("{} on {} {}", scenario.model.name, gpus, scenario.cluster.node.gpu.name);
+  }
+  return scenario;
+}
+
+}  // namespace moesim

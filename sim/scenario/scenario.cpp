@@ -1,0 +1,56 @@
+#include "sim/scenario/scenario.hpp"
+
+#include <fmt/core.h>
+
+namespace moesim {
+
+void Scenario::fail(std::string_view key, std::string_view problem) const {
+  Place{source, std::string(key)}.fail(problem);
+}
+
+void Scenario::require(bool holds, std::string_view key, std::string_view problem) const {
+  if (!holds) fail(key, problem);
+}
+
+void describe(Fields& fields, Scenario& scenario) {
+  static constexpr std::array<Choice<Fidelity>, 2> kFidelities{{
+      {"fast", "Route a sample of steps and layers, and draw the rest from it", Fidelity::kFast},
+      {"exact", "Route every token through every layer", Fidelity::kExact},
+  }};
+  int version = kFormatVersion;
+  fields.integer({"format_version", "The version of this format"}, version, {1, 1e9});
+  fields.check(version <= kFormatVersion, "format_version", "is from a newer moesim; upgrade");
+  if (fields.reading()) scenario.source = fields.place().file;
+
+  fields.text({"name", "Shown in reports. Default: the model and hardware"}, scenario.name);
+  fields.integer({"seed", "The same seed gives the same result"}, scenario.seed, {0, 9e15});
+  fields.choice({"fidelity", "How routing is simulated"}, scenario.fidelity, kFidelities);
+  fields.object(required("model", "A catalog name, a Hugging Face config.json or its folder"),
+                scenario.model, model_catalog().expander());
+  fields.object(required("cluster", R"(The hardware, such as {"node": "hgx-h100", "nodes": 1})"),
+                scenario.cluster);
+  fields.object({"deployment", "The engine, and how the model is laid over the GPUs"},
+                scenario.deployment);
+  fields.object({"routing", "How tokens choose experts"}, scenario.routing, short_for("source"));
+  fields.object({"placement", "Where the experts are"}, scenario.placement, expand_placement);
+  fields.object(
+      {"capacity", "A limit on each expert's work in a step. Default: nothing is dropped"},
+      scenario.capacity);
+  fields.object({"controls", "Measures against overload"}, scenario.controls);
+  fields.object({"faults", "Failures and slowdowns"}, scenario.faults);
+  fields.object(required("workload", R"(The traffic, such as {"trace": "requests.csv"})"),
+                scenario.workload);
+  fields.object({"slo", "Limits that the result is checked against"}, scenario.slo);
+  fields.object({"cost", "Prices. Default: owned, at catalog prices"}, scenario.cost);
+}
+
+Model served_model(const Scenario& scenario) {
+  const Deployment& deployment = scenario.deployment;
+  Model model = deployment.weight_dtype
+                    ? with_weight_dtype(scenario.model, *deployment.weight_dtype)
+                    : scenario.model;
+  model.precision.kv = deployment.kv_dtype.value_or(model.precision.kv);
+  return model;
+}
+
+}  // namespace moesim

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/fields.hpp"
+
+namespace moesim {
+
+// The scenario's "slo": limits by key, such as "ttft_p95_ms".
+struct Slo {
+  std::map<std::string, double, std::less<>> limits;
+};
+
+struct SloKey {
+  std::string name;
+  std::string help;
+  bool floor = false;  // a least value; the others are greatest values
+};
+
+const std::vector<SloKey>& slo_keys();
+
+void describe(Fields& fields, Slo& slo);
+
+}  // namespace moesim

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <queue>
+#include <span>
+#include <vector>
+
+#include "models/model.hpp"
+#include "sim/scheduling/sequence.hpp"
+
+namespace moesim {
+
+// The requests of a rank that are decoding. Each step adds one token to every one of them, so the
+// set keeps running sums and a calendar of who ends when, and a step need not visit its members.
+class DecodeSet {
+ public:
+  // `reach` is kSliding or kChunked if the model has windowed layers, and kFull otherwise.
+  DecodeSet(int block_tokens, Reach reach, int window, int domains);
+
+  void join(Sequence& sequence);
+  // Brings the sequence's counts up to date.
+  void leave(Sequence& sequence);
+
+  // One token for every member. Those that it completes leave, and are added to `completed`.
+  void advance(std::vector<Sequence*>& completed);
+
+  int size() const { return static_cast<int>(members_.size()); }
+  std::span<Sequence* const> members() const { return members_; }
+  int steps_since_joining(const Sequence& member) const {
+    return static_cast<int>(step_ - member.joined_at_step);
+  }
+
+  // For the coming step, over all members.
+  int blocks_due() const { return by_phase_[phase_]; }
+  std::int64_t context() const { return context_; }
+  std::int64_t windowed_context() const { return windowed_context_; }
+  std::int64_t remaining_tokens() const { return remaining_; }
+  std::span<const int> by_domain() const { return by_domain_; }
+
+ private:
+  struct Appointment {
+    std::int64_t step;
+    std::int64_t admission;
+    Sequence* sequence;
+
+    bool operator<(const Appointment& other) const {
+      return step != other.step ? step > other.step : admission > other.admission;
+    }
+  };
+
+  void count(const Sequence& member, int window_context, bool growing, int sign);
+  bool grows(int computed) const;
+  int windowed(int computed) const;
+  int steps_to_appointment(const Sequence& member) const;
+  bool stands(const Appointment& appointment) const;
+
+  Reach reach_;
+  int window_;
+  std::vector<Sequence*> members_;
+  std::priority_queue<Appointment> calendar_;
+  std::int64_t step_ = 0;
+  int phase_ = 0;              // step_ modulo the block size
+  std::vector<int> by_phase_;  // members whose last block is full at that phase
+  std::vector<int> by_domain_;
+  std::int64_t context_ = 0;
+  std::int64_t windowed_context_ = 0;
+  std::int64_t remaining_ = 0;
+  int growing_ = 0;  // members whose windowed context still grows
+};
+
+}  // namespace moesim

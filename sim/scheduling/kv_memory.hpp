@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "sim/scenario/memory.hpp"
+#include "sim/scheduling/prefix_cache.hpp"
+#include "sim/scheduling/sequence.hpp"
+
+namespace moesim {
+
+// The paged KV memory of one attention rank, as one of its GPUs sees it. Full-attention layers take
+// it block by block; windowed and linear layers take all that they will need at admission.
+class KvMemory {
+ public:
+  KvMemory(const MemoryPlan& plan, int block_tokens, bool prefix_cache);
+
+  int block_tokens() const { return block_tokens_; }
+  bool could_hold(const Request& request, int tokens) const;
+  int cached_tokens(const Sequence& sequence) const;
+
+  // Leases blocks for `tokens`, if that leaves room for `spare_tokens` more. Returns how many of
+  // the sequence's known tokens the prefix cache already has.
+  std::optional<int> admit(Sequence& sequence, int tokens, double spare_tokens);
+
+  // For decoding requests, whose leases are brought up to date only when they stop.
+  bool take_blocks(int blocks);
+
+  // `computed` tokens are left in the prefix cache.
+  void release(const Request& request, KvLease& lease, int computed);
+
+  void forget_cached() { cache_.shrink_idle_to(0); }
+
+  double used_share() const { return static_cast<double>(used()) / static_cast<double>(capacity_); }
+  Bytes peak() const { return Bytes{static_cast<double>(peak_)}; }
+  bool empty() const { return used() == 0; }
+
+ private:
+  std::int64_t used() const { return own_ + cache_.pinned(); }
+  std::int64_t size_of(const Request& request, int tokens) const;
+  PrefixCache::Hashes hashes_within(const Request& request, int tokens) const;
+  void settle();
+
+  std::int64_t capacity_;  // sizes are whole bytes, so that sums are exact
+  std::int64_t token_size_;
+  KvFootprint footprint_;
+  int block_tokens_;
+  bool prefix_cache_;
+  PrefixCache cache_;
+  std::int64_t own_ = 0;  // held by sequences, outside the prefix cache
+  std::int64_t peak_ = 0;
+};
+
+}  // namespace moesim

@@ -1,0 +1,141 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "core/random.hpp"
+#include "sim/scheduling/decode_set.hpp"
+#include "sim/scheduling/kv_memory.hpp"
+#include "sim/scheduling/token_gaps.hpp"
+#include "sim/scheduling/waiting_queue.hpp"
+
+namespace moesim {
+
+// What a pool does with a request.
+enum class Role {
+  kWhole,
+  kPrefill,       // and hands it on
+  kDecode,        // once its KV has been transferred
+  kPrefillAlone,  // and ends it
+  kDecodeAlone,   // with its prompt taken as cached
+};
+
+struct Chunk {
+  Sequence* sequence;
+  int first;
+  int tokens;
+};
+
+// One attention rank's part of a step.
+struct RankStep {
+  const DecodeSet* decoding = nullptr;
+  int decoders = 0;  // all of `decoding`, or none
+  int decode_tokens = 0;
+  std::vector<Chunk> chunks;
+  int prompt_tokens = 0;
+  int fill_tokens = 0;  // of those, the last ones, which only use spare expert capacity
+
+  int tokens() const { return decode_tokens + prompt_tokens; }
+};
+
+class SchedulerListener {
+ public:
+  virtual ~SchedulerListener() = default;
+  virtual void completed(Sequence& sequence) = 0;
+  // Its prompt is computed, and its `kv_holder` keeps the KV until release_held().
+  virtual void prefilled(Sequence& sequence) = 0;
+  // A decode rank has memory for it, and waits for received().
+  virtual void wants_kv(Sequence& sequence, Scheduler& receiver) = 0;
+};
+
+struct SchedulerSettings {
+  Role role = Role::kWhole;
+  Batching batching = Batching::kDecodeFirst;
+  bool chunked_prefill = true;
+  int max_tokens = 0;
+  int max_requests = 0;
+  int stream_interval = 1;
+  bool priority_tiers = false;
+  bool low_tier_only_fills = false;
+  int draft_tokens = 0;
+  double acceptance_rate = 0;
+  Reach reach = Reach::kFull;
+  int window = 0;
+  int domains = 1;
+};
+
+// Continuous batching on one attention rank.
+class Scheduler {
+ public:
+  // The batches of a pipeline each have a scheduler, and share the rank's `memory`.
+  Scheduler(const SchedulerSettings& settings, KvMemory& memory, SchedulerListener& listener,
+            Histogram& token_gaps_ms, Rng rng);
+
+  bool could_ever_run(const Request& request) const;
+  void enqueue(Sequence& sequence, Duration now);
+
+  // Requests queued after `horizon` came too late for this step.
+  const RankStep& plan(Duration now, Duration horizon);
+  // Adds up to `tokens` of low-tier prompts to the planned step; `domain_costs` ranks them.
+  void fill(int tokens, std::span<const double> domain_costs, Duration now);
+  void finish_step(Duration now);
+
+  void received(Sequence& sequence, Duration now);
+  void release_held(Sequence& sequence);
+  // Gives up every request, as a crash does.
+  std::vector<Sequence*> evacuate();
+
+  const RankStep& step() const { return step_; }
+  const KvMemory& memory() const { return *memory_; }
+  int running() const {
+    return decoding_.size() + prefilling_.size() + receiving_.size() + ready_.size();
+  }
+  int waiting() const { return waiting_.size(); }
+  int requests() const { return running() + waiting(); }
+  std::int64_t queued_tokens() const { return waiting_.tokens() + unprefilled_tokens_; }
+  std::int64_t preemptions() const { return preemptions_; }
+
+ private:
+  bool advance_decodes();
+  void continue_prompts(bool low_tier);
+  void admit_waiting(Duration now, Duration horizon, bool low_tier);
+  void admit_prefilled(Duration now);
+  bool admit(Sequence& sequence, Duration now);
+  void add_chunk(Sequence& sequence);
+  bool only_fills(const Sequence& sequence) const;
+  int lease_tokens(const Sequence& sequence) const;
+  double reserved_tokens(const Sequence& newcomer) const;
+
+  void preempt(Sequence& sequence);
+  Sequence& victim() const;
+  void stop_decoding(Sequence& sequence);
+  void release_decoded(Sequence& sequence);
+
+  void finish_decodes(Duration now);
+  void accept_drafts();
+  void finish_prompt(Sequence& sequence, Duration now);
+  void emit_token(Sequence& sequence, Duration now);
+  void start_decoding(Sequence& sequence);
+
+  SchedulerSettings settings_;
+  KvMemory* memory_;
+  SchedulerListener* listener_;
+  Histogram* token_gaps_ms_;
+  Rng rng_;
+  WaitingQueue waiting_;
+  std::vector<Sequence*> prefilling_;
+  std::vector<Sequence*> receiving_;
+  std::vector<Sequence*> ready_;  // to decode from the next step
+  DecodeSet decoding_;
+  TokenGaps gaps_;
+  RankStep step_;
+  std::vector<Sequence*> completed_;
+  int budget_ = 0;
+  double
+      output_reserve_;  // prefill-first: the share of unwritten replies that admission allows for
+  std::int64_t unprefilled_tokens_ = 0;
+  std::int64_t admissions_ = 0;
+  std::int64_t preemptions_ = 0;
+};
+
+}  // namespace moesim

@@ -1,0 +1,130 @@
+// What becomes of a rank's requests when a step ends, a transfer lands or the rank fails.
+#include <algorithm>
+#include <utility>
+
+#include "sim/scheduling/scheduler.hpp"
+
+namespace moesim {
+
+void Scheduler::finish_step(Duration now) {
+  if (step_.decoders > 0) finish_decodes(now);
+  for (const Chunk& chunk : step_.chunks) {
+    chunk.sequence->computed += chunk.tokens;
+    unprefilled_tokens_ -= chunk.tokens;
+    if (chunk.sequence->computed == chunk.sequence->known_tokens())
+      finish_prompt(*chunk.sequence, now);
+  }
+  step_.decoders = 0;
+  step_.chunks.clear();
+}
+
+void Scheduler::finish_decodes(Duration now) {
+  gaps_.decoded(step_.decoders, now);
+  decoding_.advance(completed_);
+  if (settings_.draft_tokens > 0) accept_drafts();
+  for (Sequence* sequence : completed_) {
+    release_decoded(*sequence);
+    listener_->completed(*sequence);
+  }
+  completed_.clear();
+}
+
+// Each request keeps its drafts up to the first wrong one, and as far as there are blocks for them.
+void Scheduler::accept_drafts() {
+  const int block = memory_->block_tokens();
+  for (int i = decoding_.size(); i-- > 0;) {  // backwards, as leaving moves the last into its place
+    Sequence& sequence = *decoding_.members()[i];
+    int accepted = 0;
+    while (accepted < settings_.draft_tokens && rng_.chance(settings_.acceptance_rate)) ++accepted;
+    if (accepted == 0) continue;
+    decoding_.leave(sequence);
+    accepted = std::min(accepted, sequence.request.output_tokens - sequence.generated);
+    const int blocks =
+        ceil_div(sequence.computed + accepted, block) - ceil_div(sequence.computed, block);
+    if (settings_.batching != Batching::kNoEvict && !memory_->take_blocks(blocks)) accepted = 0;
+    sequence.computed += accepted;
+    sequence.generated += accepted;
+    if (sequence.complete()) {
+      completed_.push_back(&sequence);
+    } else {
+      decoding_.join(sequence);
+    }
+  }
+}
+
+void Scheduler::finish_prompt(Sequence& sequence, Duration now) {
+  std::erase(prefilling_, &sequence);
+  if (settings_.role == Role::kPrefill) {
+    sequence.kv_holder = this;
+    sequence.held_lease = std::exchange(sequence.lease, {});
+    listener_->prefilled(sequence);
+    return;
+  }
+  emit_token(sequence, now);
+}
+
+void Scheduler::received(Sequence& sequence, Duration now) {
+  std::erase(receiving_, &sequence);
+  emit_token(sequence, now);
+}
+
+// The token that a computed prompt gives.
+void Scheduler::emit_token(Sequence& sequence, Duration now) {
+  ++sequence.generated;
+  if (!sequence.first_token_at) {
+    sequence.first_token_at = now;
+  } else if (settings_.stream_interval == 1) {
+    token_gaps_ms_->add(in_ms(now - sequence.last_token_at));
+  }
+  sequence.last_token_at = now;
+  if (!sequence.complete()) return ready_.push_back(&sequence);
+  memory_->release(sequence.request, sequence.lease, sequence.computed);
+  listener_->completed(sequence);
+}
+
+void Scheduler::release_held(Sequence& sequence) {
+  memory_->release(sequence.request, sequence.held_lease, sequence.computed);
+  sequence.kv_holder = nullptr;
+}
+
+void Scheduler::start_decoding(Sequence& sequence) {
+  decoding_.join(sequence);
+  gaps_.joined(sequence);
+}
+
+void Scheduler::stop_decoding(Sequence& sequence) {
+  decoding_.leave(sequence);
+  gaps_.left(sequence);
+  release_decoded(sequence);
+}
+
+void Scheduler::release_decoded(Sequence& sequence) {
+  sequence.lease.tokens = std::max(sequence.lease.tokens, sequence.computed);
+  memory_->release(sequence.request, sequence.lease, sequence.computed);
+}
+
+std::vector<Sequence*> Scheduler::evacuate() {
+  std::vector<Sequence*> all(decoding_.members().begin(), decoding_.members().end());
+  for (Sequence* sequence : all) {
+    // A step in flight has already taken the block for its token.
+    const int in_flight = step_.decoders > 0 ? 1 : 0;
+    const int context = sequence->computed + decoding_.steps_since_joining(*sequence);
+    sequence->lease.tokens = std::max(sequence->lease.tokens, context + in_flight);
+    stop_decoding(*sequence);
+  }
+  for (auto* stage : {&ready_, &prefilling_, &receiving_}) {
+    for (Sequence* sequence : *stage) memory_->release(sequence->request, sequence->lease, 0);
+    all.insert(all.end(), stage->begin(), stage->end());
+    stage->clear();
+  }
+  while (Sequence* sequence = waiting_.front()) {
+    waiting_.pop(*sequence);
+    all.push_back(sequence);
+  }
+  memory_->forget_cached();
+  unprefilled_tokens_ = 0;
+  step_ = {};
+  return all;
+}
+
+}  // namespace moesim
