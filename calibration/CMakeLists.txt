@@ -1,4 +1,6 @@
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 
-moesim_library(calibration PUBLIC moesim::hardware $<TARGET_NAME_IF_EXISTS:moesim::sim>
+add_subdirectory(kernels)
+moesim_library(calibration EXCLUDE "/calibration/kernels/"
+               PUBLIC moesim::hardware $<TARGET_NAME_IF_EXISTS:moesim::sim>
                PRIVATE Eigen3::Eigen)

@@ -6,3 +6,5 @@ endforeach()
 target_link_libraries(moesim PRIVATE Boost::program_options)
 target_compile_definitions(moesim PRIVATE MOESIM_VERSION="${PROJECT_VERSION}")
 moesim_defaults(moesim)
+
+add_subdirectory(calibrate)

@@ -3,7 +3,10 @@
 #include <fmt/core.h>
 
 #include <boost/program_options.hpp>
+#include <cerrno>
 #include <charconv>
+#include <cstdio>
+#include <system_error>
 
 namespace moesim {
 namespace {
@@ -17,8 +20,14 @@ std::vector<Option> options_of(const Command& command) {
   return options;
 }
 
+// A command may be a program of its own.
+std::string invocation(const Command& command) {
+  return fmt::format("{}{}", command.name.starts_with("moesim-") ? "" : "moesim ", command.name);
+}
+
 std::string usage(const Command& command) {
-  return fmt::format("moesim {} {} [options]", command.name, command.operands);
+  return fmt::format("{}{}{} [options]", invocation(command), command.operands.empty() ? "" : " ",
+                     command.operands);
 }
 
 void print_help(const Command& command) {
@@ -94,7 +103,7 @@ int run_command(const Command& command, const std::vector<std::string>& words) {
   try {
     arguments = parse(command, words);
   } catch (const po::error& error) {
-    throw InputError(fmt::format("{}; see moesim {} --help", error.what(), command.name));
+    throw InputError(fmt::format("{}; see {} --help", error.what(), invocation(command)));
   }
   if (arguments.has("help")) {
     print_help(command);
@@ -102,6 +111,19 @@ int run_command(const Command& command, const std::vector<std::string>& words) {
   }
   check_counts(command, arguments);
   return command.run(arguments);
+}
+
+int run_main(const std::function<int()>& program) {
+  try {
+    const int status = program();
+    if (std::fflush(stdout) != 0) {
+      throw std::system_error(errno, std::generic_category(), "writing standard output");
+    }
+    return status;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "moesim: %s\n", error.what());
+    return dynamic_cast<const InputError*>(&error) ? kBadInput : kFailed;
+  }
 }
 
 void print_warnings(const Warnings& warnings) {

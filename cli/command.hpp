@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -42,6 +43,9 @@ struct Command {
 };
 
 int run_command(const Command& command, const std::vector<std::string>& words);
+
+// The exit status of `program`. What it throws becomes a message on standard error.
+int run_main(const std::function<int()>& program);
 
 // To standard error.
 void print_warnings(const Warnings& warnings);

@@ -1,8 +1,6 @@
 #include <fmt/core.h>
 
-#include <cerrno>
 #include <cstdio>
-#include <system_error>
 
 #include "cli/commands.hpp"
 
@@ -44,14 +42,5 @@ int dispatch(const std::vector<std::string>& words) {
 }  // namespace moesim
 
 int main(int argc, char** argv) {
-  try {
-    const int status = moesim::dispatch({argv + 1, argv + argc});
-    if (std::fflush(stdout) != 0) {
-      throw std::system_error(errno, std::generic_category(), "writing standard output");
-    }
-    return status;
-  } catch (const std::exception& error) {
-    std::fprintf(stderr, "moesim: %s\n", error.what());
-    return dynamic_cast<const moesim::InputError*>(&error) ? moesim::kBadInput : moesim::kFailed;
-  }
+  return moesim::run_main([&] { return moesim::dispatch({argv + 1, argv + argc}); });
 }

@@ -9,7 +9,7 @@ set_source_files_properties(
 moesim_defaults(moesim_test_support)
 
 # One program for each folder: build/test-core and so on.
-foreach(folder core models hardware workloads sim calibration planning reports cli)
+foreach(folder core models hardware workloads sim calibration kernels planning reports cli)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   if(NOT sources)
     continue()
@@ -24,4 +24,7 @@ foreach(folder core models hardware workloads sim calibration planning reports c
 endforeach()
 if(TARGET test-cli)
   add_dependencies(test-cli moesim)
+endif()
+if(TARGET test-kernels)
+  add_dependencies(test-kernels moesim moesim-calibrate)
 endif()
