@@ -72,6 +72,8 @@ void describe(Fields& fields, Gpu& gpu) {
   fields.number({"idle_w", "Power between steps"}, gpu.idle_w, kWatts);
   fields.number({"busy_w", "Mean power during steps"}, gpu.busy_w, kWatts);
   fields.number({"max_w", "Rated power, which colocation is billed on"}, gpu.max_w, kWatts);
+  fields.number({"l2_mb", "Cache size, used only to fit timings taken without a flush"}, gpu.l2_mb,
+                {0, 1e5});
 }
 
 void describe(Fields& fields, Node& node) {

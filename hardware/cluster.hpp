@@ -27,6 +27,7 @@ struct Gpu {
   double idle_w = 0;
   double busy_w = 0;
   double max_w = 0;
+  double l2_mb = 0;
 
   Bytes memory() const { return gigabytes(memory_gb); }  // as the driver reports it
   Bandwidth memory_bandwidth() const { return gb_per_s(memory_gb_per_s); }

@@ -88,13 +88,18 @@ struct KernelFit {
   double input_passes = 0;
   double inner_passes = 0;
   double output_passes = 0;
+  double task_ns = 0;
+  double query_ns = 0;
+  double ramp_us = 0;
+  double ramp_slope = 0;
+  double cache_saving = 0;
   Extent tokens;
   Extent inputs;
   Extent outputs;
   FitOrigin origin;
 };
 
-inline constexpr std::array<Parameter<KernelFit>, 10> kKernelParameters{{
+inline constexpr std::array<Parameter<KernelFit>, 15> kKernelParameters{{
     {{"fixed_us", "Paid by every call"}, &KernelFit::fixed_us, {0, 1e5}},
     {{"bandwidth_share", "Of peak memory bandwidth, for weights or KV"},
      &KernelFit::bandwidth_share,
@@ -121,6 +126,19 @@ inline constexpr std::array<Parameter<KernelFit>, 10> kKernelParameters{{
      &KernelFit::inner_passes,
      {0, 1e3}},
     {{"output_passes", "The same for the output"}, &KernelFit::output_passes, {0, 1e3}},
+    {{"task_ns", "For each KV head of a decoding request, or each tile of queries in prefill"},
+     &KernelFit::task_ns,
+     {0, 1e6}},
+    {{"query_ns", "For each query head of a prefilled token"}, &KernelFit::query_ns, {0, 1e4}},
+    {{"ramp_us", "The most that a kernel loses while the GPU fills and drains"},
+     &KernelFit::ramp_us,
+     {0, 1e5}},
+    {{"ramp_slope", "How much slower a kernel too small to fill the GPU runs, less 1"},
+     &KernelFit::ramp_slope,
+     {0, 10}},
+    {{"cache_saving", "What a benchmark gained from data left in L2; a simulated step gains none"},
+     &KernelFit::cache_saving,
+     {0, 1}},
 }};
 
 enum class Collective {

@@ -63,18 +63,22 @@ KernelLoad decode_load(const AttentionShape& shape, double requests, double cont
           .scores = context * (shape.heads + empty_rows),
           .serial = std::min(context / requests, kSplitKeys),
           .input = requests * shape.heads * shape.qk_dim * kActivation,
-          .inner = requests * cached_values(shape) * kActivation};
+          .inner = requests * cached_values(shape) * kActivation,
+          .tasks = requests * shape.kv_heads};
 }
 
 // Tiles on the diagonal are computed whole, which wastes about a tile of keys for each query.
 KernelLoad prefill_load(const AttentionShape& shape, double tokens, double pairs) {
+  constexpr double kQueryTile = 128;  // a shorter prompt takes a tile of its own
   return {.streamed = tokens * cached_values(shape) * bytes_of(shape.kv_dtype),
           .useful = pairs * shape.heads * flops_per_score(shape),
           .padding = tokens * kTileRows * shape.heads * flops_per_score(shape),
           .scores = pairs * shape.heads,
           .serial = pairs / tokens,
           .input = tokens * shape.heads * shape.qk_dim * kActivation,
-          .inner = tokens * cached_values(shape) * kActivation};
+          .inner = tokens * cached_values(shape) * kActivation,
+          .tasks = tokens * shape.heads / std::min(2 * pairs / tokens, kQueryTile),
+          .queries = tokens * shape.heads};
 }
 
 KernelKey decode_key(const AttentionShape& shape) {
@@ -99,7 +103,12 @@ Roofline::Roofline(const Gpu& gpu, KernelKey wanted, const KernelFit& fit)
       s_per_serial_(fit.serial_ns * 1e-9),
       s_per_input_(fit.input_passes / gpu.memory_bandwidth().value),
       s_per_inner_(fit.inner_passes / gpu.memory_bandwidth().value),
-      s_per_output_(fit.output_passes / gpu.memory_bandwidth().value) {}
+      s_per_output_(fit.output_passes / gpu.memory_bandwidth().value),
+      s_per_task_(fit.task_ns * 1e-9),
+      s_per_query_(fit.query_ns * 1e-9),
+      ramp_s_(in_seconds(microseconds(fit.ramp_us))),
+      ramp_slope_(fit.ramp_slope),
+      cache_saving_(fit.cache_saving) {}
 
 // A smooth maximum: max + exposed * min^2 / max.
 double Roofline::blend(double a, double b) const {
@@ -111,8 +120,12 @@ double Roofline::blend(double a, double b) const {
 Seconds Roofline::operator()(const KernelLoad& load) const {
   const double flops =
       load.useful.value + padding_ * load.padding.value + softmax_flops_ * load.scores;
-  const double busy = blend(load.streamed.value * s_per_streamed_, flops * s_per_flop_);
-  return Seconds{fixed_s_ + blend(busy, load.serial * s_per_serial_) +
+  const double streamed = load.streamed.value - cache_saving_ * load.cached.value;
+  const double busy = blend(streamed * s_per_streamed_, flops * s_per_flop_);
+  const double loss = ramp_slope_ * busy;
+  const double ramp = loss > 0 ? loss * ramp_s_ / (ramp_s_ + loss) : 0;
+  return Seconds{fixed_s_ + blend(busy, load.serial * s_per_serial_) + ramp +
+                 load.tasks * s_per_task_ + load.queries * s_per_query_ +
                  load.input.value * s_per_input_ + load.inner.value * s_per_inner_ +
                  load.output.value * s_per_output_};
 }

@@ -23,8 +23,41 @@ KernelFit start_for(KernelKey key) {
     fit.softmax_flops = 100;
     fit.serial_ns = 10;
     fit.inner_passes = 1;
+    fit.task_ns = 10;
+  }
+  if (key.family >= KernelFamily::kPrefillGqa) {
+    fit.query_ns = 0.1;
+  } else if (key.family != KernelFamily::kGemm) {
+    fit.ramp_us = 5;
+    fit.ramp_slope = 0.5;
+    fit.cache_saving = key.family >= KernelFamily::kDecodeGqa ? 0.3 : 0;
   }
   return fit;
+}
+
+// No kernel beats a GPU's nominal peaks, but it may beat those that a device report measured.
+auto parameters_for(KernelKey key, const Gpu& gpu) {
+  auto parameters = kKernelParameters;
+  if (!gpu_catalog().contains(gpu.name)) return parameters;
+  const bool attention = key.family >= KernelFamily::kDecodeGqa;
+  for (Parameter<KernelFit>& parameter : parameters) {
+    if (parameter.member == &KernelFit::bandwidth_share) parameter.range.max = 1;
+    if (parameter.member != &KernelFit::peak_share) continue;
+    parameter.range.max = attention ? gpu.peak(key.format.dtype) / gpu.peak(Dtype::kBf16) : 1;
+  }
+  return parameters;
+}
+
+// The published tables replay one call without flushing L2. Data well under its size stay there,
+// and data well over it do not; where the change begins and ends is an assumption.
+KernelLoad as_benchmarked(const KernelSample& sample, const Gpu& gpu) {
+  constexpr double kAllStay = 0.7;
+  constexpr double kNoneStay = 1.3;
+  KernelLoad load = sample.load;
+  if (sample.backend == kOwnBackend || gpu.l2_mb == 0) return load;
+  const double filled = load.streamed / Bytes{gpu.l2_mb * 1e6};
+  load.cached = load.streamed * std::clamp((kNoneStay - filled) / (kNoneStay - kAllStay), 0.0, 1.0);
+  return load;
 }
 
 bool is_exchange(Collective operation) { return operation >= Collective::kNormalDispatch; }
@@ -136,17 +169,18 @@ FittedEntry<Fit> solve_entry(const std::vector<const Sample*>& samples, const Fi
 
 FittedEntry<KernelFit> fit_entry(const std::vector<const KernelSample*>& samples, const Gpu& gpu) {
   KernelFit start = start_for(samples.front()->key);
+  std::vector<KernelLoad> loads;
   for (const KernelSample* sample : samples) {
+    loads.push_back(as_benchmarked(*sample, gpu));
     start.tokens.include(sample->size);
     start.inputs.include(sample->inputs);
     start.outputs.include(sample->outputs);
   }
-  return solve_entry({samples.begin(), samples.end()}, start, kKernelParameters,
+  return solve_entry({samples.begin(), samples.end()}, start, parameters_for(start.key, gpu),
                      [&](const KernelFit& fit) {
                        const Roofline roofline(gpu, fit.key, fit);
                        std::vector<Seconds> times(samples.size());
-                       for (std::size_t i = 0; i < times.size(); ++i)
-                         times[i] = roofline(samples[i]->load);
+                       std::transform(loads.begin(), loads.end(), times.begin(), roofline);
                        return times;
                      });
 }

@@ -15,7 +15,7 @@ namespace {
 constexpr int kFolds = 5;
 constexpr std::size_t kMinShapes = 4;
 constexpr double kOutlierScale = 0.15;  // a log error beyond this counts less
-constexpr double kPull = 0.03;          // moving a number by a factor of e costs one 3% error
+constexpr double kPull = 0.1;           // moving a number by a factor of e costs one 10% error
 
 // Deals the distinct labels out to the folds, in sorted order.
 template <class Label>

@@ -141,7 +141,10 @@ void read_device_table(const Path& file, Measurements& into, Warnings& /*warning
   while (table.next()) {
     const std::string_view name = table.text("name");
     if (name == "gpu") device.gpu.name = gpu_name_of(table.text("value"));
-    if (const auto figure = figures.find(name); figure != figures.end()) {
+    if (name == "format") {
+      if (table.integer("value") != 1)
+        table.fail("value", "is the format of a newer moesim; upgrade");
+    } else if (const auto figure = figures.find(name); figure != figures.end()) {
       device.gpu.*figure->second = table.optional_number("value", {0, 1e6}).value_or(0);
     } else if (table.optional_text("unit").empty()) {
       device.versions.push_back(fmt::format("{}: {}", name, table.optional_text("value")));
