@@ -28,8 +28,9 @@ void describe(Fields& fields, EngineCosts& costs) {
   fields.number({"expert_scale", "The same for experts"}, costs.expert_scale, kScale);
   fields.number({"attention_scale", "The same for attention"}, costs.attention_scale, kScale);
   fields.number({"collective_scale", "The same for collectives"}, costs.collective_scale, kScale);
-  fields.number({"random_token_load_cv", "Skew of routing in benchmarks with random prompts"},
-                costs.random_token_load_cv, {0, 50});
+  fields.number(
+      {"random_token_skew", "Load CV in benchmarks with random prompts / that of real text"},
+      costs.random_token_skew, {0, 50});
   fields.number({"tpot_error", "Median relative error of TPOT on deployments held out of the fit"},
                 costs.tpot_error, {0, 100});
 }

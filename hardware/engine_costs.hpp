@@ -26,7 +26,7 @@ struct EngineCosts {
   double attention_scale = 1;
   double collective_scale = 1;
 
-  double random_token_load_cv = 1;
+  double random_token_skew = 1;
   double tpot_error = 0.2;
 };
 

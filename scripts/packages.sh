@@ -5,7 +5,7 @@
 build_packages=(
   g++ cmake ninja-build
   libboost-dev libboost-program-options-dev
-  libfmt-dev nlohmann-json3-dev libhwy-dev libeigen3-dev
+  libfmt-dev nlohmann-json3-dev libhwy-dev libeigen3-dev libtbb-dev
   libcsv-dev zlib1g-dev libhowardhinnant-date-dev libopenblas-dev
 )
 test_packages=(

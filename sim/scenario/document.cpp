@@ -55,6 +55,8 @@ Json with_bases(const Path& file, int depth) {
   return whole;
 }
 
+}  // namespace
+
 void apply_settings(Json& document, const std::vector<std::string>& settings) {
   for (const std::string& setting : settings) {
     const std::size_t equals = setting.find('=');
@@ -67,8 +69,6 @@ void apply_settings(Json& document, const std::vector<std::string>& settings) {
     set_key(document, path + "=" + value.dump(-1, ' ', false, Json::error_handler_t::replace));
   }
 }
-
-}  // namespace
 
 Json scenario_document(const Path& file, const std::vector<std::string>& settings) {
   Json document = with_bases(file, 0);

@@ -50,6 +50,8 @@ void describe(Fields& fields, Scenario& scenario);
 // ("key.path=value", with paths from the working folder). A result.json gives its scenario.
 Json scenario_document(const Path& file, const std::vector<std::string>& settings = {});
 
+void apply_settings(Json& document, const std::vector<std::string>& settings);
+
 // Neither fills in the defaults that depend on other keys: resolve() does.
 Scenario load_scenario(const Path& file, const std::vector<std::string>& settings = {});
 Scenario parse_scenario(std::string_view text, const std::vector<std::string>& settings = {});

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <vector>
+
+#include "calibration/validation/measured_run.hpp"
+#include "core/parallel.hpp"
+
+namespace moesim {
+
+struct Prediction {
+  Figures figures;    // those that were measured
+  std::string error;  // if the run could not be simulated
+  Warnings warnings;
+  StepTime step_time;
+};
+
+// With the scenario's own engine costs, unless others are given.
+Prediction predict(const MeasuredRun& run, const std::optional<EngineCosts>& costs = {});
+
+struct ValidatedRun {
+  MeasuredRun run;
+  Prediction prediction;
+
+  // predicted / measured - 1; infinite if the run failed, and absent if it was not measured.
+  std::optional<double> error(std::size_t metric) const;
+};
+
+// Of the absolute relative errors. A run that failed counts as infinitely wrong.
+struct ErrorSummary {
+  std::string name;
+  int rows = 0;
+  double median = 0;
+  double p90 = 0;
+  double bias = 0;  // the median with its sign: positive where moesim predicts more
+};
+
+struct SeriesSummary {
+  std::string name;
+  int rows = 0;
+  std::vector<ErrorSummary> metrics;
+
+  // The largest median error among mean TPOT and throughput.
+  double worst() const;
+};
+
+struct Validation {
+  bool held_out = false;
+  std::vector<ValidatedRun> rows;
+  int failed = 0;
+  // "throughput" (output tokens, or input tokens where only those were measured), then each column.
+  std::vector<ErrorSummary> metrics;
+  std::vector<SeriesSummary> series;  // the worst first
+};
+
+// `costs` is empty, or has an entry for each run.
+Validation validate(std::vector<MeasuredRun> runs, const std::vector<EngineCosts>& costs = {},
+                    const Progress& progress = {});
+
+}  // namespace moesim

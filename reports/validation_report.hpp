@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+#include "calibration/validation/validate.hpp"
+
+namespace moesim {
+
+std::string validation_text(const Validation& validation);
+std::string validation_json(Validation validation);
+
+// A percentage, or "failed" for the error of a run that could not be simulated.
+std::string error_text(double error, bool with_sign = false);
+
+}  // namespace moesim
