@@ -2,15 +2,40 @@
 
 #include "cli/commands.hpp"
 #include "reports/fit_report.hpp"
+#include "reports/routing_fit_report.hpp"
 
 namespace moesim {
 namespace {
 
-int run_fit(const Arguments& arguments) {
+void refuse_fit_options(const Arguments& arguments, std::initializer_list<std::string_view> names,
+                        std::string_view files) {
+  for (const std::string_view name : names) {
+    if (!arguments.has(name)) continue;
+    throw InputError(fmt::format("--{}", name),
+                     fmt::format("has no effect on {}; remove it", files));
+  }
+}
+
+int run_routing_fit(const Arguments& arguments, const std::vector<Path>& files, const Path& out) {
+  refuse_fit_options(arguments, {"gpu", "twin", "engine", "backend", "base", "node", "fabric"},
+                     "a routing recording");
+  std::optional<Experts> experts;
+  if (arguments.has("model"))
+    experts = model_catalog().load<Model>(arguments.text("model")).experts;
+  Warnings warnings;
+  const RoutingRecordings recordings = read_routing_files(files, warnings);
+  const RoutingFit fit = fit_routing(recordings, experts, warnings);
+  write_file(out, to_json_text(fit.routing));
+  print_warnings(fit.warnings);
+  fmt::print("{}", arguments.has("json") ? routing_fit_json(fit, out) : routing_fit_text(fit, out));
+  return kDone;
+}
+
+int run_timing_fit(const Arguments& arguments, const std::vector<Path>& files, const Path& out) {
+  refuse_fit_options(arguments, {"model"}, "timings");
   const auto option = [&](std::string_view name) {
     return arguments.has(name) ? arguments.text(name) : "";
   };
-  const Path out = arguments.text("out");
   const FitRequest request{.name = out.stem().string(),
                            .gpu = option("gpu"),
                            .twin = option("twin"),
@@ -20,8 +45,7 @@ int run_fit(const Arguments& arguments) {
                            .node = option("node"),
                            .fabric = option("fabric")};
   Warnings warnings;
-  const Measurements measurements =
-      read_measurements({arguments.operands.begin(), arguments.operands.end()}, warnings);
+  const Measurements measurements = read_measurements(files, warnings);
   const FitResult result = fit_profile(measurements, request, warnings);
   save_fit(result, out);
   print_warnings(result.warnings);
@@ -29,22 +53,31 @@ int run_fit(const Arguments& arguments) {
   return kDone;
 }
 
+int run_fit(const Arguments& arguments) {
+  const Path out = arguments.text("out");
+  const std::vector<Path> files(arguments.operands.begin(), arguments.operands.end());
+  if (holds_routing(files)) return run_routing_fit(arguments, files, out);
+  return run_timing_fit(arguments, files, out);
+}
+
 }  // namespace
 
 Command fit_command() {
   return {"fit",
           "FILE...",
-          "Fit a profile to measurements",
-          {{"out", "PROFILE", "The profile to write"},
+          "Fit a profile to timings, or the synthetic router to a recording",
+          {{"out", "FILE", "The profile or the routing settings to write"},
            {"gpu", "NAME|FILE", "The GPU whose rows to fit"},
            {"twin", "NAME", "A GPU with the same chip and memory, whose kernel rows count too"},
            {"engine", "NAME", "vllm, sglang or trtllm"},
            {"backend", "PREFIX", "Only rows of this backend; by default the engine's newest"},
            {"base", "PROFILE", "Keep this profile's entries for what was not measured"},
            {"node", "NAME|FILE", "The node that collectives were timed on"},
-           {"fabric", "NAME|FILE", "The network that they were timed on"}},
+           {"fabric", "NAME|FILE", "The network that they were timed on"},
+           {"model", "NAME|FILE", "The model whose routing was recorded"}},
           {"moesim fit measured/ --out my-node.json",
-           "moesim fit all_reduce.log --base h100-vllm --fabric ib-ndr --out my-cluster.json"},
+           "moesim fit all_reduce.log --base h100-vllm --fabric ib-ndr --out my-cluster.json",
+           "moesim fit tokens.jsonl --model mixtral-8x7b --out routing.json"},
           run_fit};
 }
 

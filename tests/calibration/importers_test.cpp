@@ -1,0 +1,141 @@
+#include <fmt/core.h>
+
+#include <set>
+
+#include "calibration/importers/measurements.hpp"
+#include "tests/support/files.hpp"
+
+namespace moesim {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+class Importing : public testing::Test {
+ protected:
+  Measurements read(std::string_view name, std::string_view text) {
+    return read_measurements({folder.write(name, text)}, warnings);
+  }
+
+  ScratchFolder folder;
+  Warnings warnings;
+};
+
+// Two hosts with a GPU each, as a launcher that tags lines would save it.
+std::string two_host_log(std::string_view tag) {
+  std::string text;
+  for (const std::string_view line :
+       {"# Collective test starting: all_gather_perf",
+        "#  Rank  0 Group  0 Pid 1 on left device  0 [0000:1b:00] NVIDIA H200",
+        "#  Rank  1 Group  0 Pid 2 on right device  0 [0000:1b:00] NVIDIA H200",
+        "left:1:1 [0] NCCL INFO Channel 00 : 0 1",
+        "#  size count type redop root time algbw busbw #wrong time algbw busbw #wrong",
+        "0 0 float none -1 9.5 0.00 0.00 0 9.5 0.00 0.00 0",
+        "1000000 125000 float none -1 50.0 20.00 10.00 0 49.0 20.41 10.20 0",
+        "2000000 250000 float none -1 80.0 25.00 12.50 N/A 79.0 25.32 12.66 N/A",
+        "# Avg bus bandwidth : 11.3"}) {
+    text += fmt::format("{}{}\n", tag, line);
+  }
+  return text;
+}
+
+TEST_F(Importing, NcclLogsWithAnyLaunchersTags) {
+  for (const std::string_view tag : {"", "[1,0]<stdout>:", "3: "}) {
+    const auto samples = read("log.txt", two_host_log(tag)).collectives;
+    ASSERT_EQ(samples.size(), 2) << tag;
+    EXPECT_EQ(samples[1].key, (CollectiveKey{Collective::kAllGather, Transport::kInfiniband}));
+    EXPECT_EQ(samples[1].gpu, "h200");
+    EXPECT_EQ(samples[1].nodes, 2);
+    EXPECT_EQ(samples[1].size, 2e6);
+    EXPECT_DOUBLE_EQ(in_us(samples[1].time), 80);
+  }
+  EXPECT_THAT(warnings, IsEmpty());
+}
+
+TEST_F(Importing, ALogCutAnywhereGivesOnlyWholeRowsAndAWarning) {
+  const std::string log = two_host_log("");
+  for (std::size_t length = log.find("2000000"); length < log.find("# Avg"); ++length) {
+    warnings.clear();
+    const auto samples = read("cut.txt", log.substr(0, length)).collectives;
+    ASSERT_FALSE(samples.empty());
+    EXPECT_DOUBLE_EQ(in_us(samples.back().time), samples.size() == 1 ? 50 : 80);
+    EXPECT_THAT(warnings, ElementsAre(HasSubstr("cut off")));
+  }
+}
+
+TEST_F(Importing, AnOldLogsBandwidthsTellItsOperationAndRanks) {
+  // An all-reduce of 16 ranks has busbw = algbw x 2 x 15 / 16.
+  const auto samples =
+      read("old.txt",
+           "# size count type redop time algbw busbw error time algbw busbw error\n"
+           "8000000 2000000 float sum 100 80.00 150.00 0 100 80.00 150.00 0\n"
+           "# Avg bus bandwidth : 150\n")
+          .collectives;
+  ASSERT_EQ(samples.size(), 1);
+  EXPECT_EQ(samples[0].key.operation, Collective::kAllReduce);
+  EXPECT_EQ(samples[0].gpus, 16);
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("imply 16 GPUs")));
+}
+
+TEST_F(Importing, RealNcclLogs) {
+  SKIP_WITHOUT_DATA();
+  struct Expected {
+    const char* file;
+    int rows, operations, gpus, nodes;
+    Transport transport;
+  };
+  for (const Expected& log : std::initializer_list<Expected>{
+           {"a100_2x8_efa_allreduce_old_format_info.txt", 30, 1, 16, 2, Transport::kEfa},
+           {"a100_2x8_ib_allreduce_old_format_no_ranks.txt", 30, 1, 16, 2, Transport::kInfiniband},
+           {"h100_10x8_v2.17.8_five_tests.txt", 50, 5, 80, 10, Transport::kInfiniband},
+           {"h100_1x8_v2.17.8_five_tests.txt", 50, 5, 8, 1, Transport::kNvlink}}) {
+    SCOPED_TRACE(log.file);
+    const auto samples =
+        read_measurements({data_path("nccl-tests") / log.file}, warnings).collectives;
+    std::set<Collective> operations;
+    for (const CollectiveSample& sample : samples) {
+      operations.insert(sample.key.operation);
+      ASSERT_EQ(std::tie(sample.gpus, sample.nodes, sample.key.transport),
+                std::tie(log.gpus, log.nodes, log.transport));
+    }
+    EXPECT_EQ(samples.size(), log.rows);
+    EXPECT_EQ(operations.size(), log.operations);
+  }
+}
+
+constexpr std::string_view kGemmHeader = "gpu,backend,dtype,n,k,m,time_us,flag\n";
+
+TEST_F(Importing, FlaggedAndCutRowsAreLeftOutAndSaidToBe) {
+  const Measurements read_back =
+      read("gemm.csv", fmt::format("{}H100,vllm,bf16,64,32,8,5.5,\n"
+                                   "H100,vllm,bf16,64,32,9,0.1,too_fast\n"
+                                   "H100,vllm,bf16,64,3",
+                                   kGemmHeader));
+  ASSERT_EQ(read_back.kernels.size(), 1);
+  EXPECT_EQ(read_back.kernels[0].load.useful.value, 2 * 64 * 32 * 8);
+  EXPECT_EQ(read_back.unused_rows.at("flagged in their table"), 1);
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("cut off")));
+}
+
+TEST_F(Importing, BadFilesNameThePlace) {
+  const auto error_of = [&](const std::string& text) {
+    return input_error([&] { read("bad.csv", text); });
+  };
+  EXPECT_THAT(error_of(fmt::format("{}H100,vllm,bf16,64,32,8,-1,\n", kGemmHeader)),
+              HasSubstr("time_us"));
+  EXPECT_THAT(error_of(fmt::format("{}H100,vllm,fp6,64,32,8,1,\n", kGemmHeader)),
+              HasSubstr("must be bf16"));
+  EXPECT_THAT(error_of("a,b\n1,2\n"), HasSubstr("an nccl-tests log"));
+  EXPECT_THAT(error_of("name,value,unit\nformat,2,\n"), HasSubstr("newer"));
+}
+
+TEST_F(Importing, GpusGetTheirCatalogNames) {
+  EXPECT_EQ(gpu_name_of("NVIDIA H100 80GB HBM3"), "h100");
+  EXPECT_EQ(gpu_name_of("NVIDIA H100 NVL"), "h100-nvl");
+  EXPECT_EQ(gpu_name_of("NVIDIA A100 80GB PCIe"), "a100-pcie");
+  EXPECT_EQ(gpu_name_of("NVIDIA L40S"), "l40s");
+}
+
+}  // namespace
+}  // namespace moesim
