@@ -4,33 +4,43 @@ namespace moesim {
 
 std::span<const EmbeddedFile> builtin_engine_costs();
 
-void describe(Fields& fields, EngineCosts& costs) {
-  constexpr Range kCost{0, 1e7};
+KernelKind kind_of(KernelFamily family) {
+  if (family >= KernelFamily::kPrefillGqa) return KernelKind::kPrefillAttention;
+  if (family >= KernelFamily::kDecodeGqa) return KernelKind::kDecodeAttention;
+  return family == KernelFamily::kGemm ? KernelKind::kGemm : KernelKind::kExperts;
+}
+
+KernelScale EngineCosts::scale_of(KernelKind kind, std::optional<WeightFormat> format) const {
+  KernelScale found{kind};
+  for (const KernelScale& scale : kernel_scales) {
+    if (scale.kind != kind) continue;
+    if (scale.format == format) return scale;
+    if (!scale.format) found = scale;
+  }
+  found.format = format;
+  return found;
+}
+
+void describe(Fields& fields, KernelScale& scale) {
   constexpr Range kScale{0.01, 100};
+  fields.choice(required("kind", "Of kernel"), scale.kind, kKernelKinds);
+  if (fields.present("format", scale.format.has_value())) {
+    WeightFormat format = scale.format.value_or(WeightFormat{});
+    fields.choice({"format", "Of its weights or cache. Default: any without an entry"}, format,
+                  kKernelFormats);
+    scale.format = format;
+  }
+  fields.number({"fixed", "Multiplies what every call costs"}, scale.fixed, kScale);
+  fields.number({"memory", "Multiplies the time to read weights or cache"}, scale.memory, kScale);
+  fields.number({"compute", "Multiplies arithmetic and the traffic of activations"}, scale.compute,
+                kScale);
+}
+
+void describe(Fields& fields, EngineCosts& costs) {
   fields.text({"origin", "What these numbers were fitted to"}, costs.origin);
-  fields.number({"step_us", "GPU time of a step outside its layers: inputs, sampling, copies"},
-                costs.step_us, kCost);
-  fields.number({"request_us", "The same, for each request in the step"}, costs.request_us, kCost);
-  fields.number({"host_step_us", "The host's time to schedule a step"}, costs.host_step_us, kCost);
-  fields.number({"host_request_us", "The same, for each request in the step"},
-                costs.host_request_us, kCost);
-  fields.number({"small_kernel_us", "One norm, rotary embedding, cache write or the like"},
-                costs.small_kernel_us, kCost);
-  fields.number({"eager_kernel_us", "The host's time to launch one kernel outside a CUDA graph"},
-                costs.eager_kernel_us, kCost);
-  fields.number({"activation_passes", "Times that a layer's small kernels move each hidden state"},
-                costs.activation_passes, kCost);
-  fields.number({"frontend_ms", "From a request's arrival to the scheduler's queue"},
-                costs.frontend_ms, kCost);
-  fields.number({"frontend_token_us", "The same, for each prompt token"}, costs.frontend_token_us,
-                kCost);
-  fields.number({"gemm_scale", "A GEMM's time in the engine / alone"}, costs.gemm_scale, kScale);
-  fields.number({"expert_scale", "The same for experts"}, costs.expert_scale, kScale);
-  fields.number({"attention_scale", "The same for attention"}, costs.attention_scale, kScale);
-  fields.number({"collective_scale", "The same for collectives"}, costs.collective_scale, kScale);
-  fields.number(
-      {"random_token_skew", "Load CV in benchmarks with random prompts / that of real text"},
-      costs.random_token_skew, {0, 50});
+  for (const auto& [key, member, range] : kEngineParameters)
+    fields.number(key, costs.*member, range);
+  fields.list({"kernel_scales", "A kernel's time in the engine / alone"}, costs.kernel_scales);
   fields.number({"tpot_error", "Median relative error of TPOT on deployments held out of the fit"},
                 costs.tpot_error, {0, 100});
 }

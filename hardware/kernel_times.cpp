@@ -28,6 +28,18 @@ FlopRate peak_for(const Gpu& gpu, KernelKey key) {
   return gpu.peak(key.family >= KernelFamily::kDecodeGqa ? Dtype::kBf16 : key.format.dtype);
 }
 
+KernelFit in_engine(KernelFit fit, KernelKey key, const EngineCosts& costs) {
+  const KernelScale scale = costs.scale_of(kind_of(key.family), key.format);
+  for (double* term : {&fit.fixed_us, &fit.serial_ns, &fit.ramp_us}) *term *= scale.fixed;
+  fit.bandwidth_share /= scale.memory;
+  fit.task_ns *= scale.memory;
+  fit.peak_share /= scale.compute;
+  for (double* term : {&fit.input_passes, &fit.inner_passes, &fit.output_passes, &fit.query_ns}) {
+    *term *= scale.compute;
+  }
+  return fit;
+}
+
 }  // namespace
 
 KernelLoad gemm_load(const Matrix& matrix, double tokens) {
@@ -132,7 +144,8 @@ Seconds Roofline::operator()(const KernelLoad& load) const {
 
 KernelTimer::KernelTimer(const Gpu& gpu, const Profile& profile, KernelKey key, Dimension inputs,
                          Dimension outputs, Warnings& warnings)
-    : fit_(find_fit(gpu, profile, key, warnings)), roofline_(gpu, key, fit_) {
+    : fit_(find_fit(gpu, profile, key, warnings)),
+      roofline_(gpu, key, in_engine(fit_, key, profile.engine_costs)) {
   check_extent(fit_.inputs, inputs.value, title(key), inputs.name, warnings);
   // A matrix wider than any measured, such as an output head, is more of the same side by side.
   if (key.family == KernelFamily::kGemm && outputs.value > fit_.outputs.max) return;

@@ -11,6 +11,8 @@ namespace {
 // Distances rank the substitutes for a missing entry. They are judgements, not measurements.
 constexpr double kUnrelated = std::numeric_limits<double>::infinity();
 constexpr double kOtherEngine = 1.5;
+// vLLM and SGLang share Triton kernels for experts; TensorRT-LLM's differ more than two GPUs do.
+constexpr double kOtherExpertKernels = 5;
 
 double gpu_distance(const Gpu& gpu, std::string_view measured) {
   if (measured == gpu.name) return 0;
@@ -44,8 +46,15 @@ double key_distance(CollectiveKey a, CollectiveKey b) {
   return (nccl_stands_in ? 6 : 0) + (a.transport == b.transport ? 0 : both_networks ? 6 : 12);
 }
 
-bool belongs_to_engine(KernelKey key) { return key.family != KernelFamily::kGroupedExperts; }
-bool belongs_to_engine(CollectiveKey key) { return key.operation == Collective::kEngineAllReduce; }
+double engine_distance(KernelKey key, std::string_view a, std::string_view b) {
+  if (a == b || key.family == KernelFamily::kGroupedExperts) return 0;
+  const bool unlike = key.family == KernelFamily::kExperts && (a == "trtllm" || b == "trtllm");
+  return unlike ? kOtherExpertKernels : kOtherEngine;
+}
+
+double engine_distance(CollectiveKey key, std::string_view a, std::string_view b) {
+  return a != b && key.operation == Collective::kEngineAllReduce ? kOtherEngine : 0;
+}
 
 const std::vector<Profile>& shipped_profiles() {
   static const std::vector<Profile> profiles = [] {
@@ -69,8 +78,8 @@ Kin<Fit> nearest_kin(const Gpu& gpu, const Profile& profile, std::vector<Fit> Pr
                      FitKey key, Warnings& warnings) {
   Kin<Fit> best{.owner = &profile};
   const auto consider = [&](const Profile& owner) {
-    const bool other_engine = belongs_to_engine(key) && owner.engine != profile.engine;
-    const double apart = gpu_distance(gpu, owner.gpu) + (other_engine ? kOtherEngine : 0);
+    const double apart =
+        gpu_distance(gpu, owner.gpu) + engine_distance(key, owner.engine, profile.engine);
     for (const Fit& fit : owner.*entries) {
       const double distance = apart + key_distance(key, fit.key);
       if (distance < best.distance) best = {fit, &owner, distance};

@@ -163,8 +163,11 @@ Scenario completed(const Scenario& given, const CsvReader& row) {
   const int longest = row.integer("input_tokens");
   Deployment& deployment = scenario.deployment;
   if (!row.optional_integer("max_batch_tokens") || !deployment.chunked_prefill) {
-    int& budget = (deployment.prefill ? *deployment.prefill : deployment.pool).max_batch_tokens;
-    budget = std::max(budget, longest);
+    Pool& pool = deployment.prefill ? *deployment.prefill : deployment.pool;
+    const bool beside_decodes = !deployment.chunked_prefill && !deployment.prefill &&
+                                !row.optional_integer("max_batch_tokens");
+    pool.max_batch_tokens =
+        std::max(pool.max_batch_tokens, longest + (beside_decodes ? pool.max_batch_requests : 0));
   }
   Workload& workload = scenario.workload;
   if (!row.optional_integer("requests") && !workload.concurrency && !workload.rate_per_s) {

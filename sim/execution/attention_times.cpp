@@ -22,8 +22,7 @@ AttentionShape verifying_shape(const StageSite& site) {
 }  // namespace
 
 AttentionTimes::AttentionTimes(const StageSite& site, Warnings& warnings)
-    : scale_(site.costs().attention_scale),
-      full_layers_(site.model->layers_with(Reach::kFull)),
+    : full_layers_(site.model->layers_with(Reach::kFull)),
       windowed_layers_(site.model->layers_with(Reach::kSliding) +
                        site.model->layers_with(Reach::kChunked)),
       window_(site.model->attention.window),
@@ -58,7 +57,7 @@ Seconds AttentionTimes::operator()(const RankStep& step) const {
     }
     time += step.decoders * linear_state_;
   }
-  return time * scale_;
+  return time;
 }
 
 Seconds AttentionTimes::of_prompts(const RankStep& step) const {

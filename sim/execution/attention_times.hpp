@@ -20,7 +20,6 @@ class AttentionTimes {
   Seconds of_prompts(const RankStep& step) const;
   double windowed_pairs(const Chunk& chunk) const;
 
-  double scale_;
   int full_layers_;
   int windowed_layers_;
   int window_;

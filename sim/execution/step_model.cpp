@@ -53,9 +53,7 @@ StepOutcome StepModel::run(const StepPlan& plan, std::vector<LayerDetail>* detai
   const Shape shape = measure(plan, outcome);
   add_ranks(plan, shape, outcome);
   if (experts_) add_experts(plan, outcome, detail);
-  if (outcome.passes > 1 || site_.pool->shared_expert_overlap) {
-    overlap(tokens_(ceil_div(shape.busiest, outcome.passes)), outcome);
-  }
+  if (outcome.passes > 1 || site_.pool->shared_expert_overlap) overlap(shape, outcome);
   if (site_.scenario->deployment.speculative) add_drafting(shape, outcome);
 
   StepTime& time = outcome.time;
@@ -102,8 +100,10 @@ void StepModel::add_ranks(const StepPlan& plan, const Shape& shape, StepOutcome&
   StepTime& time = outcome.time;
   const double share = 1.0 / static_cast<double>(plan.ranks.size());
   Seconds slowest{};
+  int gathered = 0;
   for (const RankStep* rank : plan.ranks) {
     const int size = size_of(rank->tokens());
+    gathered += size;
     const TokenTimes::Row row = tokens_(size);
     const Seconds router =
         plan.cached_routes == 0
@@ -117,8 +117,10 @@ void StepModel::add_ranks(const StepPlan& plan, const Shape& shape, StepOutcome&
   }
   time.straggling = std::max(Seconds{}, slowest - time.attention - time.dense);
   const TokenTimes::Row busiest = tokens_(size_of(shape.busiest));
-  time.communication = busiest.collectives * passes;
+  const TokenTimes::Gathering gathering = tokens_.gathering(gathered);
+  time.communication = (busiest.collectives + gathering.time) * passes;
   outcome.sent.add(busiest.sent, passes);
+  outcome.sent.add(gathering.sent, passes);
 }
 
 void StepModel::add_experts(const StepPlan& plan, StepOutcome& outcome,
@@ -137,18 +139,20 @@ void StepModel::add_experts(const StepPlan& plan, StepOutcome& outcome,
   outcome.sent.add(experts.sent);
 }
 
-// With two halves, one computes while the other is sent; only the first layer's sending has nothing
-// to hide behind. Otherwise the shared expert may run while the routed ones' tokens are sent.
-void StepModel::overlap(const TokenTimes::Row& busiest, StepOutcome& outcome) const {
+// With two halves, one computes while the other is sent. That hides only a part: the two share the
+// GPU's processors and memory, and their stages are of unequal length. Otherwise the shared expert
+// may run while the routed ones' tokens are sent.
+void StepModel::overlap(const Shape& shape, StepOutcome& outcome) {
   StepTime& time = outcome.time;
   if (outcome.passes > 1) {
-    const double halves = 2.0 * static_cast<double>(site_.model->layers.size());
-    time.communication -= std::min(time.communication, time.compute()) * (1 - 1 / halves);
-  } else {
-    const Seconds sending =
-        std::min(time.communication, busiest.gathering + outcome.experts.time.exchange);
-    time.communication -= std::min(busiest.shared, sending);
+    time.communication -=
+        std::min(time.communication, time.compute()) * (1 - site_.costs().overlap_exposed);
+    return;
   }
+  const TokenTimes::Row busiest = tokens_(shape.busiest);
+  const Seconds sending = busiest.moe_reductions + tokens_.gathering(outcome.tokens).time +
+                          outcome.experts.time.exchange;
+  time.communication -= std::min({busiest.shared, sending, time.communication});
 }
 
 // A drafter's layer costs what the step's average layer does. It sees prompts once, and runs once

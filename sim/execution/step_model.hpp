@@ -56,7 +56,7 @@ class StepModel {
   Shape measure(const StepPlan& plan, StepOutcome& outcome);
   void add_ranks(const StepPlan& plan, const Shape& shape, StepOutcome& outcome);
   void add_experts(const StepPlan& plan, StepOutcome& outcome, std::vector<LayerDetail>* detail);
-  void overlap(const TokenTimes::Row& busiest, StepOutcome& outcome) const;
+  void overlap(const Shape& shape, StepOutcome& outcome);
   void add_drafting(const Shape& shape, StepOutcome& outcome);
 
   StageSite site_;

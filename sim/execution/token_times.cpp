@@ -18,8 +18,10 @@ int small_kernels_of(const Model& model, Layer layer) {
     kernels += 4;  // the convolution, the gates and the recurrence
   } else if (attention.latent()) {
     kernels += 4;  // two more norms, and absorbing the query and the output
-  } else if (attention.qk_norm != QkNorm::kNone) {
+  } else if (attention.qk_norm == QkNorm::kPerHead) {
     kernels += 2;
+  } else if (attention.qk_norm == QkNorm::kAllHeads) {
+    kernels += 8;  // for queries and for keys: a cast, a variance, joining the shards', and scaling
   }
   if (!layer.moe) return kernels + 1;                         // the activation
   return kernels + (model.experts.shared_width > 0 ? 2 : 0);  // the same, and adding its output
@@ -78,8 +80,7 @@ TokenTimes::Row TokenTimes::work_out(int tokens) {
   if (tokens == 0) return row;
   const EngineCosts& costs = site_.costs();
   const Model& model = *site_.model;
-  for (const Gemm& gemm : gemms_)
-    row.*gemm.part += gemm.timer(tokens) * (gemm.layers * costs.gemm_scale);
+  for (const Gemm& gemm : gemms_) row.*gemm.part += gemm.timer(tokens) * gemm.layers;
   const Bytes states =
       kHiddenValue * model.hidden * tokens * static_cast<double>(model.layers.size());
   row.dense += microseconds(small_kernels_ * costs.small_kernel_us) +
@@ -110,14 +111,26 @@ void TokenTimes::add_collectives(int tokens, Row& row) const {
   const Seconds reduction = tensor_group_.all_reduce(states) * scale;
   row.collectives = reduction * reductions;
   row.sent.add(ring_bytes(tensor_group_, states), 2 * reductions);
-  if (!gathers) {
-    row.gathering = pool.exchanges_tokens() ? Seconds{} : reduction * moe_layers;
-    return;
+  if (!gathers && !pool.exchanges_tokens()) row.moe_reductions = reduction * moe_layers;
+  if (model.attention.qk_norm == QkNorm::kAllHeads) {  // the shards sum two FP32 variances a token
+    row.collectives += tensor_group_.all_reduce(Bytes{8.0 * tokens}) *
+                       (scale * static_cast<double>(model.layers.size()));
   }
-  const Bytes all = states * pool.dp;
-  row.gathering = (stage_.all_gather(all) + stage_.reduce_scatter(all)) * (moe_layers * scale);
-  row.collectives += row.gathering;
-  row.sent.add(ring_bytes(stage_, all), 2 * moe_layers);
+}
+
+TokenTimes::Gathering TokenTimes::gathering(int tokens) {
+  const Pool& pool = *site_.pool;
+  if (pool.dp == 1 || pool.exchanges_tokens()) return {};
+  const bool tabulated = tokens < kTabulatedRows;
+  if (tabulated && tokens >= std::ssize(gatherings_)) gatherings_.resize(tokens + 1);
+  if (tabulated && gatherings_[tokens].time > Seconds{}) return gatherings_[tokens];
+  const Bytes all = kHiddenValue * site_.model->hidden * tokens;
+  const int moe_layers = site_.model->moe_layers();
+  Gathering gathering{(stage_.all_gather(all) + stage_.reduce_scatter(all)) *
+                      (moe_layers * site_.costs().collective_scale)};
+  gathering.sent.add(ring_bytes(stage_, all), 2 * moe_layers);
+  if (tabulated) gatherings_[tokens] = gathering;
+  return gathering;
 }
 
 // In each layer the hidden states cross PCIe, one device routes for all the node's ranks, and the

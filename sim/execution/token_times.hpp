@@ -17,8 +17,8 @@ class TokenTimes {
     Seconds shared{};
     Seconds router{};
     Seconds head{};
-    Seconds collectives{};  // all but an exchange of tokens; every rank has this many tokens
-    Seconds gathering{};    // of those, the MoE layers' own
+    Seconds collectives{};     // among the rank's own GPUs
+    Seconds moe_reductions{};  // of those, the MoE layers'
     LinkBytes sent;
   };
 
@@ -28,6 +28,13 @@ class TokenTimes {
     const bool known = tokens < std::ssize(table_) && table_[tokens].head > Seconds{};
     return known ? table_[tokens] : work_out(tokens);
   }
+
+  // Data-parallel ranks gather each other's tokens for each MoE layer, and scatter the sums.
+  struct Gathering {
+    Seconds time{};
+    LinkBytes sent;
+  };
+  Gathering gathering(int tokens);  // of all the ranks
 
   // Kernels that a step launches.
   int kernels() const { return kernels_; }
@@ -53,6 +60,7 @@ class TokenTimes {
   int small_kernels_ = 0;
   int kernels_ = 0;
   std::vector<Row> table_;
+  std::vector<Gathering> gatherings_;
 };
 
 }  // namespace moesim

@@ -34,7 +34,7 @@ LayerTimer::LayerTimer(const StageSite& site, const ExpertLoad& load, Warnings& 
     : experts_(site.model->experts.count),
       ranks_(site.pool->ep),
       row_split_(gathers_weights(site) ? site.pool->slices() : 1),
-      scale_(site.costs().expert_scale),
+
       collective_scale_(site.costs().collective_scale),
       whole_expert_(expert_shape(*site.model, 1).bytes()),
       timer_(expert_timer(site, {}, warnings)) {
@@ -52,7 +52,7 @@ Seconds LayerTimer::kernels(const ExpertTimer& timer, ExpertWork work) const {
     work.rows /= row_split_;
     work.tiles = std::max(work.experts, work.tiles / row_split_);
   }
-  return timer(work) * scale_;
+  return timer(work);
 }
 
 LayerTimer::Even LayerTimer::even(int tokens, int top_k) const {

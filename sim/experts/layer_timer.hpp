@@ -36,7 +36,6 @@ class LayerTimer {
   int experts_;
   int ranks_;
   int row_split_;  // GPUs that share a rank's rows, when its weights are gathered
-  double scale_;
   double collective_scale_;
   Bytes whole_expert_;
   ExpertTimer timer_;

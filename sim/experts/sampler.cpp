@@ -16,10 +16,12 @@ struct SamplingEffort {
   double growth;  // of the visits between samples
   int size_bits;  // a class spans sizes that agree in this many leading bits
 };
-constexpr SamplingEffort kDropless{1 << 16, 1.3, 4};
+constexpr SamplingEffort kDropless{1 << 15, 1.6, 4};
 constexpr SamplingEffort kWithCapacity{1 << 18, 1.05, 5};
-constexpr int kThinnedTokens = 1 << 14;  // a larger pass is thinned to this, if dropless
-constexpr double kExchangeKnee = 64;     // tokens whose bytes take about an exchange's fixed time
+// A large dropless pass is thinned, until it has only these assignments for each expert or rank.
+constexpr int kThinnedExpertRows = 64;
+constexpr int kThinnedRankRows = 2048;
+constexpr double kExchangeKnee = 64;  // tokens whose bytes take about an exchange's fixed time
 constexpr std::size_t kTabulatedTokens = 1 << 14;
 
 // Small values stand for themselves.
@@ -46,6 +48,8 @@ OutcomeSampler::OutcomeSampler(const StageSite& site, const LayerTimer& timer, R
     : scenario_(site.scenario),
       timer_(&timer),
       layers_(site.model->moe_layers()),
+      thinned_rows_(std::max(kThinnedExpertRows * site.model->experts.count,
+                             kThinnedRankRows * site.pool->ep)),
       exchanges_(site.pool->exchanges_tokens()),
       rng_(rng),
       order_(layers_),
@@ -110,7 +114,9 @@ OutcomeSampler::Class& OutcomeSampler::visit(const Pass& pass) {
 }
 
 int OutcomeSampler::stride(const Pass& pass) const {
-  return scenario_->capacity ? 1 : ceil_div(pass.tokens, kThinnedTokens);
+  return scenario_->capacity
+             ? 1
+             : std::max(1, static_cast<int>(1.0 * pass.tokens * pass.top_k / thinned_rows_));
 }
 
 // Every visit samples until each layer has been seen; after that, ever fewer do.

@@ -52,6 +52,7 @@ class OutcomeSampler {
   const LayerTimer* timer_;
   int layers_;
   double fixed_cost_;  // of routing a layer, in assignments
+  int thinned_rows_;
   bool exchanges_;
   Rng rng_;
   std::vector<int> order_;  // shuffled, so that a few layers in a row stand for all

@@ -111,6 +111,7 @@ void describe_scheduling(Fields& fields, Deployment& deployment) {
   if (fields.reading()) {
     deployment.batching = rules_of(deployment.engine).batching;
     deployment.chunked_prefill = rules_of(deployment.engine).chunked_prefill;
+    deployment.trim_windows = rules_of(deployment.engine).trim_windows;
   }
   fields.choice({"batching", "How a step is filled. Default: the engine's"}, deployment.batching,
                 kBatchings);
@@ -120,6 +121,8 @@ void describe_scheduling(Fields& fields, Deployment& deployment) {
               deployment.overlap_scheduling);
   automatic(fields, {"block_tokens", "Tokens in a KV block"}, deployment.block_tokens, 4096);
   fields.flag({"prefix_cache", "Reuse the KV of shared prefixes"}, deployment.prefix_cache);
+  fields.flag({"trim_windows", "Free the KV that has left a layer's window. Default: the engine's"},
+              deployment.trim_windows);
   fields.integer({"stream_interval", "Tokens sent to the client at once, after the first"},
                  deployment.stream_interval, {1, 4096});
   fields.choice({"load_balancer", "Which replica and rank takes a request"},

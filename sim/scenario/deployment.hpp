@@ -90,6 +90,7 @@ struct Deployment {
   bool overlap_scheduling = true;
   int block_tokens = 0;
   bool prefix_cache = true;
+  bool trim_windows = true;
   int stream_interval = 1;
   Balancer load_balancer = Balancer::kLeastLoaded;
   std::optional<Speculation> speculative;

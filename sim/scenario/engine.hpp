@@ -39,6 +39,7 @@ struct EngineRules {
   MemoryRule memory;
   bool chunked_prefill;
   bool graphs_with_prompts;  // whether a step with prompt tokens can replay a CUDA graph
+  bool trim_windows;
   int block_tokens;
   int latent_block_tokens;
   int max_batch_requests;
@@ -47,11 +48,11 @@ struct EngineRules {
 constexpr EngineRules rules_of(Engine engine) {
   switch (engine) {
     case Engine::kSglang:
-      return {Batching::kPrefillFirst, MemoryRule::kWeightsAndKv, true, false, 1, 1, 2048};
+      return {Batching::kPrefillFirst, MemoryRule::kWeightsAndKv, true, false, true, 1, 1, 2048};
     case Engine::kTrtllm:
-      return {Batching::kNoEvict, MemoryRule::kFreeAfterLoad, false, false, 32, 64, 2048};
+      return {Batching::kNoEvict, MemoryRule::kFreeAfterLoad, false, false, false, 32, 64, 2048};
     default:
-      return {Batching::kDecodeFirst, MemoryRule::kEverything, true, true, 16, 64, 1024};
+      return {Batching::kDecodeFirst, MemoryRule::kEverything, true, true, true, 16, 64, 1024};
   }
 }
 

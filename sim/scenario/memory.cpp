@@ -54,10 +54,10 @@ void add_cache(KvFootprint& footprint, const Scenario& scenario, const Model& mo
   const bool per_expert = layer.moe && scenario.deployment.kv_cache == KvCache::kPerExpert;
   const Bytes token = kv_bytes_per_token(model, tp) * (per_expert ? model.experts.top_k : 1);
   footprint.window = model.attention.window;
-  if (layer.reach == Reach::kFull) {
-    footprint.per_token += token;
-  } else if (layer.reach == Reach::kLinear) {
+  if (layer.reach == Reach::kLinear) {
     footprint.fixed += linear_state_bytes(model, tp);
+  } else if (layer.reach == Reach::kFull || !scenario.deployment.trim_windows) {
+    footprint.per_token += token;
   } else {
     footprint.per_windowed_token += token;
   }
@@ -134,12 +134,6 @@ MemoryPlan plan_memory(const Scenario& scenario, const Model& model, const Pool&
     if (room(plan) < room(fullest)) fullest = plan;
   }
   return fullest;
-}
-
-KvFootprint whole_kv_footprint(const Scenario& scenario, const Model& model) {
-  KvFootprint footprint;
-  for (const Layer layer : model.layers) add_cache(footprint, scenario, model, 1, layer);
-  return footprint;
 }
 
 std::string memory_table(const MemoryPlan& plan) {

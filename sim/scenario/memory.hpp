@@ -35,9 +35,6 @@ struct MemoryPlan {
 // `pool` has its defaults filled in, and `model` is as served.
 MemoryPlan plan_memory(const Scenario& scenario, const Model& model, const Pool& pool);
 
-// Over all `tp` ranks and all layers, without the copies that replication makes.
-KvFootprint whole_kv_footprint(const Scenario& scenario, const Model& model);
-
 // The router's weights, with the deployment's head.
 Matrix served_router(const Scenario& scenario, const Model& model);
 
