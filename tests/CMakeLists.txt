@@ -27,4 +27,5 @@ if(TARGET test-cli)
 endif()
 if(TARGET test-kernels)
   add_dependencies(test-kernels moesim moesim-calibrate)
+  target_compile_options(test-kernels PRIVATE -O1)  # its model of a GPU does the arithmetic
 endif()

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <ctime>
 
 #include "calibration/kernels/device.hpp"
 
@@ -11,6 +12,13 @@ namespace moesim::kernels {
 namespace {
 
 double system_figure(int name) { return static_cast<double>(std::max(0L, sysconf(name))); }
+
+// Unlike the wall clock, this leaves out the time given to other programs.
+Seconds thread_time() {
+  timespec now{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
+}
 
 DeviceInfo cpu_info() {
   constexpr Bytes kAssumedL2 = mebibytes(1);  // where the system does not say
@@ -54,9 +62,9 @@ class CpuDevice : public Device {
   std::vector<Seconds> time(const Kernels& kernels, int repeats, Launch /*launch*/) override {
     std::vector<Seconds> times;
     for (int repeat = -1; repeat < repeats; ++repeat) {
-      const auto start = std::chrono::steady_clock::now();
+      const Seconds start = thread_time();
       for (const Kernel& kernel : kernels) run(kernel);
-      if (repeat >= 0) times.emplace_back(std::chrono::steady_clock::now() - start);
+      if (repeat >= 0) times.push_back(thread_time() - start);
     }
     return times;
   }

@@ -1,22 +1,18 @@
 #include "tests/kernels/devices.hpp"
 
 #include <algorithm>
-#include <barrier>
 #include <numeric>
-#include <thread>
+
+#include "calibration/kernels/portable/attention_warp.hpp"
+#include "calibration/kernels/portable/expert_block.hpp"
+#include "tests/kernels/model_gpu.hpp"
 
 namespace moesim::kernels {
 namespace {
 
-// Members leave their values on a board, for all to read.
-template <int kSize>
-struct Board {
-  std::barrier<> barrier{kSize};
-  std::array<const void*, kSize> notes{};
-};
-
-template <int kSize>
 struct ThreadTeam {
+  static constexpr int kSize = 3;
+
   Board<kSize>& board;
   int member;
 
@@ -24,40 +20,24 @@ struct ThreadTeam {
   int size() const { return kSize; }
 
   template <class T>
-  std::array<T, kSize> gather(const T& value) const {
-    board.notes[member] = &value;
-    board.barrier.arrive_and_wait();
-    std::array<T, kSize> all;
-    for (int i = 0; i < kSize; ++i) all[i] = *static_cast<const T*>(board.notes[i]);
-    board.barrier.arrive_and_wait();
-    return all;
-  }
-  template <class T>
   T sum(T value) const {
-    const auto all = gather(value);
+    const auto all = board.gather(member, value);
     return std::accumulate(all.begin(), all.end(), T{});
   }
   template <class T>
   T max(T value) const {
-    return std::ranges::max(gather(value));
+    return std::ranges::max(board.gather(member, value));
   }
   int before(int value) const {
-    const auto all = gather(value);
+    const auto all = board.gather(member, value);
     return std::accumulate(all.begin(), all.begin() + member, 0);
   }
 };
 
-template <int kSize, class Work>
-void as_team(const Work& work) {
-  Board<kSize> board;
-  std::array<std::jthread, kSize> threads;
-  for (int member = 0; member < kSize; ++member) {
-    threads[member] = std::jthread([&, member] { work(ThreadTeam<kSize>{board, member}); });
-  }
-}
-
 class ThreadedDevice : public CpuLike {
  public:
+  ThreadedDevice() { info_.methods = {ExpertMethod::kMma, ExpertMethod::kWgmma}; }
+
   void run(const Kernel& kernel) override {
     std::visit([this](const auto& call) { execute(call); }, kernel);
   }
@@ -70,9 +50,17 @@ class ThreadedDevice : public CpuLike {
 
   template <class Call>
   requires(Call::kTeam > 1) void execute(const Call& call) {
-    as_team<3>([&](const auto& team) {
-      for (int job = 0; job < call.jobs(); ++job) call(job, team);
+    Board<ThreadTeam::kSize> board;
+    in_threads(ThreadTeam::kSize, [&](int member) {
+      for (int job = 0; job < call.jobs(); ++job) call(job, ThreadTeam{board, member});
     });
+  }
+
+  static void execute(const ExpertGemm& call) {
+    with_expert_block(call, [](const auto& block) { run_on_model(block); });
+  }
+  static void execute(const PagedAttention& call) {
+    EXPECT_TRUE(with_attention_warp(call, [](const auto& block) { run_on_model(block); }));
   }
 };
 

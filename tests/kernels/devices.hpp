@@ -25,7 +25,7 @@ class CpuLike : public Device {
   DeviceInfo info_ = cpu_->info();
 };
 
-// Shares each job among threads, as a GPU does.
+// Shares each job among threads, and runs the tensor-core kernels on a ModelGpu.
 std::unique_ptr<Device> open_threaded();
 
 // Runs a test on "cpu", "threaded" and "cuda".

@@ -93,10 +93,32 @@ MOESIM_PORTABLE float from_fp8(std::uint32_t code) {
 }
 
 MOESIM_PORTABLE std::uint32_t bf16_pair(float low, float high) {
+#ifdef __CUDA_ARCH__
+  std::uint32_t pair;
+  asm("cvt.rn.bf16x2.f32 %0,%1,%2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+#else
   return to_bf16(low) | to_bf16(high) << 16;
+#endif
 }
 
-MOESIM_PORTABLE float silu(float x) { return x / (1 + expf(-x)); }
+MOESIM_PORTABLE std::uint32_t fp8_pair(float low, float high) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  std::uint16_t pair;
+  asm("cvt.rn.satfinite.e4m3x2.f32 %0,%1,%2;" : "=h"(pair) : "f"(high), "f"(low));
+  return pair;
+#else
+  return to_fp8(low) | to_fp8(high) << 8;
+#endif
+}
+
+MOESIM_PORTABLE float silu(float x) {
+#ifdef __CUDA_ARCH__
+  return __fdividef(x, 1 + __expf(-x));
+#else
+  return x / (1 + expf(-x));
+#endif
+}
 
 // The SplitMix64 stream of core/random.hpp, at any place.
 MOESIM_PORTABLE std::uint64_t random_bits(std::uint64_t seed, std::uint64_t index) {
@@ -112,7 +134,7 @@ struct alignas(4 * kCount) Words {
 };
 
 // Eight neighbouring values: 16 bytes of BF16, the widest load of a GPU thread.
-struct Chunk {
+struct alignas(16) Chunk {
   static constexpr int kValues = 8;
   float value[kValues];
 };
@@ -152,7 +174,9 @@ struct Tensor {
     if (format == Format::kFp8) {
       Words<2> words{};
       MOESIM_UNROLL
-      for (int i = 0; i < 8; ++i) words.word[i / 4] |= to_fp8(in.value[i]) << (i % 4 * 8);
+      for (int i = 0; i < 8; i += 2) {
+        words.word[i / 4] |= fp8_pair(in.value[i], in.value[i + 1]) << (i % 4 * 8);
+      }
       write(row(index) + 8 * chunk, words);
     } else {
       Words<4> words;
