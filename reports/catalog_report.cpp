@@ -59,8 +59,8 @@ std::string catalog_line(const Profile& profile) {
   int points = 0;
   for (const KernelFit& fit : profile.kernels) points += fit.origin.points;
   for (const CollectiveFit& fit : profile.collectives) points += fit.origin.points;
-  return fmt::format("{} kernels and {} collectives, fitted to {} timings", profile.kernels.size(),
-                     profile.collectives.size(), points);
+  return fmt::format("entries for kernels {}, collectives {}; fitted to {} timings",
+                     profile.kernels.size(), profile.collectives.size(), points);
 }
 
 template <class T>

@@ -1,9 +1,12 @@
 // draw_top_k_scalar with a token in each lane. Highway compiles this file once for each
 // instruction set, and picks one at run time.
 #include <algorithm>
+#include <array>
 
 #include "models/routing/draw.hpp"
 
+// Vectors of unknown size cannot be kept in arrays.
+#define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV)
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "models/routing/draw_vector.cpp"
 #include <hwy/foreach_target.h>
@@ -13,10 +16,15 @@ HWY_BEFORE_NAMESPACE();
 namespace moesim::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
-using Tag = hn::CappedTag<std::uint32_t, 16>;
+constexpr std::size_t kMaxLanes = 16;
+using Tag = hn::CappedTag<std::uint32_t, kMaxLanes>;
 using Words = hn::Vec<Tag>;
 
 constexpr int kMaxSlots = 16;
+
+struct LaneKeys {
+  Words own, run, favourite, table;
+};
 
 HWY_INLINE Words all(std::uint32_t value) { return hn::Set(Tag{}, value); }
 
@@ -32,40 +40,36 @@ HWY_INLINE Words mix(Words x) {
   return hn::Xor(x, hn::ShiftRight<16>(x));
 }
 
-HWY_INLINE Words draw(const DrawRules& rules, const TokenBatch& tokens, std::size_t first,
-                      std::uint32_t index) {
+HWY_INLINE Words draw(const DrawRules& rules, const LaneKeys& keys, std::uint32_t index) {
   const Tag tag;
-  const auto load = [&](const std::vector<std::uint32_t>& column)
-                        HWY_ATTR { return hn::LoadU(tag, column.data() + first); };
   const Words salt = all(rules.salt + index * kDrawStride);
-  const Words shared = mix(hn::Add(load(tokens.run), salt));
+  const Words shared = mix(hn::Add(keys.run, salt));
   const Words fate = hn::IfThenElse(less(hn::And(shared, all(1023)), all(rules.reuse)), shared,
-                                    mix(hn::Add(load(tokens.own), salt)));
+                                    mix(hn::Add(keys.own, salt)));
   const Words which = hn::ShiftRight<10>(hn::Mul(hn::ShiftRight<22>(fate), all(rules.favourites)));
-  const Words favourite = hn::Add(hn::Add(load(tokens.favourite), all(rules.salt)), which);
+  const Words favourite = hn::Add(hn::Add(keys.favourite, all(rules.salt)), which);
   const auto sticks = less(hn::And(hn::ShiftRight<10>(fate), all(4095)), all(rules.stickiness));
   const Words bits = mix(hn::IfThenElse(sticks, favourite, fate));
   const Words column = hn::ShiftRightSame(bits, 32 - rules.table_bits);
-  const Words entry =
-      hn::GatherIndex(tag, rules.tables,
-                      hn::BitCast(hn::RebindToSigned<Tag>{}, hn::Add(load(tokens.table), column)));
+  const Words entry = hn::GatherIndex(
+      tag, rules.tables, hn::BitCast(hn::RebindToSigned<Tag>{}, hn::Add(keys.table, column)));
   return hn::IfThenElse(less(hn::And(bits, all(0xFFFF)), hn::ShiftRight<16>(entry)), column,
                         hn::And(entry, all(0xFFFF)));
 }
 
 // `best` is a shift register: an accepted expert enters at 0, so the first choice ends at k - 1.
 template <int kSlots>
-HWY_INLINE void fill_lanes(const DrawRules& rules, const TokenBatch& tokens, std::size_t first,
-                           int k, ExpertId* choices) {
+HWY_INLINE void fill_lanes(const DrawRules& rules, const LaneKeys& keys, int k, ExpertId* choices,
+                           std::size_t stride) {
   const Tag tag;
   Words best[kSlots];
   for (Words& slot : best) slot = all(kNoExpert);
   Words missing = all(k);
   Words open_groups = all(0);
   Words closed = all(rules.groups_per_token);  // groups that may still be opened
-  Words expert = draw(rules, tokens, first, 0);
+  Words expert = draw(rules, keys, 0);
   for (int index = 1; index <= rules.max_draws; ++index) {
-    const Words next = draw(rules, tokens, first, index);  // its latency hides behind the rest
+    const Words next = draw(rules, keys, index);  // its latency hides behind the rest
     const Words group =
         hn::Shl(all(1), hn::ShiftRight<kGroupShift>(hn::Mul(expert, all(rules.group_reciprocal))));
     const auto opens = hn::AndNot(hn::TestBit(open_groups, group), less(all(0), closed));
@@ -90,21 +94,41 @@ HWY_INLINE void fill_lanes(const DrawRules& rules, const TokenBatch& tokens, std
   for (int slot = 0; slot < kSlots; ++slot) {
     if (slot >= k) break;
     hn::StoreU(hn::DemoteTo(narrow, hn::BitCast(hn::RebindToSigned<Tag>{}, best[slot])), narrow,
-               choices + (k - 1 - slot) * tokens.size() + first);
+               choices + (k - 1 - slot) * stride);
   }
+}
+
+// A batch that is shorter than a vector repeats its first token.
+HWY_INLINE Words load_lanes(const std::vector<std::uint32_t>& column, std::size_t first) {
+  if (column.size() >= hn::Lanes(Tag{})) return hn::LoadU(Tag{}, column.data() + first);
+  std::array<std::uint32_t, kMaxLanes> padded;
+  padded.fill(column[0]);
+  std::copy(column.begin(), column.end(), padded.begin());
+  return hn::LoadU(Tag{}, padded.data());
 }
 
 template <int kSlots>
 void fill_batch(const DrawRules& rules, const TokenBatch& tokens, int k, ExpertId* choices) {
   const std::size_t lanes = hn::Lanes(Tag{});
-  for (std::size_t first = 0; first < tokens.size(); first += lanes) {
+  const std::size_t count = tokens.size();
+  const bool whole = count >= lanes;
+  std::array<ExpertId, kSlots * kMaxLanes> padded;
+  for (std::size_t next = 0; next < count; next += lanes) {
     // The last vector overlaps the one before it, which only routes some tokens twice.
-    fill_lanes<kSlots>(rules, tokens, std::min(first, tokens.size() - lanes), k, choices);
+    const std::size_t first = whole ? std::min(next, count - lanes) : 0;
+    const LaneKeys keys{load_lanes(tokens.own, first), load_lanes(tokens.run, first),
+                        load_lanes(tokens.favourite, first), load_lanes(tokens.table, first)};
+    fill_lanes<kSlots>(rules, keys, k, whole ? choices + first : padded.data(),
+                       whole ? count : lanes);
+  }
+  for (int slot = 0; slot < k && !whole; ++slot) {
+    std::copy_n(padded.data() + slot * lanes, count, choices + slot * count);
   }
 }
 
 void top_k(const DrawRules& rules, const TokenBatch& tokens, int k, ExpertId* choices) {
-  if (k > kMaxSlots || tokens.size() < hn::Lanes(Tag{})) {
+  constexpr std::size_t kFewestTokens = 3;  // that repay a whole vector
+  if (k > kMaxSlots || tokens.size() < kFewestTokens) {
     draw_top_k_scalar(rules, tokens, k, choices);
   } else if (k > 8) {
     fill_batch<kMaxSlots>(rules, tokens, k, choices);

@@ -13,7 +13,7 @@ namespace {
 
 // Work for each layer, in slots packed and in swaps weighed. It bounds the time of a search
 // without reading a clock, so that the answer is the same on every machine.
-constexpr int kRepackBudget = 150'000;
+constexpr int kRepackBudget = 100'000;
 constexpr int kSwapBudget = 400'000;
 
 // Summed over the GPUs, a high power stands in for their maximum, but also rewards relief of the
@@ -22,6 +22,8 @@ double strain(double load) {
   for (int i = 0; i < 5; ++i) load *= load;
   return load;
 }
+
+enum class Aim { kStrain, kPeak };
 
 class LayerBalancer {
  public:
@@ -40,14 +42,28 @@ class LayerBalancer {
 
   const std::vector<int>& slots() const { return slots_; }
 
+  // The busiest GPU's load, summed over the recordings, and then the strain; or the strain alone.
+  using Score = std::pair<double, double>;
+  Score score(Aim aim) {
+    const double total = weigh();
+    double peaks = 0;
+    for (int r = 0; r < recordings() && aim == Aim::kPeak; ++r) {
+      double peak = 0;
+      for (int gpu = 0; gpu < gpus_; ++gpu)
+        peak = std::max(peak, gpu_loads_[gpu * recordings() + r]);
+      peaks += peak;
+    }
+    return {peaks, total};
+  }
+
   // Moves a copy from one expert to another and packs again, keeping each change that helps.
   // Mostly the taker is on a busy GPU; but splitting a light expert also helps, since it makes
   // small partners for the heavy ones.
-  void search_copies(int budget) {
+  void search_copies(int budget, Aim aim) {
     const int slots = gpus_ * width_;
     if (slots == experts()) return;
-    Rng rng = Seed{1}.stream("placement");
-    double best = weigh();
+    Rng rng = Seed{1}.stream("placement", static_cast<int>(aim));
+    Score best = score(aim);
     std::vector<int> kept = slots_;
     std::vector<int> takers = busiest_experts();
     for (int spent = 0; spent < budget; spent += slots) {
@@ -57,7 +73,7 @@ class LayerBalancer {
       if (taker == giver || copies_[taker] == gpus_) continue;
       move_copy(giver, taker);
       pack();
-      if (const double tried = weigh(); tried < best) {
+      if (const Score tried = score(aim); tried < best) {
         best = tried;
         kept = slots_;
         takers = busiest_experts();
@@ -230,7 +246,11 @@ std::vector<int> balance_layer(const LayerLoads& loads, int gpus, int slots_per_
                                int parts) {
   LayerBalancer balancer(loads, gpus, slots_per_gpu);
   if (effort == Effort::kThorough) {
-    balancer.search_copies(kRepackBudget / parts);
+    // Strain is the smoother guide, but now and then leads to a higher peak.
+    LayerBalancer eased = balancer;
+    eased.search_copies(kRepackBudget / parts, Aim::kStrain);
+    if (eased.score(Aim::kPeak) < balancer.score(Aim::kPeak)) balancer = eased;
+    balancer.search_copies(kRepackBudget / parts, Aim::kPeak);
     balancer.search_swaps(kSwapBudget / parts);
   }
   return balancer.slots();

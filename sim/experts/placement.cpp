@@ -74,6 +74,7 @@ PlacementResult place_experts(const std::vector<Path>& counts, const GpuGroups& 
   if (groups.nodes < 1 || groups.gpus % groups.nodes != 0) {
     throw InputError("--nodes", "must be 1 or more, and divide --gpus");
   }
+  if (groups.expert_groups < 1) throw InputError("--groups", "must be 1 or more");
   std::vector<ExpertLoad> loads(counts.size());
   std::transform(counts.begin(), counts.end(), loads.begin(), read_counts);
   PlacementResult result{balance_experts(loads, groups, redundant, Effort::kThorough)};
