@@ -1,6 +1,9 @@
 #include <fmt/core.h>
 
+#include "calibration/validation/serving_files.hpp"
 #include "cli/commands.hpp"
+#include "cli/progress.hpp"
+#include "reports/engine_fit_report.hpp"
 #include "reports/fit_report.hpp"
 #include "reports/routing_fit_report.hpp"
 
@@ -53,9 +56,38 @@ int run_timing_fit(const Arguments& arguments, const std::vector<Path>& files, c
   return kDone;
 }
 
+int run_serving_fit(const Arguments& arguments, const std::vector<Path>& files, const Path& out) {
+  refuse_fit_options(arguments, {"model", "twin", "backend", "node", "fabric"}, "serving runs");
+  const auto option = [&](std::string_view name) {
+    return arguments.has(name) ? arguments.text(name) : "";
+  };
+  std::vector<std::string> settings;
+  if (arguments.has("base")) settings.push_back("deployment.profile=" + option("base"));
+  std::vector<MeasuredRun> runs = read_serving_runs(files, option("scenario"), settings);
+  Warnings warnings;
+  ProgressBar bar("Fitting");
+  const Progress progress = [&](double share) { bar.show(share); };
+  EngineFit fit;
+  if (arguments.has("from-scratch")) {
+    refuse_fit_options(arguments, {"gpu", "engine"}, "a fit of all engines");
+    fit = fit_engine_costs(std::move(runs), {}, progress);
+    save_engine_costs(fit, out);
+  } else {
+    fit =
+        correct_profile(std::move(runs), option("engine"), option("gpu"), out, warnings, progress);
+  }
+  bar.clear();
+  print_warnings(warnings);
+  fmt::print("{}", arguments.has("json") ? engine_fit_json(fit, out, warnings)
+                                         : engine_fit_text(fit, out));
+  return kDone;
+}
+
 int run_fit(const Arguments& arguments) {
   const Path out = arguments.text("out");
   const std::vector<Path> files(arguments.operands.begin(), arguments.operands.end());
+  if (holds_serving_runs(files)) return run_serving_fit(arguments, files, out);
+  refuse_fit_options(arguments, {"scenario", "from-scratch"}, "anything but serving runs");
   if (holds_routing(files)) return run_routing_fit(arguments, files, out);
   return run_timing_fit(arguments, files, out);
 }
@@ -65,7 +97,7 @@ int run_fit(const Arguments& arguments) {
 Command fit_command() {
   return {"fit",
           "FILE...",
-          "Fit a profile to timings, or the synthetic router to a recording",
+          "Fit a profile to timings or serving runs, or the synthetic router to a recording",
           {{"out", "FILE", "The profile or the routing settings to write"},
            {"gpu", "NAME|FILE", "The GPU whose rows to fit"},
            {"twin", "NAME", "A GPU with the same chip and memory, whose kernel rows count too"},
@@ -74,9 +106,13 @@ Command fit_command() {
            {"base", "PROFILE", "Keep this profile's entries for what was not measured"},
            {"node", "NAME|FILE", "The node that collectives were timed on"},
            {"fabric", "NAME|FILE", "The network that they were timed on"},
-           {"model", "NAME|FILE", "The model whose routing was recorded"}},
+           {"model", "NAME|FILE", "The model whose routing was recorded"},
+           {"scenario", "FILE", "The deployment that a serving benchmark measured"},
+           {"from-scratch", "",
+            "Fit every engine's costs anew to serving runs, into the folder --out"}},
           {"moesim fit measured/ --out my-node.json",
            "moesim fit all_reduce.log --base h100-vllm --fabric ib-ndr --out my-cluster.json",
+           "moesim fit bench-*.json --scenario my-node.json --out my-engine.json",
            "moesim fit tokens.jsonl --model mixtral-8x7b --out routing.json"},
           run_fit};
 }

@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "calibration/validation/serving_table.hpp"
+#include "calibration/validation/serving_files.hpp"
 #include "cli/commands.hpp"
 #include "cli/progress.hpp"
 #include "reports/validation_report.hpp"
@@ -9,11 +9,16 @@ namespace moesim {
 namespace {
 
 int run_validate(const Arguments& arguments) {
-  std::vector<MeasuredRun> runs = read_serving_table(arguments.operands[0], arguments.all("set"));
+  std::vector<MeasuredRun> runs = read_serving_runs(
+      {arguments.operands.begin(), arguments.operands.end()},
+      arguments.has("scenario") ? arguments.text("scenario") : "", arguments.all("set"));
   ProgressBar bar("Validating");
   const Progress progress = [&](double share) { bar.show(share); };
-  const Validation validation = validate(std::move(runs), {}, progress);
+  const Validation validation = arguments.has("leave-one-series-out")
+                                    ? leave_one_series_out(std::move(runs), progress)
+                                    : validate(std::move(runs), {}, progress);
   bar.clear();
+  if (arguments.has("out")) save_validation(validation, arguments.text("out"));
   fmt::print("{}",
              arguments.has("json") ? validation_json(validation) : validation_text(validation));
   return kDone;
@@ -22,12 +27,17 @@ int run_validate(const Arguments& arguments) {
 }  // namespace
 
 Command validate_command() {
-  return {"validate",
-          "TABLE",
-          "Simulate measured serving runs, and report the error",
-          {{"set", "KEY=VALUE", "Change a key of every row's scenario", true}},
-          {"moesim validate serving.csv"},
-          run_validate};
+  return {
+      "validate",
+      "FILE...",
+      "Simulate measured serving runs, and report the error",
+      {{"leave-one-series-out", "", "Refit the engine costs without each series, and predict it"},
+       {"scenario", "FILE", "What was deployed, if the files are a benchmark's results"},
+       {"set", "KEY=VALUE", "Change a key of every run's scenario", true},
+       {"out", "DIR", "Write the results, a plot, a report and each run's scenario there"}},
+      {"moesim validate serving.csv --out checked",
+       "moesim validate bench-*.json --scenario my-node.json"},
+      run_validate};
 }
 
 }  // namespace moesim

@@ -71,4 +71,13 @@ void write_file(const Path& path, std::string_view text) {
   file.commit();
 }
 
+std::string file_name_for(std::string_view name) {
+  constexpr std::size_t kLongest = 100;
+  std::string safe(name.substr(0, kLongest));
+  for (char& letter : safe) {
+    if (std::isalnum(static_cast<unsigned char>(letter)) == 0 && letter != '-') letter = '_';
+  }
+  return safe;
+}
+
 }  // namespace moesim

@@ -35,4 +35,7 @@ class OutputFile {
 
 void write_file(const Path& path, std::string_view text);
 
+// A user's name for something, cut down to what is safe in a file's name.
+std::string file_name_for(std::string_view name);
+
 }  // namespace moesim

@@ -22,7 +22,6 @@ KernelScale EngineCosts::scale_of(KernelKind kind, std::optional<WeightFormat> f
 }
 
 void describe(Fields& fields, KernelScale& scale) {
-  constexpr Range kScale{0.01, 100};
   fields.choice(required("kind", "Of kernel"), scale.kind, kKernelKinds);
   if (fields.present("format", scale.format.has_value())) {
     WeightFormat format = scale.format.value_or(WeightFormat{});
@@ -30,10 +29,11 @@ void describe(Fields& fields, KernelScale& scale) {
                   kKernelFormats);
     scale.format = format;
   }
-  fields.number({"fixed", "Multiplies what every call costs"}, scale.fixed, kScale);
-  fields.number({"memory", "Multiplies the time to read weights or cache"}, scale.memory, kScale);
+  fields.number({"fixed", "Multiplies what every call costs"}, scale.fixed, kScaleRange);
+  fields.number({"memory", "Multiplies the time to read weights or cache"}, scale.memory,
+                kScaleRange);
   fields.number({"compute", "Multiplies arithmetic and the traffic of activations"}, scale.compute,
-                kScale);
+                kScaleRange);
 }
 
 void describe(Fields& fields, EngineCosts& costs) {

@@ -53,6 +53,7 @@ struct EngineCosts {
 };
 
 inline constexpr Range kEngineCostRange{0, 1e7};
+inline constexpr Range kScaleRange{0.01, 100};
 
 inline constexpr std::array<Parameter<EngineCosts>, 12> kEngineParameters{{
     {{"step_us", "GPU time of a step outside its layers: inputs, sampling, copies"},
@@ -84,7 +85,7 @@ inline constexpr std::array<Parameter<EngineCosts>, 12> kEngineParameters{{
      kEngineCostRange},
     {{"collective_scale", "A collective's time in the engine / alone"},
      &EngineCosts::collective_scale,
-     {0.01, 100}},
+     kScaleRange},
     {{"overlap_exposed",
       "The share of the lesser of sending and computing that dual-batch overlap fails to hide"},
      &EngineCosts::overlap_exposed,

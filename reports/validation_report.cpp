@@ -4,24 +4,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
+
+#include "reports/parity_plot.hpp"
 
 namespace moesim {
 namespace {
-
-void describe_errors(Fields& fields, std::vector<ErrorSummary>& metrics) {
-  for (ErrorSummary& metric : metrics) {
-    fields.group(
-        {metric.name, "A share that falls on a failed row is left out"}, [&](Fields& inner) {
-          inner.integer({"rows", "That measured it"}, metric.rows);
-          for (const auto& [key, value] :
-               {std::pair{Key{"median", "Absolute relative error"}, &metric.median},
-                std::pair{Key{"p90", "Absolute relative error"}, &metric.p90},
-                std::pair{Key{"bias", "Median of predicted / measured - 1"}, &metric.bias}}) {
-            if (std::isfinite(*value)) inner.number(key, *value, kAnyNumber);
-          }
-        });
-  }
-}
 
 void describe_figures(Fields& fields, Key key, Figures figures) {
   fields.group(key, [&](Fields& inner) {
@@ -66,6 +54,21 @@ std::string series_table(const std::vector<SeriesSummary>& all) {
 }
 
 }  // namespace
+
+void describe_errors(Fields& fields, std::vector<ErrorSummary>& metrics) {
+  for (ErrorSummary& metric : metrics) {
+    fields.group(
+        {metric.name, "A share that falls on a failed row is left out"}, [&](Fields& inner) {
+          inner.integer({"rows", "That measured it"}, metric.rows);
+          for (const auto& [key, value] :
+               {std::pair{Key{"median", "Absolute relative error"}, &metric.median},
+                std::pair{Key{"p90", "Absolute relative error"}, &metric.p90},
+                std::pair{Key{"bias", "Median of predicted / measured - 1"}, &metric.bias}}) {
+            if (std::isfinite(*value)) inner.number(key, *value, kAnyNumber);
+          }
+        });
+  }
+}
 
 std::string error_text(double error, bool with_sign) {
   if (!std::isfinite(error)) return "failed";
@@ -115,6 +118,18 @@ std::string validation_json(Validation validation) {
     fields.items({"rows", "In the table's order"}, validation.rows.size(),
                  [&](Fields& item, std::size_t i) { describe_row(item, validation.rows[i]); });
   });
+}
+
+void save_validation(const Validation& validation, const Path& folder) {
+  write_file(folder / "validation.json", validation_json(validation));
+  write_file(folder / "plot.svg", parity_plot(validation));
+  std::set<std::string> taken;
+  for (const ValidatedRun& row : validation.rows) {
+    if (!row.run.scenario) continue;
+    std::string name = file_name_for(row.run.id);
+    if (!taken.insert(name).second) taken.insert(name += fmt::format("-{}", taken.size()));
+    write_file(folder / "scenarios" / (name + ".json"), to_json_text(*row.run.scenario));
+  }
 }
 
 }  // namespace moesim

@@ -1,0 +1,144 @@
+#include "calibration/validation/bench_results.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "core/lines.hpp"
+
+namespace moesim {
+namespace {
+
+// Each metric's keys, in the order of kMetrics: vLLM's, and SGLang's where that differs.
+constexpr std::array<std::array<const char*, 2>, kMetrics.size()> kBenchKeys{{
+    {"output_throughput", ""},
+    {"input_throughput", ""},
+    {"mean_ttft_ms", ""},
+    {"p99_ttft_ms", ""},
+    {"mean_tpot_ms", ""},
+    {"p99_tpot_ms", ""},
+    {"mean_e2el_ms", "mean_e2e_latency_ms"},
+}};
+
+// Python writes an endless rate as Infinity, which is not JSON.
+std::string without_infinities(std::string text) {
+  for (const std::string_view word : {": Infinity", ": NaN"}) {
+    for (std::size_t at = 0; (at = text.find(word, at)) != std::string::npos;)
+      text.replace(at, word.size(), ": null");
+  }
+  return text;
+}
+
+std::vector<Json> read_documents(const Path& file) {
+  LineReader reader(file);
+  std::vector<std::string> lines;
+  std::string whole;
+  while (const auto line = reader.next()) {
+    whole += lines.emplace_back(without_infinities(std::string(*line))) + '\n';
+  }
+  const auto one_a_line = [](std::string_view line) {
+    return trimmed(line).empty() || trimmed(line).starts_with("{\"");
+  };
+  if (!std::ranges::all_of(lines, one_a_line)) return {parse_json(whole, file.string())};
+  std::vector<Json> documents;
+  for (std::size_t i = 0; i < lines.size(); ++i) {
+    if (!trimmed(lines[i]).empty())
+      documents.push_back(parse_json(lines[i], fmt::format("{}: line {}", file.string(), i + 1)));
+  }
+  return documents;
+}
+
+std::optional<double> positive(const Json& bench, const char* key) {
+  const auto found = bench.find(key);
+  if (found == bench.end() || !found->is_number() || *found <= 0) return {};
+  return found->get<double>();
+}
+
+double needed(const Json& bench, const char* key, const Place& place) {
+  const std::optional<double> value = positive(bench, key);
+  if (!value)
+    place.child(key).fail("must be a number over 0; give a file that the benchmark saved");
+  return *value;
+}
+
+Json length_of(const Json& bench, const std::string& side, const Place& place) {
+  if (const auto each = bench.find(side + "_lens"); each != bench.end() && each->is_array()) {
+    Json lengths = Json::array();
+    for (const Json& length : *each) {
+      if (length.is_number() && length >= 1) lengths.push_back(length);
+    }
+    if (!lengths.empty()) return {{"choice", lengths}};
+  }
+  const std::string total = "total_" + side + "_tokens";
+  const double mean =
+      std::max(1.0, needed(bench, total.c_str(), place) / needed(bench, "completed", place));
+  if (!bench.contains("random_input_len") ||
+      bench.value("dataset_name", Json("random")) != "random")
+    return std::round(mean);
+  const double ratio = std::min(1.0, positive(bench, "random_range_ratio").value_or(0));
+  const double most = 2 * mean / (1 + ratio);  // SGLang draws from ratio x L to L
+  return {{"uniform", {std::max(1.0, std::round(ratio * most)), std::round(most)}}};
+}
+
+void set_load(const Json& bench, const Place& place, Json& workload) {
+  if (!workload.is_object()) workload = Json::object();
+  for (const char* key :
+       {"rate_per_s", "concurrency", "duration_s", "burstiness", "daily_cycle", "time_scale"})
+    workload.erase(key);
+  workload["requests"] = std::llround(needed(bench, "completed", place));
+  const std::optional<double> rate = positive(bench, "request_rate");
+  const std::optional<double> clients = positive(bench, "max_concurrency");
+  // With both, the one that binds: a run that kept up with its rate was not held by its clients.
+  constexpr double kKeptUp = 0.9;
+  if (rate && (!clients || positive(bench, "request_throughput") > kKeptUp * *rate)) {
+    workload["rate_per_s"] = *rate;
+    workload["burstiness"] = positive(bench, "burstiness").value_or(1);
+  } else if (clients) {
+    workload["concurrency"] = std::llround(*clients);
+  } else if (workload.contains("trace")) {
+    workload["time_scale"] = 0;
+  }
+  if (workload.contains("trace") || workload.contains("classes")) return;
+  workload["input_tokens"] = length_of(bench, "input", place);
+  workload["output_tokens"] = length_of(bench, "output", place);
+}
+
+}  // namespace
+
+std::vector<MeasuredRun> read_bench_results(const Path& file, const Path& scenario,
+                                            const std::vector<std::string>& settings) {
+  const std::vector<Json> documents = read_documents(file);
+  std::vector<MeasuredRun> runs;
+  for (const Json& bench : documents) {
+    MeasuredRun& run = runs.emplace_back();
+    run.series = scenario.stem().string();
+    run.id = file.stem().string() + (documents.size() > 1 ? fmt::format("-{}", runs.size()) : "");
+    for (std::size_t i = 0; i < kMetrics.size(); ++i) {
+      run.measured[i] = positive(bench, kBenchKeys[i][bench.contains(kBenchKeys[i][0]) ? 0 : 1]);
+    }
+    if (run.measured[kOutputRate]) run.measured[kInputRate].reset();  // it says nothing more
+    Json document = scenario_document(scenario, settings);
+    set_load(bench, Place{file}, document["workload"]);
+    run.random_tokens =
+        bench.value("dataset_name", Json()) == "random" && !document.contains("routing");
+    const Scenario resolved = resolve(from_json<Scenario>(document, Place{scenario}));
+    run.scenario = resolved;
+    run.scenario = with_costs(run, costs_of(resolved));
+  }
+  return runs;
+}
+
+bool is_bench_result(const Path& file) {
+  if (!std::filesystem::is_regular_file(file)) return false;
+  LineReader reader(file);
+  constexpr int kLinesRead = 200;
+  for (int i = 0; i < kLinesRead; ++i) {
+    const auto line = reader.next();
+    if (!line) break;
+    if (line->find("\"total_output_tokens\"") != std::string_view::npos) return true;
+  }
+  return false;
+}
+
+}  // namespace moesim

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "calibration/validation/cost_solver.hpp"
+#include "calibration/validation/validate.hpp"
+
+namespace moesim {
+
+struct EngineFit {
+  CostsByEngine costs;
+  Validation before;
+  Validation fitted;
+  Validation held_out;  // each series, or each run of a lone series, under a fit without it
+};
+
+// Learns engine costs from serving runs. `prior` is what is believed before seeing them.
+EngineFit fit_engine_costs(std::vector<MeasuredRun> runs, const CostsByEngine& prior,
+                           const Progress& progress = {});
+
+// Simulates each series under costs fitted to the others. The prior is the assumed costs, never the
+// built-in ones, which have seen the published runs. All folds share one set of slopes.
+Validation leave_one_series_out(std::vector<MeasuredRun> runs, const Progress& progress = {});
+
+}  // namespace moesim
