@@ -5,6 +5,7 @@
 #include <charconv>
 #include <nlohmann/json.hpp>
 #include <set>
+#include <tuple>
 #include <vector>
 
 #include "core/error.hpp"
@@ -63,10 +64,13 @@ Json parse_json(std::string_view text, std::string_view origin) {
         !open_objects.back().insert(parsed.get<std::string>()).second) {
       throw InputError(origin, fmt::format("the key {} appears twice; keep one", parsed.dump()));
     }
-    return true;
+    // Nothing is kept: under a callback, the library takes quadratic time over a list of objects.
+    return event == Json::parse_event_t::object_start ||
+           event == Json::parse_event_t::array_start || event == Json::parse_event_t::key;
   };
   try {
-    return Json::parse(text, guard, true, true);
+    std::ignore = Json::parse(text, guard, true, true);
+    return Json::parse(text, nullptr, true, true);
   } catch (const Json::exception& error) {
     throw InputError(origin, fmt::format("{}. Correct the JSON there (UTF-8, double quotes, no "
                                          "comma before a closing bracket)",
@@ -74,7 +78,14 @@ Json parse_json(std::string_view text, std::string_view origin) {
   }
 }
 
-Json read_json(const Path& path) { return parse_json(read_file(path), path.string()); }
+Json read_json(const Path& path) {
+  std::error_code error;  // reading the file reports the cause
+  if (std::filesystem::file_size(path, error) > (1U << 30) && !error) {
+    throw InputError(path.string(),
+                     "is over 1 GiB, the limit for JSON; check that it is the right file");
+  }
+  return parse_json(read_file(path), path.string());
+}
 
 std::string json_text(const Json& value) {
   return value.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";

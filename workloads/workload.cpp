@@ -148,7 +148,8 @@ void describe(Fields& fields, DailyCycle& cycle) {
 }
 
 void describe(Fields& fields, Workload& workload) {
-  fields.path({"trace", "A log of requests: CSV or JSON Lines, gzipped or not"}, workload.trace);
+  fields.path({"trace", "A log of requests: CSV, JSON Lines or a JSON list, gzipped or not"},
+              workload.trace);
   if (applies(fields, !workload.trace.empty(), {"trace_format"}, "needs a trace")) {
     fields.object({"trace_format", "What the trace's header does not settle"},
                   workload.trace_format);

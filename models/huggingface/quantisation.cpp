@@ -42,6 +42,13 @@ WeightFormat quantised_format(const HubConfig& settings) {
   settings.refuse("quant_method", fmt::format("\"{}\" with these settings", method));
 }
 
+// A backtracking matcher takes years over a pattern such as (.*)*(.*)*x.
+#ifdef __GLIBCXX__
+constexpr auto kWithoutBacktracking = std::regex::ECMAScript | std::regex_constants::__polynomial;
+#else
+constexpr auto kWithoutBacktracking = std::regex::ECMAScript;
+#endif
+
 // The modules that a checkpoint leaves unquantised: names, globs, or "re:" and an expression.
 class Exclusions {
  public:
@@ -54,6 +61,8 @@ class Exclusions {
         } catch (const std::regex_error&) {
           settings.refuse(key, fmt::format("the pattern \"{:.80}\"", pattern));
         }
+        if (expressions_.size() > kMostExpressions)
+          settings.fail(key, "has over 5000 regular expressions; list plain names");
       }
     }
   }
@@ -67,12 +76,14 @@ class Exclusions {
   }
 
  private:
+  static constexpr std::size_t kMostExpressions = 5000;
+
   void add(const std::string& pattern) {
     constexpr std::size_t kLongestExpression = 1000;
     if (!pattern.starts_with("re:")) return globs_.push_back("*." + pattern + ".*");
     if (pattern.size() > kLongestExpression)
       throw std::regex_error(std::regex_constants::error_space);
-    expressions_.emplace_back(pattern.substr(3));
+    expressions_.emplace_back(pattern.substr(3), kWithoutBacktracking);
   }
 
   bool matches(const std::string& name) const {

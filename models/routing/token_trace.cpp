@@ -156,7 +156,7 @@ TokenTrace read_token_trace(const Path& file, Warnings& warnings) {
   }
   const std::size_t top_k = raw.routed.top_k > 0 ? raw.routed.top_k : infer_top_k(raw);
   if (raw.tokens.empty() || moe_offsets(raw, top_k).empty()) {
-    throw InputError(file.string(), "holds no routed tokens; see docs/models.md for the formats");
+    throw InputError(file.string(), "holds no routed tokens; see docs/routing.md for the formats");
   }
   if (raw.routed.top_k == 0) {
     warnings.push_back(

@@ -119,6 +119,20 @@ TEST_F(Sweep, MeasureFitPredictOnTheCpu) {
       run_program("moesim", {"fit", out_.string(), "--out", profile.string()});
   ASSERT_EQ(fitted.status, 0) << fitted.err;
   EXPECT_EQ(read_json(profile)["kernels"].size(), 3);  // experts, GEMM and decode attention
+
+  const Path scenario = folder_.write("scenario.json", R"({
+    "model": "config.json", "cluster": {"node": {"base": "hgx-h100", "gpu": "cpu.gpu.json"}},
+    "deployment": {"profile": "cpu.json"}, "routing": {"source": "uniform"},
+    "workload": {"requests": 16, "input_tokens": 8, "output_tokens": 16}})");
+  const ProgramRun run = run_program("moesim", {"run", scenario.string(), "--json"});
+  ASSERT_EQ(run.status, 0) << run.err;
+
+  // A decode step holds two expert layers of 16 tokens. Half allows for a noisy machine.
+  CsvReader table(out_ / "moe_ffn.csv");
+  while (table.next() && table.integer("tokens") != 16) {
+  }
+  const double experts_ms = 2 * table.number("time_us") / 1000;
+  EXPECT_GT(Json::parse(run.out)["latency_ms"]["tpot"]["p50"], experts_ms / 2);
 }
 
 }  // namespace

@@ -117,6 +117,17 @@ TEST(Model, FourBitDtypesChangeOnlyTheExperts) {
   EXPECT_EQ(with_weight_dtype(model, Dtype::kBf16).precision.attention, WeightFormat{});
 }
 
+TEST(Model, AnIgnoreListMayHoldPatternsThatWouldBacktrack) {
+  const ScratchFolder folder;
+  const Model model = load_model(folder.write("m.json", R"({
+    "model_type": "mixtral", "hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 2,
+    "num_attention_heads": 2, "num_local_experts": 4, "num_experts_per_tok": 2, "vocab_size": 10,
+    "max_position_embeddings": 100, "quantization_config":
+    {"quant_method": "fp8", "ignore": ["re:(.*)*(.*)*(.*)*z", "re:(?!.*experts).*self_attn"]}})"));
+  EXPECT_EQ(model.precision.attention.dtype, Dtype::kBf16);
+  EXPECT_EQ(model.precision.experts.dtype, Dtype::kFp8);
+}
+
 TEST(Model, BadFilesSayWhatToChange) {
   const ScratchFolder folder;
   const auto error = [&](std::string_view text) {

@@ -99,6 +99,20 @@ TEST_F(Traces, JsonLogsGiveClassesAndConversations) {
   EXPECT_EQ(requests[2].conversation, requests[0].conversation);
 }
 
+TEST_F(Traces, JsonMayBeOneListOrHaveComments) {
+  const std::string first = R"({"time_s": 2, "input_tokens": 1, "output_tokens": 2})";
+  const std::string second = "{\"time_s\": 3, \"input_tokens\": 3, \"output_tokens\": 4}";
+  for (const std::string& text :
+       {"[\n  " + first + ",\n  " + second + "\n]\n", "[" + second + "," + first + "]",
+        "// exported on Monday\n" + first + "\n# a gap\n" + second}) {
+    EXPECT_THAT(read(text), ElementsAre("0:1:2", "1000:3:4")) << text;
+  }
+  EXPECT_THAT(error("[" + first + R"(, {"input_tokens": -1}])"),
+              HasSubstr("item 2, key \"input_tokens\""));
+  EXPECT_THAT(error("[" + first + ","), HasSubstr("not one whole JSON list"));
+  EXPECT_THAT(error("time_s,input_tokens,output_tokens\nn/a,1,1"), HasSubstr("must be a number"));
+}
+
 TEST_F(Traces, PublishedTracesHaveTheirKnownSums) {
   SKIP_WITHOUT_DATA();
   CsvReader table(data_path("traces/expected.csv"));

@@ -32,19 +32,47 @@ class TableRecords final : public Records {
   CsvReader table_;
 };
 
+// The next line that is neither blank nor a comment.
+std::optional<std::string_view> next_filled(LineReader& lines) {
+  while (const auto line = lines.next()) {
+    const std::string_view text = trimmed(*line);
+    if (!text.empty() && !text.starts_with('#') && !text.starts_with("//")) return text;
+  }
+  return {};
+}
+
+// Unlike JSON Lines, one list of all the requests has to be held in memory.
+Json read_request_list(const Path& file) {
+  constexpr std::size_t kMostMebibytes = 256;
+  LineReader lines(file);
+  std::string text;
+  while (const auto line = next_filled(lines)) {
+    if (text.append(*line).size() > kMostMebibytes << 20) {
+      throw InputError(
+          file.string(),
+          fmt::format("is a JSON list of over {} MiB; write one request a line", kMostMebibytes));
+    }
+  }
+  Json list = Json::parse(text, nullptr, false);
+  if (list.is_array()) return list;
+  throw InputError(file.string(), "is not one whole JSON list; write one request a line");
+}
+
 class JsonRecords final : public Records {
  public:
   // A failed request may lack keys, so several records are searched for them.
-  explicit JsonRecords(const Path& file) : lines_(file) {
+  JsonRecords(const Path& file, bool listed)
+      : lines_(file), list_(listed ? read_request_list(file) : Json()) {
     constexpr int kRecordsSearched = 64;
     for (int i = 0; i < kRecordsSearched && next(); ++i) {
-      for (const auto& outer : record_.items()) {
+      for (const auto& outer : record().items()) {
         add_key({outer.key(), ""});
         if (!outer.value().is_object()) continue;
         for (const auto& inner : outer.value().items()) add_key({outer.key(), inner.key()});
       }
     }
     lines_ = LineReader(file);
+    items_read_ = 0;
   }
 
   const std::vector<std::string>& names() const override { return names_; }
@@ -56,17 +84,21 @@ class JsonRecords final : public Records {
   }
 
   bool next() override {
-    auto line = lines_.next();
-    while (line && trimmed(*line).empty()) line = lines_.next();
-    if (!line) return false;
-    record_ = Json::parse(*line, nullptr, false);
-    if (record_.is_object()) return true;
-    throw InputError(lines_.place(), "is not a whole JSON object; write one request a line");
+    if (list_.is_array()) {
+      if (items_read_ == list_.size()) return false;
+      ++items_read_;
+    } else {
+      const auto line = next_filled(lines_);
+      if (!line) return false;
+      line_ = Json::parse(*line, nullptr, false);
+    }
+    if (record().is_object()) return true;
+    throw InputError(place(), "is not a whole JSON object; write one request a line");
   }
 
   std::string_view text(Column column) override {
     const auto& [outer, inner] = keys_[column.index];
-    const Json* value = member(&record_, outer);
+    const Json* value = member(&record(), outer);
     if (!inner.empty()) value = member(value, inner);
     if (value == nullptr || value->is_null()) return {};
     if (value->is_string()) return trimmed(value->get_ref<const std::string&>());
@@ -91,11 +123,17 @@ class JsonRecords final : public Records {
   }
 
   [[noreturn]] void fail(Column column, std::string_view problem) const override {
-    throw InputError(fmt::format("{}, key \"{}\"", lines_.place(), names_[column.index]), problem);
+    throw InputError(fmt::format("{}, key \"{}\"", place(), names_[column.index]), problem);
   }
 
  private:
   using KeyPath = std::pair<std::string, std::string>;
+
+  const Json& record() const { return list_.is_array() ? list_[items_read_ - 1] : line_; }
+  std::string place() const {
+    return list_.is_array() ? fmt::format("{}: item {}", lines_.file().string(), items_read_)
+                            : lines_.place();
+  }
 
   static const Json* member(const Json* object, const std::string& key) {
     if (object == nullptr) return nullptr;
@@ -111,25 +149,21 @@ class JsonRecords final : public Records {
   }
 
   LineReader lines_;
+  Json list_;
+  std::size_t items_read_ = 0;
   std::vector<KeyPath> keys_;
   std::vector<std::string> names_;
-  Json record_;
+  Json line_;
   std::string text_;
 };
-
-bool starts_as_json(const Path& file) {
-  LineReader lines(file);
-  while (const auto line = lines.next()) {
-    if (!trimmed(*line).empty()) return trimmed(*line).find_first_of("{[") == 0;
-  }
-  return false;
-}
 
 }  // namespace
 
 std::unique_ptr<Records> open_records(const Path& file,
                                       const std::vector<std::string_view>& likely_names) {
-  if (starts_as_json(file)) return std::make_unique<JsonRecords>(file);
+  LineReader lines(file);
+  const std::string_view first = next_filled(lines).value_or("");
+  if (first.find_first_of("{[") == 0) return std::make_unique<JsonRecords>(file, first[0] == '[');
   return std::make_unique<TableRecords>(file, likely_names);
 }
 

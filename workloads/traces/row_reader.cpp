@@ -92,7 +92,10 @@ std::optional<TraceRow> RowReader::next() {
 
 long double RowReader::read_stamp(Column column) {
   const std::string_view text = records_->text(column);
-  if (!dated_) dated_ = text.find_first_of(":/") != text.npos || std::ranges::count(text, '-') > 1;
+  if (!dated_) {
+    dated_ = text.find(':') != text.npos || std::ranges::count(text, '/') > 1 ||
+             std::ranges::count(text, '-') > 1;
+  }
   if (!*dated_) {
     const double rounded = records_->number(column);
     const std::string_view digits = records_->text(column);

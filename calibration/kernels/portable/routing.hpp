@@ -45,11 +45,11 @@ struct SelectExperts {
     for (int e = team.rank(); e < experts; e += team.size()) {
       score[e] = probability(logit[e] * factor, shift) + (bias != nullptr ? bias[e] : 0);
     }
-    const std::uint32_t open = open_groups(score, team);
+    if (groups_per_token < groups) close_groups(score, team);
     std::uint64_t last = ~std::uint64_t{0};
     float total = 0;
     for (int place = 0; place < depth; ++place) {
-      last = best_below(last, score, open, team);
+      last = best_below(last, score, 0, experts, team);
       const int expert = last == 0 ? kNone : index_of(last);
       if (team.rank() != 0) continue;
       ranking[static_cast<std::size_t>(token) * depth + place] = expert;
@@ -66,37 +66,43 @@ struct SelectExperts {
     return sigmoid ? 1 / (1 + expf(-logit)) : expf(logit - shift);
   }
 
-  // The highest key under `limit` in the groups whose bit is set, or 0.
+  // The first expert from `begin` on that is this member's.
   template <class Team>
-  MOESIM_PORTABLE std::uint64_t best_below(std::uint64_t limit, const float* score,
-                                           std::uint32_t open, const Team& team) const {
-    const int group_size = logits.columns / groups;
+  MOESIM_PORTABLE static int own_from(int begin, const Team& team) {
+    return begin + (team.rank() + team.size() - begin % team.size()) % team.size();
+  }
+
+  // The highest key under `limit` among the candidates from `begin` to `end`, or 0.
+  template <class Team>
+  MOESIM_PORTABLE static std::uint64_t best_below(std::uint64_t limit, const float* score,
+                                                  int begin, int end, const Team& team) {
     std::uint64_t best = 0;
-    for (int e = team.rank(); e < logits.columns; e += team.size()) {
-      if (groups > 1 && (open >> (e / group_size) & 1) == 0) continue;
+    for (int e = own_from(begin, team); e < end; e += team.size()) {
       const std::uint64_t key = ranked(score[e], e);
-      if (key < limit && key > best) best = key;
+      if (score[e] != -INFINITY && key < limit && key > best) best = key;
     }
     return team.max(best);
   }
 
+  // Takes the experts of the groups that lose out of the running.
   template <class Team>
-  MOESIM_PORTABLE std::uint32_t open_groups(const float* score, const Team& team) const {
-    if (groups_per_token >= groups) return ~0U;
+  MOESIM_PORTABLE void close_groups(float* score, const Team& team) const {
+    const int size = logits.columns / groups;
     std::uint64_t merit[kMaxGroups];
     for (int group = 0; group < groups; ++group) {
-      const std::uint64_t first = best_below(~std::uint64_t{0}, score, 1U << group, team);
+      const int begin = group * size;
+      const std::uint64_t first = best_below(~std::uint64_t{0}, score, begin, begin + size, team);
       const std::uint64_t second =
-          bias != nullptr ? best_below(first, score, 1U << group, team) : 0;
+          bias != nullptr ? best_below(first, score, begin, begin + size, team) : 0;
       merit[group] = ranked(value_of(first) + (second != 0 ? value_of(second) : 0), group);
     }
-    std::uint32_t open = 0;
     for (int group = 0; group < groups; ++group) {
       int better = 0;
       for (int other = 0; other < groups; ++other) better += merit[other] > merit[group] ? 1 : 0;
-      if (better < groups_per_token) open |= 1U << group;
+      if (better < groups_per_token) continue;
+      for (int e = own_from(group * size, team); e < (group + 1) * size; e += team.size())
+        score[e] = -INFINITY;
     }
-    return open;
   }
 };
 
