@@ -93,13 +93,15 @@ struct KernelFit {
   double ramp_us = 0;
   double ramp_slope = 0;
   double cache_saving = 0;
+  double tile_growth = 0;
+  double growth_tokens = 0;
   Extent tokens;
   Extent inputs;
   Extent outputs;
   FitOrigin origin;
 };
 
-inline constexpr std::array<Parameter<KernelFit>, 15> kKernelParameters{{
+inline constexpr std::array<Parameter<KernelFit>, 17> kKernelParameters{{
     {{"fixed_us", "Paid by every call"}, &KernelFit::fixed_us, {0, 1e5}},
     {{"bandwidth_share", "Of peak memory bandwidth, for weights or KV"},
      &KernelFit::bandwidth_share,
@@ -139,6 +141,12 @@ inline constexpr std::array<Parameter<KernelFit>, 15> kKernelParameters{{
     {{"cache_saving", "What a benchmark gained from data left in L2; a simulated step gains none"},
      &KernelFit::cache_saving,
      {0, 1}},
+    {{"tile_growth", "How much longer the longest loop takes on a large batch's larger tiles"},
+     &KernelFit::tile_growth,
+     {0, 100}},
+    {{"growth_tokens", "The batch that has half of that growth"},
+     &KernelFit::growth_tokens,
+     {0, 1e4}},
 }};
 
 enum class Collective {

@@ -61,7 +61,8 @@ KernelLoad expert_load(const ExpertShape& shape, bool dispatched, const ExpertWo
           .serial = static_cast<double>(shape.hidden + shape.width),
           .input = work.rows * shape.hidden * kActivation,
           .inner = work.rows * shape.width * kActivation,
-          .output = (dispatched ? 0 : work.tokens) * shape.top_k * shape.hidden * kActivation};
+          .output = (dispatched ? 0 : work.tokens) * shape.top_k * shape.hidden * kActivation,
+          .tokens = work.tokens};
 }
 
 // The query heads of one KV head are the rows of a tile.
@@ -120,7 +121,9 @@ Roofline::Roofline(const Gpu& gpu, KernelKey wanted, const KernelFit& fit)
       s_per_query_(fit.query_ns * 1e-9),
       ramp_s_(in_seconds(microseconds(fit.ramp_us))),
       ramp_slope_(fit.ramp_slope),
-      cache_saving_(fit.cache_saving) {}
+      cache_saving_(fit.cache_saving),
+      tile_growth_(fit.tile_growth),
+      growth_tokens_(fit.growth_tokens) {}
 
 // A smooth maximum: max + exposed * min^2 / max.
 double Roofline::blend(double a, double b) const {
@@ -136,7 +139,9 @@ Seconds Roofline::operator()(const KernelLoad& load) const {
   const double busy = blend(streamed * s_per_streamed_, flops * s_per_flop_);
   const double loss = ramp_slope_ * busy;
   const double ramp = loss > 0 ? loss * ramp_s_ / (ramp_s_ + loss) : 0;
-  return Seconds{fixed_s_ + blend(busy, load.serial * s_per_serial_) + ramp +
+  const double growth =
+      load.tokens > 0 ? tile_growth_ * load.tokens / (load.tokens + growth_tokens_) : 0;
+  return Seconds{fixed_s_ + blend(busy, load.serial * s_per_serial_ * (1 + growth)) + ramp +
                  load.tasks * s_per_task_ + load.queries * s_per_query_ +
                  load.input.value * s_per_input_ + load.inner.value * s_per_inner_ +
                  load.output.value * s_per_output_};

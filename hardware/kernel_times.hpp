@@ -23,6 +23,7 @@ struct KernelLoad {
   Bytes input;
   Bytes inner;
   Bytes output;
+  double tokens = 0;   // by which an expert kernel chooses its tiles
   double tasks = 0;    // pieces of work that are scheduled apart
   double queries = 0;  // tokens x heads
   Bytes cached;        // of `streamed`; only a benchmark finds the same data in L2 call after call
@@ -57,6 +58,7 @@ class Roofline {
   double fixed_s_, exposed_, padding_, softmax_flops_;
   double s_per_streamed_, s_per_flop_, s_per_serial_, s_per_input_, s_per_inner_, s_per_output_;
   double s_per_task_, s_per_query_, ramp_s_, ramp_slope_, cache_saving_;
+  double tile_growth_, growth_tokens_;
 };
 
 class KernelTimer {

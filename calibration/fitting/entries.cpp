@@ -25,6 +25,10 @@ KernelFit start_for(KernelKey key) {
     fit.inner_passes = 1;
     fit.task_ns = 10;
   }
+  if (key.family == KernelFamily::kExperts) {
+    fit.tile_growth = 0.5;
+    fit.growth_tokens = 64;
+  }
   if (key.family >= KernelFamily::kPrefillGqa) {
     fit.query_ns = 0.1;
   } else if (key.family != KernelFamily::kGemm) {

@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "core/catalog.hpp"
 
 namespace moesim {
 
@@ -131,6 +134,17 @@ void describe(Fields& fields, RoutingSettings& routing) {
   describe_skew(fields, routing);
   describe_locality(fields, routing.locality, routing.has_locality());
   describe_selection(fields, routing);
+}
+
+void expand_routing(Json& value, Place& place) {
+  Json name = value.is_object() ? value.value("base", Json()) : value;
+  if (name.is_string() && name.get<std::string>().ends_with(".json")) {
+    return Catalog("routing", {}).expander()(value, place);
+  }
+  if (name.is_null()) return;
+  if (!value.is_object()) value = Json::object();
+  value.erase("base");
+  value.emplace("source", std::move(name));
 }
 
 double sharpness_under_noise(double temperature, double noise) {

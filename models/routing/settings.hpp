@@ -66,6 +66,10 @@ struct RoutingSettings {
 
 void describe(Fields& fields, RoutingSettings& routing);
 
+// Lets a source's name, or a file of settings such as `moesim fit` writes, stand for the object or
+// for its "base".
+void expand_routing(Json& value, Place& place);
+
 // The Temperament::sharpness of a token that takes the top k of logits / temperature + noise. Its
 // logits already hold Gumbel noise of scale 1; the sum of the two is taken to be Gumbel, with the
 // same variance.

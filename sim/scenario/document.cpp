@@ -8,9 +8,9 @@
 namespace moesim {
 namespace {
 
-constexpr std::array<std::string_view, 12> kKeysThatNameFiles{
-    "base",         "model", "node",  "gpu",    "fabric",    "profile",
-    "engine_costs", "file",  "trace", "counts", "placement", "policy"};
+constexpr std::array<std::string_view, 13> kKeysThatNameFiles{
+    "base", "model", "node",   "gpu",       "fabric", "profile", "engine_costs",
+    "file", "trace", "counts", "placement", "policy", "routing"};
 
 // Makes the paths in `value` absolute, so that it can join a document from another folder.
 void anchor_paths(Json& value, std::string_view key, const Place& place) {

@@ -31,7 +31,7 @@ void describe(Fields& fields, Scenario& scenario) {
                 scenario.cluster);
   fields.object({"deployment", "The engine, and how the model is laid over the GPUs"},
                 scenario.deployment);
-  fields.object({"routing", "How tokens choose experts"}, scenario.routing, short_for("source"));
+  fields.object({"routing", "How tokens choose experts"}, scenario.routing, expand_routing);
   fields.object({"placement", "Where the experts are"}, scenario.placement, expand_placement);
   fields.object(
       {"capacity", "A limit on each expert's work in a step. Default: nothing is dropped"},

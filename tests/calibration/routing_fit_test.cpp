@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <map>
+#include <nlohmann/json.hpp>
 
 #include "core/csv.hpp"
 #include "tests/support/files.hpp"
@@ -42,6 +43,23 @@ TEST(RoutingFitting, CountsGiveTheirCvAndHowTheirDomainsAgree) {
   EXPECT_EQ(fit.routing.load_cv, 0.5);
   EXPECT_EQ(fit.routing.domain_correlation, -1);
   EXPECT_THAT(fit.warnings, Contains(HasSubstr("set --model")));
+}
+
+TEST(RoutingFitting, AScenarioCanNameTheFileThatItWrites) {
+  const ScratchFolder folder;
+  const Path file = folder.write("routing.json", to_json_text(RoutingSettings{.load_cv = 0.7}));
+  const auto read = [&](const Json& value) {
+    RoutingSettings routing;
+    read_fields(Json{{"routing", value}}, Place{folder.path() / "scenario.json"},
+                [&](Fields& fields) {
+                  fields.object({"routing", ""}, routing, expand_routing);
+                });
+    return routing;
+  };
+  EXPECT_EQ(read("routing.json").load_cv, 0.7);
+  EXPECT_EQ(read({{"base", file.string()}, {"noise", 2}}).load_cv, 0.7);
+  EXPECT_EQ(read("uniform").source, RoutingSource::kUniform);
+  EXPECT_EQ(read({{"base", "uniform"}, {"noise", 2}}).source, RoutingSource::kUniform);
 }
 
 TEST(RoutingFitting, BadRecordingsNameTheFix) {
