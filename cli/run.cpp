@@ -2,6 +2,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/progress.hpp"
+#include "reports/html/run_page.hpp"
 #include "reports/request_log.hpp"
 #include "reports/run_report.hpp"
 #include "sim/simulate.hpp"
@@ -38,6 +39,7 @@ int run_scenario(const Arguments& arguments) {
   if (watcher.log) {
     watcher.log->commit();
     write_file(out / "result.json", to_json_text(result));
+    write_file(out / "report.html", run_page(result));
   }
   print_warnings(result.warnings);
   fmt::print("{}", arguments.has("json") ? to_json_text(result) : run_text(result));

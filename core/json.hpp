@@ -31,6 +31,8 @@ Json read_json(const Path& path);
 
 // Indented, with a final newline.
 std::string json_text(const Json& value);
+// In quotes. Bytes that are not UTF-8 are replaced.
+std::string json_string(std::string_view text);
 
 // Applies "key.path=value". The value is JSON if it parses, and text otherwise; null removes the
 // key. A key below a catalog name turns the name into {"base": name}.

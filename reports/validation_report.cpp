@@ -6,6 +6,7 @@
 #include <cmath>
 #include <set>
 
+#include "reports/html/validation_page.hpp"
 #include "reports/parity_plot.hpp"
 
 namespace moesim {
@@ -123,6 +124,7 @@ std::string validation_json(Validation validation) {
 void save_validation(const Validation& validation, const Path& folder) {
   write_file(folder / "validation.json", validation_json(validation));
   write_file(folder / "plot.svg", parity_plot(validation));
+  write_file(folder / "report.html", validation_page(validation));
   std::set<std::string> taken;
   for (const ValidatedRun& row : validation.rows) {
     if (!row.run.scenario) continue;
