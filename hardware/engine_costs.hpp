@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/catalog.hpp"
+#include "core/units.hpp"
 #include "hardware/fits.hpp"
 
 namespace moesim {
@@ -43,6 +44,7 @@ struct EngineCosts {
   double frontend_ms = 10;
   double frontend_token_us = 2;
   double collective_scale = 1;
+  double collective_sync_us = 2;
   double overlap_exposed = 0.4;
   double random_token_skew = 1;
   std::vector<KernelScale> kernel_scales;
@@ -50,12 +52,16 @@ struct EngineCosts {
 
   // The entry of that format, or else that of the kind, or else ones.
   KernelScale scale_of(KernelKind kind, std::optional<WeightFormat> format) const;
+  // A collective inside the engine, from its time in a benchmark.
+  Seconds collective(Seconds alone) const {
+    return alone > Seconds{} ? alone * collective_scale + microseconds(collective_sync_us) : alone;
+  }
 };
 
 inline constexpr Range kEngineCostRange{0, 1e7};
 inline constexpr Range kScaleRange{0.01, 100};
 
-inline constexpr std::array<Parameter<EngineCosts>, 12> kEngineParameters{{
+inline constexpr std::array<Parameter<EngineCosts>, 13> kEngineParameters{{
     {{"step_us", "GPU time of a step outside its layers: inputs, sampling, copies"},
      &EngineCosts::step_us,
      kEngineCostRange},
@@ -86,6 +92,9 @@ inline constexpr std::array<Parameter<EngineCosts>, 12> kEngineParameters{{
     {{"collective_scale", "A collective's time in the engine / alone"},
      &EngineCosts::collective_scale,
      kScaleRange},
+    {{"collective_sync_us", "What each collective also waits, as ranks do not reach it together"},
+     &EngineCosts::collective_sync_us,
+     kEngineCostRange},
     {{"overlap_exposed",
       "The share of the lesser of sending and computing that dual-batch overlap fails to hide"},
      &EngineCosts::overlap_exposed,

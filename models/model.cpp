@@ -16,6 +16,18 @@ int Model::layers_with(Reach reach) const {
   return static_cast<int>(std::ranges::count(layers, reach, &Layer::reach));
 }
 
+Model vision_model(std::string name, VisionModel vision) {
+  Model model{.name = std::move(name), .vocabulary = 1, .attention = {1, 1, 1}};
+  for (const VisionBlock& block : vision.blocks) {
+    model.hidden = std::max(model.hidden, block.channels * block.height * block.width);
+    model.experts.count = std::max(model.experts.count, block.experts);
+    model.experts.top_k = std::max(model.experts.top_k, block.top_k);
+    model.layers.push_back({.moe = true});
+  }
+  model.vision = std::move(vision);
+  return model;
+}
+
 Catalog model_catalog() { return {"model", builtin_models(), import_model}; }
 
 Dtype weight_dtype(const Model& model) {

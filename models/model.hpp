@@ -7,6 +7,7 @@
 
 #include "core/catalog.hpp"
 #include "models/dtype.hpp"
+#include "models/vision.hpp"
 
 namespace moesim {
 
@@ -99,10 +100,16 @@ struct Model {
   int mtp_layers = 0;  // multi-token prediction; not among `layers`
   bool norm_bias = false;
   bool head_bias = false;
+  // If present, this describes the model, and the members above follow from it: see vision_model().
+  std::optional<VisionModel> vision;
 
   int moe_layers() const;
   int layers_with(Reach reach) const;
 };
+
+// An image is one token, its feature map the hidden state, and each block an MoE layer. Where the
+// blocks differ, `hidden` and `experts` are the greatest.
+Model vision_model(std::string name, VisionModel vision);
 
 void describe(Fields& fields, Model& model);
 

@@ -204,6 +204,12 @@ void describe(Fields& fields, Model& model) {
   fields.integer({"format_version", "Of this format"}, version, {1, 1e9});
   fields.check(version == 1, "format_version", "is newer than this moesim reads; upgrade moesim");
   fields.text({"name", "Shown in reports"}, model.name);
+  fields.object({"vision", "Describes a vision model, in place of all the keys below"},
+                model.vision);
+  if (model.vision && fields.reading()) {
+    model = vision_model(model.name.empty() ? "custom" : model.name, *model.vision);
+  }
+  if (model.vision) return;
   fields.integer(required("hidden", "Size of the residual stream"), model.hidden, {1, kMostHidden});
   fields.integer(required("vocabulary", "Tokens in the vocabulary"), model.vocabulary, {1, 1e8});
   fields.integer({"max_context", "Longest sequence, in tokens; by default 131072"},

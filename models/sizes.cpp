@@ -62,6 +62,10 @@ void add_moe_block(WeightTally& tally, const Model& model) {
 
 WeightTally all_weights(const Model& model) {
   WeightTally tally;
+  if (model.vision) {
+    tally.add(model.vision->backbone.parameters + whole_blocks(*model.vision).parameters);
+    return tally;
+  }
   tally.add(output_head(model, 1).parameters() * (model.tied_embeddings ? 1 : 2));
   tally.add(norm_parameters(model) + (model.head_bias ? model.vocabulary : 0));
   for (const Layer& layer : model.layers) {
@@ -81,6 +85,18 @@ WeightTally all_weights(const Model& model) {
 
 ParameterCounts count_parameters(const Model& model) {
   const auto total = static_cast<std::int64_t>(all_weights(model).parameters);
+  if (model.vision) {
+    ConvWork chosen;
+    double choices = 0;
+    for (const VisionBlock& block : model.vision->blocks) {
+      chosen.add(expert_work(block), block.top_k);
+      choices += block.top_k;
+    }
+    const double active =
+        model.vision->backbone.parameters + active_blocks(*model.vision).parameters;
+    return {total, static_cast<std::int64_t>(active),
+            static_cast<std::int64_t>(chosen.parameters / choices)};
+  }
   const auto per_expert = static_cast<std::int64_t>(expert_weights(model).parameters);
   const std::int64_t unchosen = model.experts.count - model.experts.top_k;
   return {total, total - model.moe_layers() * unchosen * per_expert, per_expert};
@@ -88,7 +104,13 @@ ParameterCounts count_parameters(const Model& model) {
 
 Bytes weight_bytes(const Model& model) { return all_weights(model).bytes; }
 
+Bytes expert_bytes(const Model& model, int slices) {
+  if (!model.vision) return expert_shape(model, slices).bytes();
+  return bytes_of(Dtype::kBf16) * static_cast<double>(count_parameters(model).per_expert) / slices;
+}
+
 CacheSizes cache_sizes(Model model, Dtype kv_dtype) {
+  if (model.vision) return {};
   model.precision.kv = kv_dtype;
   const Bytes per_layer = kv_bytes_per_token(model, 1);
   const int linear = model.layers_with(Reach::kLinear);

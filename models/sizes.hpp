@@ -10,13 +10,15 @@ namespace moesim {
 struct ParameterCounts {
   std::int64_t total = 0;
   std::int64_t active = 0;      // the total less the routed experts that a token does not choose
-  std::int64_t per_expert = 0;  // one routed expert of one layer
+  std::int64_t per_expert = 0;  // one routed expert of one layer; of vision blocks, the mean
 };
 
 ParameterCounts count_parameters(const Model& model);
 
 // As the checkpoint stores them, scales included.
 Bytes weight_bytes(const Model& model);
+// One GPU's part of a routed expert that is cut in `slices`.
+Bytes expert_bytes(const Model& model, int slices);
 
 // What a request holds over all layers, on one rank that has every head.
 struct CacheSizes {

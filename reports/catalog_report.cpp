@@ -26,6 +26,10 @@ void describe(Fields& fields, CatalogEntry& entry) {
 
 std::string catalog_line(const Model& model) {
   const ParameterCounts counts = count_parameters(model);
+  if (model.vision) {
+    return fmt::format("{:.1f}M parameters, vision, {} MoE blocks", counts.total / 1e6,
+                       model.layers.size());
+  }
   const std::string size = fmt::format("{:.1f}B parameters in {}", counts.total / 1e9,
                                        name_of(kDtypes, weight_dtype(model)));
   if (model.experts.count == 0) return size + ", dense";

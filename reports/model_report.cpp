@@ -72,6 +72,16 @@ std::string cache_sizes_text(const Model& model) {
 
 std::string model_text(const Model& model) {
   const ParameterCounts counts = count_parameters(model);
+  if (model.vision) {
+    const ConvWork whole = whole_blocks(*model.vision);
+    return fmt::format(
+        "{}\n  Parameters  {} in all, {} active for an image\n"
+        "  MoE blocks  {}, with {:.0f} parameters; {:.2f} GFLOPs an image, or {:.2f} with every "
+        "expert\n",
+        model.name, parameter_text(counts.total), parameter_text(counts.active),
+        model.layers.size(), whole.parameters, 2e-9 * active_blocks(*model.vision).macs,
+        2e-9 * whole.macs);
+  }
   return fmt::format(
       "{}\n"
       "  Parameters  {} in all, {} active for a token ({:.2f}%)\n"
@@ -106,6 +116,10 @@ std::string model_json(Model model) {
     whole("kv_bytes_per_token", cache.per_token.value);
     whole("kv_bytes_per_token_beyond_window", cache.per_token_beyond_window.value);
     whole("fixed_state_bytes_per_request", cache.fixed_state.value);
+    if (model.vision) {
+      whole("block_parameters", whole_blocks(*model.vision).parameters);
+      whole("block_flops_per_image", 2 * active_blocks(*model.vision).macs);
+    }
     fields.object({"model", {}}, model);
   });
 }

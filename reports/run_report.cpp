@@ -21,6 +21,7 @@ std::string latency_table(const Result& result) {
   const Latencies& latency = result.latency_ms;
   std::string text = fmt::format("{:<24}{:>10}{:>10}{:>10}{:>10}{:>10}\n", "Latency, ms", "mean",
                                  "P50", "P95", "P99", "max");
+  if (result.throughput.images_per_s) return text + row("an image", latency.e2e);
   text += row("first token", latency.ttft) + row("each further token", latency.tpot) +
           row("whole reply", latency.e2e);
   for (const GroupResult& tier : result.tiers)
@@ -52,11 +53,12 @@ std::string time_shares(const Result& result) {
 std::string expert_lines(const Result& result) {
   const RoutingResult& routing = result.routing;
   if (result.scenario.model.experts.count == 0) return {};
-  return summary_line(
-             "Activation",
-             fmt::format("{} of the parameters for a token (P95 {}), {} for a step",
-                         percent(result.activation_rate.mean), percent(result.activation_rate.p95),
-                         percent(result.step_activation_rate.mean))) +
+  return summary_line("Activation",
+                      fmt::format("{} of the parameters for {} (P95 {}), {} for a step",
+                                  percent(result.activation_rate.mean),
+                                  result.throughput.images_per_s ? "an image" : "a token",
+                                  percent(result.activation_rate.p95),
+                                  percent(result.step_activation_rate.mean))) +
          summary_line("Routing",
                       fmt::format("{} dropped, {} re-routed; load CV {:.2f}; GPU max/mean {:.2f}",
                                   percent(routing.drop_rate),
@@ -68,12 +70,13 @@ std::string expert_lines(const Result& result) {
 std::string cost_text(const Result& result) {
   const Cost& cost = result.cost;
   const CostSettings& settings = result.scenario.cost;
-  return fmt::format(
-      "{} for a million output tokens; {} an hour, {}\n            TCO {} over {} years{}",
-      dollars(cost.usd_per_million_output_tokens), dollars(cost.usd_per_hour),
-      settings.rent_usd_per_gpu_hour ? "rented" : "owned", dollars(cost.tco_usd),
-      figure(settings.life_years),
-      cost.capex_usd > 0 ? ", of which capital " + dollars(cost.capex_usd) : "");
+  return fmt::format("{} for a million {}; {} an hour, {}\n            TCO {} over {} years{}",
+                     dollars(cost.usd_per_million_output_tokens),
+                     result.throughput.images_per_s ? "images" : "output tokens",
+                     dollars(cost.usd_per_hour),
+                     settings.rent_usd_per_gpu_hour ? "rented" : "owned", dollars(cost.tco_usd),
+                     figure(settings.life_years),
+                     cost.capex_usd > 0 ? ", of which capital " + dollars(cost.capex_usd) : "");
 }
 
 }  // namespace
@@ -84,11 +87,14 @@ std::string run_text(const Result& result) {
   std::string text = fmt::format("{}\n{}: {}\n\n", verdict_text(result), result.scenario.name,
                                  deployment_text(result.scenario));
   text += latency_table(result) + "\n";
-  text += summary_line(
-      "Throughput",
-      fmt::format("{} requests/s, {} output tokens/s, over {}; GPUs {:.0f}% busy",
-                  figure(throughput.requests_per_s), figure(throughput.output_tokens_per_s),
-                  time_text(1e3 * result.duration_s), 100 * result.busy_share));
+  const std::string rates =
+      throughput.images_per_s
+          ? figure(*throughput.images_per_s) + " images/s"
+          : fmt::format("{} requests/s, {} output tokens/s", figure(throughput.requests_per_s),
+                        figure(throughput.output_tokens_per_s));
+  text += summary_line("Throughput",
+                       fmt::format("{}, over {}; GPUs {:.0f}% busy", rates,
+                                   time_text(1e3 * result.duration_s), 100 * result.busy_share));
   text += summary_line("Time went", time_shares(result));
   text += expert_lines(result);
   text += summary_line(

@@ -34,6 +34,9 @@ void describe(Fields& fields, Throughput& throughput) {
   fields.number({"requests_per_s", "Completed requests"}, throughput.requests_per_s);
   fields.number({"input_tokens_per_s", "Their prompt tokens"}, throughput.input_tokens_per_s);
   fields.number({"output_tokens_per_s", "Their output tokens"}, throughput.output_tokens_per_s);
+  fields.number({"images_per_s",
+                 "Of a vision model, where an image also counts as one request and one token"},
+                throughput.images_per_s);
 }
 
 void describe(Fields& fields, Latencies& latency) {

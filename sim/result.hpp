@@ -36,6 +36,7 @@ struct Throughput {
   double requests_per_s = 0;
   double input_tokens_per_s = 0;
   double output_tokens_per_s = 0;
+  std::optional<double> images_per_s;
 };
 
 struct Latencies {

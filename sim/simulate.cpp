@@ -12,16 +12,6 @@ namespace {
 
 constexpr int kEventsBetweenReports = 64;
 
-std::optional<Router> make_router(const Scenario& scenario, const Model& model,
-                                  Warnings& warnings) {
-  if (model.moe_layers() == 0) return {};
-  const Seed seed(scenario.seed);
-  return Router(
-      model.experts,
-      load_popularity(scenario.routing, model, scenario.workload.domain_names(), seed, warnings),
-      scenario.routing, seed);
-}
-
 // Returns whether it came to the end.
 bool run_events(const World& world, const Dispatcher& dispatcher, const RequestSource& source) {
   for (std::int64_t count = 1; !dispatcher.done(); ++count) {
@@ -72,9 +62,9 @@ Result simulate(const Scenario& given, Observer& observer) {
   const Topology topology(siting.parts);
   const std::unique_ptr<RequestSource> source =
       open_workload(scenario.workload, Seed(scenario.seed));
-  std::optional<Router> router = make_router(scenario, model, result.warnings);
+  std::deque<ExpertStack> stacks = expert_stacks(scenario, result.warnings);
   std::optional<RoutingControls> controls;
-  if (router) controls.emplace(scenario, *router);
+  if (!stacks.empty()) controls.emplace(scenario, stacks.front().router);
 
   EventQueue events;
   Network network(topology, events);
@@ -82,9 +72,10 @@ Result simulate(const Scenario& given, Observer& observer) {
     if (observer.watches(start)) observer.flowed(topology, transfer, start, events.now());
   });
   Recorder recorder(scenario, model);
-  World world{scenario, model,    events,          network,
-              recorder, observer, result.warnings, controls ? &*controls : nullptr};
-  Dispatcher dispatcher(world, siting, router ? &*router : nullptr, *source);
+  World world{scenario, model,           stacks,
+              events,   network,         recorder,
+              observer, result.warnings, controls ? &*controls : nullptr};
+  Dispatcher dispatcher(world, siting, *source);
   FaultInjector injector(world, dispatcher);
   result.interrupted = !run_events(world, dispatcher, *source);
 

@@ -67,7 +67,7 @@ bool matters(std::size_t term, const MeasuredRun& run) {
   if (member == &EngineCosts::overlap_exposed) {
     return deployment.pool.dual_batch_overlap || prefill.dual_batch_overlap;
   }
-  if (member == &EngineCosts::collective_scale) {
+  if (member == &EngineCosts::collective_scale || member == &EngineCosts::collective_sync_us) {
     return deployment.pool.stage_gpus() > 1 || prefill.stage_gpus() > 1;
   }
   if (member == &EngineCosts::frontend_ms || member == &EngineCosts::frontend_token_us) {

@@ -13,6 +13,13 @@ struct HealthMeasures {
   double balance_soft = 0;  // E sum(P^2)
   double z_loss = 0;        // mean of logsumexp(logits)^2
   double entropy = 0;       // mean of -sum(p ln p)
+
+  void add(const HealthMeasures& other, double times) {
+    balance_hard += other.balance_hard * times;
+    balance_soft += other.balance_soft * times;
+    z_loss += other.z_loss * times;
+    entropy += other.entropy * times;
+  }
 };
 
 class HealthMeter {

@@ -21,10 +21,10 @@ const EngineCosts& frontend_costs(const Deployment& deployment) {
 
 }  // namespace
 
-Dispatcher::Dispatcher(World& world, const Siting& siting, Router* router, RequestSource& source)
+Dispatcher::Dispatcher(World& world, const Siting& siting, RequestSource& source)
     : world_(&world),
       source_(&source),
-      fleet_(world, siting, router, *this),
+      fleet_(world, siting, *this),
       gatherer_(world.scenario.controls, world.events,
                 [this](std::span<Sequence* const> together) { place(together); }),
       costs_(&frontend_costs(world.scenario.deployment)) {
@@ -45,6 +45,9 @@ void Dispatcher::expect(Request request, bool from_stream) {
   free_.pop_back();
   *sequence = {.request = std::move(request)};
   if (world_->scenario.deployment.phase == Phase::kPrefill) sequence->request.output_tokens = 1;
+  if (world_->model.vision) {  // a trace gives only its times
+    sequence->request.input_tokens = sequence->request.output_tokens = 1;
+  }
   const Duration arrival = sequence->request.arrival;
   if (!from_stream) return world_->events.at(arrival, [this, sequence] { arrive(*sequence); });
   world_->events.at(arrival, [this, sequence] {

@@ -14,7 +14,7 @@ namespace moesim {
 // another replica if its own fails.
 class Dispatcher final : SchedulerListener {
  public:
-  Dispatcher(World& world, const Siting& siting, Router* router, RequestSource& source);
+  Dispatcher(World& world, const Siting& siting, RequestSource& source);
   Dispatcher(const Dispatcher&) = delete;
   Dispatcher& operator=(const Dispatcher&) = delete;
   ~Dispatcher() override = default;

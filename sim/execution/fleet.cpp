@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <map>
 
+#include "sim/execution/language_step.hpp"
+#include "sim/execution/vision_step.hpp"
+
 namespace moesim {
 namespace {
 
@@ -21,7 +24,7 @@ bool experts_change(const Scenario& scenario) {
 
 }  // namespace
 
-Fleet::Fleet(World& world, const Siting& siting, Router* router, SchedulerListener& listener)
+Fleet::Fleet(World& world, const Siting& siting, SchedulerListener& listener)
     : world_(&world),
       main_firsts_(siting.main),
       prefill_firsts_(siting.prefill),
@@ -30,15 +33,13 @@ Fleet::Fleet(World& world, const Siting& siting, Router* router, SchedulerListen
       prefill_{{world.scenario.deployment.load_balancer,
                 Seed(world.scenario.seed).stream("balancer", 1)}} {
   const Deployment& deployment = world.scenario.deployment;
-  if (router != nullptr) expected_load_ = expected_load(world.scenario, *router);
-  add_pool(deployment.pool, main_role(deployment), siting.main, router, listener);
-  if (deployment.prefill)
-    add_pool(*deployment.prefill, Role::kPrefill, siting.prefill, router, listener);
+  add_pool(deployment.pool, main_role(deployment), siting.main, listener);
+  if (deployment.prefill) add_pool(*deployment.prefill, Role::kPrefill, siting.prefill, listener);
   listed_.assign(replicas_.size(), true);
   relist();
 }
 
-void Fleet::add_pool(const Pool& pool, Role role, const std::vector<GpuId>& firsts, Router* router,
+void Fleet::add_pool(const Pool& pool, Role role, const std::vector<GpuId>& firsts,
                      SchedulerListener& listener) {
   const Topology& topology = world_->network.topology();
   std::map<std::vector<Tier>, std::shared_ptr<StepModel>> by_wiring;
@@ -47,13 +48,13 @@ void Fleet::add_pool(const Pool& pool, Role role, const std::vector<GpuId>& firs
     for (int i = 1; i < pool.replica_gpus(); ++i) wiring.push_back(topology.tier(first, first + i));
     std::shared_ptr<StepModel>& model = by_wiring[wiring];
     if (!model || experts_change(world_->scenario))
-      model = models_.emplace_back(make_model(pool, first, router));
+      model = models_.emplace_back(make_model(pool, first));
     replicas_.emplace_back(*world_, pool, role, static_cast<int>(replicas_.size()), first, model,
                            listener);
   }
 }
 
-std::shared_ptr<StepModel> Fleet::make_model(const Pool& pool, GpuId first, Router* router) {
+std::shared_ptr<StepModel> Fleet::make_model(const Pool& pool, GpuId first) {
   ensure(pool.profile.has_value(), "a pool was not resolved");
   StageSite site{&world_->scenario,           &world_->model, &pool, &*pool.profile,
                  &world_->network.topology(), first};
@@ -63,12 +64,20 @@ std::shared_ptr<StepModel> Fleet::make_model(const Pool& pool, GpuId first, Rout
       site.neighbours.push_back(replica + stage * pool.stage_gpus());
   }
   std::erase(site.neighbours, first);
-  std::unique_ptr<ExpertStage> experts;
-  if (router != nullptr) {
-    experts = std::make_unique<ExpertStage>(site, *router, expected_load_, world_->network,
-                                            world_->recorder.experts_per_token(), world_->warnings);
+  const std::optional<VisionModel>& vision = world_->model.vision;
+  Histogram& experts_per_token = world_->recorder.experts_per_token();
+  ExpertStages stages;
+  for (const ExpertStack& stack : world_->stacks) {
+    StageSite own = site;
+    own.scenario = &stack.scenario;
+    own.model = &stack.model;
+    stages.push_back(
+        std::make_unique<ExpertStage>(own, stack.router, stack.expected, world_->network,
+                                      vision ? nullptr : &experts_per_token, world_->warnings));
   }
-  return std::make_shared<StepModel>(site, std::move(experts), world_->warnings);
+  if (!vision) return std::make_shared<LanguageStep>(site, std::move(stages), world_->warnings);
+  return std::make_shared<VisionStep>(site, *vision, std::move(stages), experts_per_token,
+                                      world_->warnings);
 }
 
 bool Fleet::could_ever_run(const Request& request) const {

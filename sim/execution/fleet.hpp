@@ -13,8 +13,7 @@ namespace moesim {
 // All the replicas, and a load balancer for each pool.
 class Fleet {
  public:
-  // `router` is null for a dense model.
-  Fleet(World& world, const Siting& siting, Router* router, SchedulerListener& listener);
+  Fleet(World& world, const Siting& siting, SchedulerListener& listener);
 
   std::deque<Replica>& replicas() { return replicas_; }
   const std::deque<Replica>& replicas() const { return replicas_; }
@@ -38,15 +37,14 @@ class Fleet {
     std::vector<Seat> seats;
   };
 
-  void add_pool(const Pool& pool, Role role, const std::vector<GpuId>& firsts, Router* router,
+  void add_pool(const Pool& pool, Role role, const std::vector<GpuId>& firsts,
                 SchedulerListener& listener);
-  std::shared_ptr<StepModel> make_model(const Pool& pool, GpuId first, Router* router);
+  std::shared_ptr<StepModel> make_model(const Pool& pool, GpuId first);
   void relist();
 
   World* world_;
   std::vector<GpuId> main_firsts_;
   std::vector<GpuId> prefill_firsts_;
-  ExpertLoad expected_load_;
   std::vector<std::shared_ptr<StepModel>> models_;
   std::deque<Replica> replicas_;
   std::vector<bool> listed_;

@@ -125,9 +125,10 @@ void Replica::fill_spare_capacity(int lane, int tokens) {
   const int experts = world_->model.experts.count;
   std::int64_t spare = std::int64_t{pool_->max_batch_tokens} * pool_->dp;
   if (capacity && tokens > 0) {
+    const int top_k = top_k_at(world_->scenario, use_.steps);
     const std::int64_t room =
-        std::int64_t{capacity_of(*capacity, top_k(), tokens, experts)} * experts;
-    spare = std::clamp<std::int64_t>(room / top_k() - tokens, 0, spare);
+        std::int64_t{capacity_of(*capacity, top_k, tokens, experts)} * experts;
+    spare = std::clamp<std::int64_t>(room / top_k - tokens, 0, spare);
   }
   const std::vector<double>& costs = world_->routing_controls->domain_costs(lanes_[lane].steps);
   for (Scheduler* scheduler : lane_schedulers(lane)) {
@@ -138,22 +139,13 @@ void Replica::fill_spare_capacity(int lane, int tokens) {
   }
 }
 
-int Replica::top_k() const {
-  const Experts& experts = world_->model.experts;
-  const std::optional<int>& steps = world_->scenario.routing.progressive_sparsity_steps;
-  if (!steps || use_.steps >= *steps) return experts.top_k;
-  const int reachable = experts.count / experts.groups * experts.groups_per_token;
-  const double along = static_cast<double>(use_.steps) / *steps;
-  return std::min<int>(reachable, std::lround(std::lerp(experts.count, experts.top_k, along)));
-}
-
 void Replica::run_step(int lane, bool back_to_back) {
   const Duration now = world_->events.now();
   const bool watched = world_->observer.watches(now);
   const RoutingControls* controls = world_->routing_controls;
   detail_.clear();
   StepOutcome outcome = model_->run(
-      {lanes_[lane].steps, top_k(), controls != nullptr ? controls->cache_hit_rate() : 0},
+      {lanes_[lane].steps, use_.steps, controls != nullptr ? controls->cache_hit_rate() : 0},
       watched ? &detail_ : nullptr);
   ++use_.steps;
   add_delays(outcome, back_to_back);
@@ -186,8 +178,7 @@ void Replica::add_delays(StepOutcome& outcome, bool back_to_back) {
   }
   const Seconds hidden = back_to_back ? time.total() / pool_->pp : Seconds{};
   time.overhead += std::max(Seconds{}, outcome.host - hidden);
-  if (ExpertStage* experts = model_->experts())
-    time.loading += experts->rebalance_if_due(use_.steps);
+  for (const auto& stage : model_->stages()) time.loading += stage->rebalance_if_due(use_.steps);
   if (const auto& cold = world_->scenario.deployment.cold_start; cold && !warm_) {
     warm_ = true;
     const Seconds idle = cold->warm_when_idle ? world_->events.now() - started_at_ : Seconds{};

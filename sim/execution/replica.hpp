@@ -57,7 +57,7 @@ class Replica {
   void start_steps();
   bool plan(int lane, Duration horizon);
   void fill_spare_capacity(int lane, int tokens);
-  int top_k() const;
+
   void run_step(int lane, bool back_to_back);
   void add_delays(StepOutcome& outcome, bool back_to_back);
   Duration pass_through_stages(StepOutcome& outcome);

@@ -4,9 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "sim/execution/attention_times.hpp"
 #include "sim/execution/step_time.hpp"
-#include "sim/execution/token_times.hpp"
 #include "sim/experts/stage.hpp"
 
 namespace moesim {
@@ -14,7 +12,7 @@ namespace moesim {
 // What the ranks of a replica are about to run.
 struct StepPlan {
   std::span<const RankStep* const> ranks;
-  int top_k = 0;
+  std::int64_t step = 0;     // of the replica, from 0
   double cached_routes = 0;  // the share of tokens that skip the router
 };
 
@@ -22,55 +20,39 @@ struct StepOutcome {
   StepTime time;   // on the GPUs, through all pipeline stages
   Seconds host{};  // to schedule it
   LinkBytes sent;
-  ExpertOutcome experts;  // summed over layers and passes
+  ExpertOutcome experts;    // summed over layers and passes
+  double experts_read = 0;  // in a pass, in units of the average chosen expert
   int passes = 1;
   int tokens = 0;
   int prompt_tokens = 0;
   int requests = 0;
 };
 
+using ExpertStages = std::vector<std::unique_ptr<ExpertStage>>;
+
 // Turns a planned step into time: a walk over the model's operators, in which a layer ends when
 // its slowest rank does.
 class StepModel {
  public:
-  // `experts` is null for a dense model.
-  StepModel(const StageSite& site, std::unique_ptr<ExpertStage> experts, Warnings& warnings);
+  explicit StepModel(ExpertStages stages) : stages_(std::move(stages)) {}
+  virtual ~StepModel() = default;
 
-  StepOutcome run(const StepPlan& plan, std::vector<LayerDetail>* detail);
+  virtual StepOutcome run(const StepPlan& plan, std::vector<LayerDetail>* detail) = 0;
   // From one pipeline stage to the next.
-  Seconds hand_on(int tokens) const { return hand_on_fixed_ + hand_on_token_ * tokens; }
-
-  ExpertStage* experts() const { return experts_.get(); }
+  virtual Seconds hand_on(int /*tokens*/) const { return {}; }
   // Warns if the run's largest steps were beyond what the profile measured.
-  void check_sizes(Warnings& warnings) const;
+  virtual void check_sizes(Warnings& /*warnings*/) const {}
+
+  // One for each ExpertStack.
+  const ExpertStages& stages() const { return stages_; }
+
+ protected:
+  // Routes the step through the stage, in `outcome.passes` parts. Returns what that added.
+  static ExpertOutcome add_experts(ExpertStage& stage, const StepPlan& plan, StepOutcome& outcome,
+                                   std::vector<LayerDetail>* detail);
 
  private:
-  struct Shape {
-    int busiest = 0;  // tokens of a rank
-    int idlest = 0;
-    int sampled = 0;   // the most tokens that a rank samples
-    int requests = 0;  // the most that a rank has
-    bool graphed = false;
-  };
-
-  Shape measure(const StepPlan& plan, StepOutcome& outcome);
-  void add_ranks(const StepPlan& plan, const Shape& shape, StepOutcome& outcome);
-  void add_experts(const StepPlan& plan, StepOutcome& outcome, std::vector<LayerDetail>* detail);
-  void overlap(const Shape& shape, StepOutcome& outcome);
-  void add_drafting(const Shape& shape, StepOutcome& outcome);
-
-  StageSite site_;
-  AttentionTimes attention_;
-  TokenTimes tokens_;
-  std::unique_ptr<ExpertStage> experts_;
-  int graph_tokens_;
-  bool graphs_with_prompts_;
-  Seconds hand_on_fixed_{};
-  Seconds hand_on_token_{};
-  Rng rng_;
-  int most_decoders_ = 0;
-  int most_prompt_tokens_ = 0;
-  int most_rank_tokens_ = 0;
+  ExpertStages stages_;
 };
 
 }  // namespace moesim

@@ -107,14 +107,14 @@ void TokenTimes::add_collectives(int tokens, Row& row) const {
   const bool gathers = pool.dp > 1 && !pool.exchanges_tokens();
   const int reductions = 2 * static_cast<int>(model.layers.size()) -
                          (pool.exchanges_tokens() || gathers ? moe_layers : 0);
-  const double scale = site_.costs().collective_scale;
-  const Seconds reduction = tensor_group_.all_reduce(states) * scale;
+  const EngineCosts& costs = site_.costs();
+  const Seconds reduction = costs.collective(tensor_group_.all_reduce(states));
   row.collectives = reduction * reductions;
   row.sent.add(ring_bytes(tensor_group_, states), 2 * reductions);
   if (!gathers && !pool.exchanges_tokens()) row.moe_reductions = reduction * moe_layers;
   if (model.attention.qk_norm == QkNorm::kAllHeads) {  // the shards sum two FP32 variances a token
-    row.collectives += tensor_group_.all_reduce(Bytes{8.0 * tokens}) *
-                       (scale * static_cast<double>(model.layers.size()));
+    row.collectives += costs.collective(tensor_group_.all_reduce(Bytes{8.0 * tokens})) *
+                       static_cast<double>(model.layers.size());
   }
 }
 
@@ -126,8 +126,7 @@ TokenTimes::Gathering TokenTimes::gathering(int tokens) {
   if (tabulated && gatherings_[tokens].time > Seconds{}) return gatherings_[tokens];
   const Bytes all = kHiddenValue * site_.model->hidden * tokens;
   const int moe_layers = site_.model->moe_layers();
-  Gathering gathering{(stage_.all_gather(all) + stage_.reduce_scatter(all)) *
-                      (moe_layers * site_.costs().collective_scale)};
+  Gathering gathering{gather_and_scatter(stage_, site_.costs(), all) * moe_layers};
   gathering.sent.add(ring_bytes(stage_, all), 2 * moe_layers);
   if (tabulated) gatherings_[tokens] = gathering;
   return gathering;

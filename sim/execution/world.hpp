@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sim/experts/routing_controls.hpp"
+#include "sim/experts/stack.hpp"
 #include "sim/metrics/recorder.hpp"
 #include "sim/observer.hpp"
 
@@ -10,6 +11,7 @@ namespace moesim {
 struct World {
   const Scenario& scenario;
   const Model& model;  // as served
+  const std::deque<ExpertStack>& stacks;
   EventQueue& events;
   Network& network;
   Recorder& recorder;

@@ -23,7 +23,7 @@ TokenExchange::TokenExchange(const StageSite& site, Warnings& warnings)
       gathers_tokens_(group_gpus_ > (site.scenario->placement.sharding == Sharding::kGatherWeights
                                          ? site.pool->slices()
                                          : 1)),
-      scale_(site.costs().collective_scale),
+      costs_(&site.costs()),
       hidden_state_(2.0 * site.model->hidden),
       stage_(site.collectives(site.pool->stage_gpus())),
       group_(site.collectives(group_gpus_)),
@@ -47,10 +47,10 @@ void TokenExchange::run(const Pass& pass, const PassTokens& tokens,
   count_messages(mode, tokens, choices, homes);
   time.sent.add(sum_up(mode));
   const ExchangeTime exchange = stage_.exchange(mode, traffic_, dispatched_, hidden_state_);
-  time.exchange += (exchange.dispatch + exchange.combine) * scale_;
+  time.exchange += costs_->collective(exchange.dispatch) + costs_->collective(exchange.combine);
   if (!gathers_tokens_) return;
   const Bytes gathered = hidden_state_ * *std::max_element(received_.begin(), received_.end());
-  time.exchange += (group_.all_gather(gathered) + group_.reduce_scatter(gathered)) * scale_;
+  time.exchange += gather_and_scatter(group_, *costs_, gathered);
   time.sent.add(ring_bytes(group_, gathered), 2);
 }
 

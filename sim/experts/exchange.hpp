@@ -29,7 +29,7 @@ class TokenExchange {
   AllToAll kind_;
   int group_gpus_;
   bool gathers_tokens_;
-  double scale_;
+  const EngineCosts* costs_;
   Bytes hidden_state_;
   Bytes dispatched_;
   Collectives stage_;

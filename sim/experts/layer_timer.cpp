@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include "models/sizes.hpp"
 
 namespace moesim {
 namespace {
@@ -11,11 +12,14 @@ bool gathers_weights(const StageSite& site) {
   return site.scenario->placement.sharding == Sharding::kGatherWeights;
 }
 
-ExpertTimer expert_timer(const StageSite& site, std::optional<Dtype> dtype, Warnings& warnings) {
+ExpertKernels expert_timer(const StageSite& site, std::optional<Dtype> dtype, Warnings& warnings) {
+  if (const auto& vision = site.model->vision) {
+    return ConvTimer(site.gpu(), site.costs(), expert_work(vision->blocks.front()), warnings);
+  }
   ExpertShape shape = expert_shape(*site.model, gathers_weights(site) ? 1 : site.pool->slices());
   if (dtype) shape.format = {*dtype};
   const bool sorted = site.pool->exchanges_tokens() && site.pool->all_to_all != AllToAll::kNccl;
-  return {site.gpu(), *site.profile, shape, sorted, warnings};
+  return ExpertTimer(site.gpu(), *site.profile, shape, sorted, warnings);
 }
 
 std::vector<bool> fp8_flags(const Fp8Experts& fp8, const std::vector<double>& load) {
@@ -35,8 +39,8 @@ LayerTimer::LayerTimer(const StageSite& site, const ExpertLoad& load, Warnings& 
       ranks_(site.pool->ep),
       row_split_(gathers_weights(site) ? site.pool->slices() : 1),
 
-      collective_scale_(site.costs().collective_scale),
-      whole_expert_(expert_shape(*site.model, 1).bytes()),
+      costs_(&site.costs()),
+      whole_expert_(expert_bytes(*site.model, 1)),
       timer_(expert_timer(site, {}, warnings)) {
   if (const auto& fp8 = site.scenario->placement.fp8_experts) {
     fp8_timer_ = expert_timer(site, Dtype::kFp8, warnings);
@@ -46,13 +50,18 @@ LayerTimer::LayerTimer(const StageSite& site, const ExpertLoad& load, Warnings& 
   if (gathers_weights(site)) slices_ = site.collectives(row_split_);
 }
 
-Seconds LayerTimer::kernels(const ExpertTimer& timer, ExpertWork work) const {
+Seconds LayerTimer::kernels(const ExpertKernels& timer, ExpertWork work) const {
   if (row_split_ > 1) {
     work.tokens /= row_split_;
     work.rows /= row_split_;
     work.tiles = std::max(work.experts, work.tiles / row_split_);
   }
-  return timer(work);
+  return std::visit([&](const auto& time) { return time(work); }, timer);
+}
+
+void LayerTimer::check_tokens(int tokens, Warnings& warnings) const {
+  if (const auto* fitted = std::get_if<ExpertTimer>(&timer_))
+    fitted->check_tokens(tokens, warnings);
 }
 
 LayerTimer::Even LayerTimer::even(int tokens, int top_k) const {
@@ -123,7 +132,7 @@ void LayerTimer::time(const Pass& pass, const PassTokens& tokens, const Assigner
     detail->ranks[rank].rows = work.rows;
   }
   if (slices_) {
-    time.exchange += slices_->all_gather(most_weights) * collective_scale_;
+    time.exchange += costs_->collective(slices_->all_gather(most_weights));
     time.sent.add(ring_bytes(*slices_, most_weights));
   }
   outcome.touched = static_cast<double>(experts_ - std::count(rows.begin(), rows.end(), 0));

@@ -1,13 +1,17 @@
 #pragma once
 
 #include <optional>
+#include <variant>
 #include <vector>
 
+#include "hardware/conv_times.hpp"
 #include "hardware/kernel_times.hpp"
 #include "sim/experts/assigner.hpp"
 #include "sim/experts/exchange.hpp"
 
 namespace moesim {
+
+using ExpertKernels = std::variant<ExpertTimer, ConvTimer>;
 
 // Turns one layer's assignments into work on each rank, and that into time.
 class LayerTimer {
@@ -26,20 +30,20 @@ class LayerTimer {
   };
   Even even(int tokens, int top_k) const;
 
-  void check_tokens(int tokens, Warnings& warnings) const { timer_.check_tokens(tokens, warnings); }
+  void check_tokens(int tokens, Warnings& warnings) const;
 
  private:
   void share_rows(const PassTokens& tokens, std::span<const int> rows, const LayerState& layer,
                   LayerDetail* detail);
-  Seconds kernels(const ExpertTimer& timer, ExpertWork work) const;
+  Seconds kernels(const ExpertKernels& timer, ExpertWork work) const;
 
   int experts_;
   int ranks_;
   int row_split_;  // GPUs that share a rank's rows, when its weights are gathered
-  double collective_scale_;
+  const EngineCosts* costs_;
   Bytes whole_expert_;
-  ExpertTimer timer_;
-  std::optional<ExpertTimer> fp8_timer_;
+  ExpertKernels timer_;
+  std::optional<ExpertKernels> fp8_timer_;
   std::vector<std::vector<bool>> in_fp8_;  // [layer][expert]
   std::optional<TokenExchange> exchange_;
   std::optional<Collectives> slices_;  // where weights are gathered

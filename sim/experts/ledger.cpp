@@ -22,7 +22,8 @@ void RoutingLedger::add_asked(int layer, std::span<const int> rows) {
   for (std::size_t expert = 0; expert < rows.size(); ++expert) load[expert] += rows[expert];
 }
 
-// A decoding request counts as a plain one of its domain, so that a step need not visit it.
+// A step does not visit its decoding requests. They count by domain, or where they can differ in
+// more than that, one at random stands for all.
 void RoutingLedger::add_tokens(const Pass& pass, const TokenKeyer& keyer) {
   if (pass.part > 0) return;
   const auto add = [&](std::uint32_t table, double tokens) {
@@ -38,6 +39,12 @@ void RoutingLedger::add_tokens(const Pass& pass, const TokenKeyer& keyer) {
       add(keyer.table(*chunk.sequence, chunk.first + chunk.tokens / 2), chunk.tokens);
     }
     if (rank->decoders == 0) continue;
+    if (keyer.varies()) {
+      const Sequence& one = *rank->decoding->members()[mix64(++drawn_) % rank->decoders];
+      add(keyer.table(one, one.computed + rank->decoding->steps_since_joining(one)),
+          rank->decode_tokens);
+      continue;
+    }
     const std::span<const int> members = rank->decoding->by_domain();
     const double each = 1.0 * rank->decode_tokens / rank->decoders;
     for (int domain = 0; domain < std::ssize(members); ++domain) {
@@ -86,11 +93,7 @@ HealthMeasures RoutingLedger::health(const Router& router, double temperature) c
       std::erase(chosen, kNoExpert);
       if (!chosen.empty()) meter.add(logits, chosen);
     }
-    const HealthMeasures measures = meter.measures();
-    mean.balance_hard += measures.balance_hard / layers;
-    mean.balance_soft += measures.balance_soft / layers;
-    mean.z_loss += measures.z_loss / layers;
-    mean.entropy += measures.entropy / layers;
+    mean.add(meter.measures(), 1.0 / layers);
   }
   return mean;
 }

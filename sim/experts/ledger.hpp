@@ -36,6 +36,7 @@ class RoutingLedger {
   std::vector<std::pair<std::uint32_t, double>> tokens_by_table_;
   std::vector<TokenKeys> kept_;
   std::uint64_t offered_ = 0;
+  std::uint64_t drawn_ = 0;
 };
 
 }  // namespace moesim

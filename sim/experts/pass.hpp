@@ -45,6 +45,11 @@ class TokenKeyer {
   // The table of a request without traits, and of any token.
   std::uint32_t plain_table(int domain) const { return plain_[domain]; }
   std::uint32_t table(const Sequence& sequence, int position) const;
+  // Whether two tokens of one domain can have different tables.
+  bool varies() const {
+    return scenario_->routing.narrowing || scenario_->controls.pinning ||
+           scenario_->controls.dynamic_temperature;
+  }
   TokenKeys keys(const Sequence& sequence, int position) const;
 
   // Keeps one token in every `stride`.

@@ -2,14 +2,15 @@
 
 #include <algorithm>
 #include <utility>
+#include "models/sizes.hpp"
 
 namespace moesim {
 
 ExpertStage::ExpertStage(StageSite site, Router router, const ExpertLoad& expected,
-                         Network& network, Histogram& experts_per_token, Warnings& warnings)
+                         Network& network, Histogram* experts_per_token, Warnings& warnings)
     : site_(std::move(site)),
       network_(&network),
-      experts_per_token_(&experts_per_token),
+      experts_per_token_(experts_per_token),
       router_(std::move(router)),
       keyer_(*site_.scenario, site_.pool->tp, router_),
       assigner_(*site_.scenario, site_.pool->ep, router_),
@@ -22,9 +23,8 @@ ExpertStage::ExpertStage(StageSite site, Router router, const ExpertLoad& expect
   const Scenario& scenario = *site_.scenario;
   if (const auto& residency = scenario.placement.residency) {
     // What is resident depends on every step before, so these runs route every step.
-    resident_.emplace(*residency, *site_.pool,
-                      expert_shape(*site_.model, site_.pool->slices()).bytes(), site_.first, homes_,
-                      expected, network);
+    resident_.emplace(*residency, *site_.pool, expert_bytes(*site_.model, site_.pool->slices()),
+                      site_.first, homes_, expected, network);
   } else if (scenario.fidelity == Fidelity::kFast) {
     sampler_.emplace(site_, timer_, Seed(scenario.seed).stream("sampler", site_.first));
   }
@@ -84,6 +84,7 @@ ExpertOutcome ExpertStage::run_sampled(const Pass& pass, OutcomeSampler& sampler
 
 // The listed tokens stand for `tokens`, and the `layers` that were routed for all.
 void ExpertStage::record_surplus(int layers, double tokens) {
+  if (experts_per_token_ == nullptr) return;
   const double usual = 1.0 * router_.top_k() * router_.layers();
   const double each = tokens / static_cast<double>(surplus_.size());
   double plain = 0;
@@ -126,7 +127,7 @@ Seconds ExpertStage::rebalance_if_due(std::int64_t steps) {
 // A rank takes each expert that it lacks from the nearest rank that has it.
 Seconds ExpertStage::move_weights(const std::vector<ExpertHomes>& next) {
   const Pool& pool = *site_.pool;
-  const Bytes slice = expert_shape(*site_.model, pool.slices()).bytes();
+  const Bytes slice = expert_bytes(*site_.model, pool.slices());
   std::map<std::pair<GpuId, GpuId>, Bytes> moves;
   for (int layer = 0; layer < router_.layers(); ++layer) {
     const GpuId stage = site_.first + layer * pool.pp / router_.layers() * pool.stage_gpus();
@@ -150,15 +151,13 @@ Seconds ExpertStage::move_weights(const std::vector<ExpertHomes>& next) {
   return network_->wait_for(transfers);
 }
 
-void ExpertStage::trouble(std::optional<int> layer, int expert, ExpertTrouble change) {
+void ExpertStage::trouble(int layer, int expert, ExpertTrouble change) {
   ledger_.settle(router_, homes_);
-  for (int i = layer.value_or(0); i <= layer.value_or(router_.layers() - 1); ++i) {
-    ExpertTrouble& trouble = trouble_[i][expert];
-    trouble.unloaded += change.unloaded;
-    trouble.stopped += change.stopped;
-    trouble.noticed += change.noticed;
-    apply_trouble(i);
-  }
+  ExpertTrouble& trouble = trouble_[layer][expert];
+  trouble.unloaded += change.unloaded;
+  trouble.stopped += change.stopped;
+  trouble.noticed += change.noticed;
+  apply_trouble(layer);
   if (sampler_) sampler_->forget();
 }
 

@@ -16,14 +16,14 @@ struct ExpertTrouble {
   int noticed = 0;  // of those
 };
 
-// The routed experts of every MoE layer of a replica, in either fidelity. Replicas that are alike,
-// and whose experts never change, share one.
+// The routed experts of one stack of MoE layers of a replica, in either fidelity. Replicas that are
+// alike, and whose experts never change, share one.
 class ExpertStage {
  public:
-  // `expected` is the load that the workload should give. `experts_per_token` gets, for each token,
-  // the experts that served it over all layers.
+  // `expected` is the load that the workload should give. `experts_per_token`, if any, gets, for
+  // each token, the experts that served it over all layers.
   ExpertStage(StageSite site, Router router, const ExpertLoad& expected, Network& network,
-              Histogram& experts_per_token, Warnings& warnings);
+              Histogram* experts_per_token, Warnings& warnings);
   ExpertStage(const ExpertStage&) = delete;
   ExpertStage& operator=(const ExpertStage&) = delete;
   ~ExpertStage() = default;
@@ -33,11 +33,12 @@ class ExpertStage {
   // Call after each step, with the replica's count of them. Returns the pause to move weights.
   Seconds rebalance_if_due(std::int64_t steps);
 
-  // Adds `change` to the expert's trouble, in one layer or in all.
-  void trouble(std::optional<int> layer, int expert, ExpertTrouble change);
+  // Adds `change` to the expert's trouble.
+  void trouble(int layer, int expert, ExpertTrouble change);
 
   // Brought up to date.
   const RoutingLedger& ledger();
+  const Scenario& scenario() const { return *site_.scenario; }
   const Router& router() const { return router_; }
   const LayerTimer& timer() const { return timer_; }
   std::int64_t weight_loads() const { return resident_ ? resident_->loads() : 0; }

@@ -20,6 +20,10 @@ Collectives StageSite::collectives(int gpus) const {
   return {*topology, *profile, group_from(first), alongside};
 }
 
+Seconds gather_and_scatter(const Collectives& group, const EngineCosts& costs, Bytes size) {
+  return costs.collective(group.all_gather(size)) + costs.collective(group.reduce_scatter(size));
+}
+
 LinkBytes ring_bytes(const Collectives& group, Bytes size) {
   const double ranks = group.ranks();
   const Bytes sent = size * ((ranks - 1) / ranks);

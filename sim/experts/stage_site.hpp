@@ -25,6 +25,9 @@ struct StageSite {
   Collectives collectives(int gpus) const;
 };
 
+// An all-gather of `size` and the reduce-scatter that answers it, inside the engine.
+Seconds gather_and_scatter(const Collectives& group, const EngineCosts& costs, Bytes size);
+
 // What each GPU sends in one pass round a ring, such as an all-gather of `size`.
 LinkBytes ring_bytes(const Collectives& group, Bytes size);
 

@@ -89,8 +89,15 @@ void FaultInjector::strike_expert(const Fault& fault) {
   const auto change = [this, fault](ExpertTrouble trouble) {
     for (int index = 0; index < std::ssize(health_); ++index) {
       if (fault.replica.value_or(index) != index) continue;
-      fleet_->replicas()[index].model().experts()->trouble(fault.layer, fault.expert.value_or(0),
-                                                           trouble);
+      int first = 0;
+      for (const auto& stage : fleet_->replicas()[index].model().stages()) {
+        for (int layer = 0; layer < stage->router().layers(); ++layer) {
+          const bool struck = fault.layer.value_or(first + layer) == first + layer;
+          if (struck && fault.expert < stage->router().experts())
+            stage->trouble(layer, fault.expert.value_or(0), trouble);
+        }
+        first += stage->router().layers();
+      }
     }
   };
   const std::optional<double>& timeout = world_->scenario.faults.heartbeat_timeout_s;

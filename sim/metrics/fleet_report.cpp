@@ -15,11 +15,16 @@ double sum_of(const std::vector<double>& values) {
   return std::accumulate(values.begin(), values.end(), 0.0);
 }
 
-std::vector<double> relative_rank_load(ExpertStage& experts) {
-  const ExpertLoad& load = experts.ledger().rank_load();
-  std::vector<double> ranks(load[0].size());
-  for (const auto& layer : load)
-    std::transform(layer.begin(), layer.end(), ranks.begin(), ranks.begin(), std::plus{});
+void add_to(std::vector<double>& sums, const std::vector<double>& values) {
+  sums.resize(values.size());
+  std::transform(values.begin(), values.end(), sums.begin(), sums.begin(), std::plus{});
+}
+
+std::vector<double> relative_rank_load(const StepModel& model) {
+  std::vector<double> ranks;
+  for (const auto& stage : model.stages()) {
+    for (const auto& layer : stage->ledger().rank_load()) add_to(ranks, layer);
+  }
   const double average = mean(ranks);
   for (double& rank : ranks) rank = average > 0 ? rank / average : 0;
   return ranks;
@@ -56,8 +61,7 @@ ReplicaResult report_replica(const World& world, const Replica& replica, Result&
   report.nvlink_share = report.nvlink_gb_per_s / node.nvlink_gb_per_s;
   report.network_share = gb_per_s(report.network_gb_per_s) /
                          (world.scenario.cluster.fabric.bandwidth() * node.nic_count() / node.gpus);
-  if (ExpertStage* experts = replica.model().experts())
-    report.rank_load = relative_rank_load(*experts);
+  report.rank_load = relative_rank_load(replica.model());
 
   Bytes kv;
   for (const KvMemory& memory : replica.memories()) {
@@ -80,21 +84,19 @@ void report_loads(const Fleet& fleet, Result& result) {
   ExpertLoad& load = result.detail.expert_load;
   double weighted_imbalance = 0;
   double all = 0;
+  load.resize(result.scenario.model.moe_layers());
   for (const auto& model : fleet.models()) {
-    ExpertStage& experts = *model->experts();
-    const RoutingLedger& ledger = experts.ledger();
-    load.resize(ledger.expert_load().size(), std::vector<double>(experts.router().experts()));
-    for (std::size_t layer = 0; layer < load.size(); ++layer) {
-      const std::vector<double>& ranks = ledger.rank_load()[layer];
-      weighted_imbalance +=
-          *std::max_element(ranks.begin(), ranks.end()) * static_cast<double>(ranks.size());
-      all += sum_of(ranks);
-      std::transform(load[layer].begin(), load[layer].end(), ledger.expert_load()[layer].begin(),
-                     load[layer].begin(), std::plus{});
+    auto sums = load.begin();
+    for (const auto& stage : model->stages()) {
+      for (const auto& experts : stage->ledger().expert_load()) add_to(*sums++, experts);
+      for (const auto& ranks : stage->ledger().rank_load()) {
+        weighted_imbalance += std::ranges::max(ranks) * static_cast<double>(ranks.size());
+        all += sum_of(ranks);
+      }
+      result.counters.expert_loads += stage->weight_loads();
+      result.counters.rebalances += stage->rebalances();
+      result.counters.rebalanced_gb += in_gb(stage->weights_moved());
     }
-    result.counters.expert_loads += experts.weight_loads();
-    result.counters.rebalances += experts.rebalances();
-    result.counters.rebalanced_gb += in_gb(experts.weights_moved());
   }
   RoutingResult& routing = result.routing;
   routing.gpu_imbalance = all > 0 ? weighted_imbalance / all : 0;
@@ -106,13 +108,17 @@ void report_loads(const Fleet& fleet, Result& result) {
   }
 }
 
-void report_health(const World& world, ExpertStage& experts, RoutingResult& routing) {
+void report_health(const World& world, const ExpertStages& stages, RoutingResult& routing) {
   const HealthWeights& weights = world.scenario.routing.health_weights;
-  routing.health = experts.ledger().health(experts.router(), world.scenario.routing.temperature);
+  int all = 0;
+  for (const auto& stage : stages) {
+    routing.health.add(stage->ledger().health(stage->router(), world.scenario.routing.temperature),
+                       1.0 / static_cast<double>(stages.size()));
+    all += stage->router().experts() * stage->router().layers();
+  }
   routing.health_loss = weights.balance * routing.health.balance_hard +
                         weights.z * routing.health.z_loss +
                         weights.entropy * routing.health.entropy;
-  const int all = experts.router().experts() * experts.router().layers();
   routing.health_verdict = routing.load_cv < kStableCv ? "stable" : "uneven";
   if (routing.load_cv > kOverloadedCv) routing.health_verdict = "overloaded";
   if (2 * routing.idle_experts >= all) routing.health_verdict = "collapsed";
@@ -157,9 +163,9 @@ void report_fleet(const World& world, Dispatcher& dispatcher, const Siting& siti
   for (const Replica& replica : fleet.replicas())
     result.replicas.push_back(report_replica(world, replica, result));
   for (const auto& model : fleet.models()) model->check_sizes(result.warnings);
-  if (ExpertStage* experts = fleet.models().front()->experts()) {
+  if (!world.stacks.empty()) {
     report_loads(fleet, result);
-    report_health(world, *experts, result.routing);
+    report_health(world, fleet.models().front()->stages(), result.routing);
   }
   report_controls(world, dispatcher, result.counters);
   report_cost(world, siting, result);

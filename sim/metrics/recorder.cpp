@@ -83,7 +83,7 @@ void Recorder::stepped(const StepOutcome& step, int running, int gpus, Duration 
   assignments_.add(experts.assignments);
   touched_ += experts.touched;
   imbalance_ += experts.imbalance;
-  experts_per_step_.add(experts.touched / step.passes);
+  experts_per_step_.add(step.experts_read);
 
   TimeSeries::Interval& interval = series_.at(now);
   const double seconds = in_seconds(step.time.total());
@@ -132,6 +132,7 @@ void Recorder::report_requests(Result& result) const {
     return share_of(static_cast<double>(count), result.duration_s);
   };
   result.throughput = {rate(requests_.completed), rate(tokens_.input), rate(tokens_.output)};
+  if (model_->vision) result.throughput.images_per_s = rate(requests_.completed);
   result.latency_ms = {ttft_ms_.summary(), tpot_ms_.summary(), token_gaps_ms_.summary(),
                        e2e_ms_.summary(), queue_ms_.summary()};
   Detail& detail = result.detail;
@@ -159,7 +160,11 @@ void Recorder::report_routing(Result& result) const {
   const ParameterCounts parameters = count_parameters(*model_);
   const auto total = static_cast<double>(parameters.total);
   const double each = static_cast<double>(parameters.per_expert) / total;
-  const double usual = 1.0 * model_->experts.top_k * moe_layers_;
+  double usual = 1.0 * model_->experts.top_k * moe_layers_;
+  if (model_->vision) {
+    usual = 0;
+    for (const VisionBlock& block : model_->vision->blocks) usual += block.top_k;
+  }
   const double others = static_cast<double>(parameters.active) / total - usual * each;
   const auto activation = [&](const Summary& experts) {
     const auto rate = [&](double used) { return std::min(1.0, others + used * each); };
@@ -167,7 +172,8 @@ void Recorder::report_routing(Result& result) const {
                    rate(experts.max)};
   };
   Summary per_token = experts_per_token_.summary();
-  per_token.mean = share_of(assignments_.asked - assignments_.dropped, step_tokens_);
+  if (!model_->vision)
+    per_token.mean = share_of(assignments_.asked - assignments_.dropped, step_tokens_);
   result.activation_rate = activation(per_token);
   result.step_activation_rate = activation(experts_per_step_.summary());
 

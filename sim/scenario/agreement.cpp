@@ -7,6 +7,7 @@
 
 #include "models/routing/draw.hpp"
 #include "sim/scenario/layout.hpp"
+#include "sim/scenario/vision_scenario.hpp"
 
 namespace moesim {
 namespace {
@@ -150,6 +151,9 @@ void check_faults(const Scenario& scenario, const Siting& siting) {
     if (!fault.strikes_expert()) continue;
     within(fault.expert, scenario.model.experts.count, "expert");
     within(fault.layer, scenario.model.moe_layers(), "layer");
+    if (scenario.model.vision && fault.layer) {
+      within(fault.expert, scenario.model.vision->blocks[*fault.layer].experts, "expert");
+    }
   }
 }
 
@@ -162,6 +166,8 @@ void check_against_model(const Scenario& scenario) {
   scenario.require(!scenario.deployment.speculative || scenario.deployment.phase != Phase::kPrefill,
                    "deployment.speculative", "a prefill pool does not decode; remove it");
   if (scenario.model.experts.count == 0) return refuse_expert_settings(scenario);
+  if (scenario.model.vision) refuse_text_settings(scenario);
+  for (const Scenario& block : block_scenarios(scenario)) check_routing(block);
   check_routing(scenario);
   check_controls(scenario);
   check_expert_memory(scenario);

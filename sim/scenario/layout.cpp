@@ -10,9 +10,8 @@
 namespace moesim {
 namespace {
 
-std::optional<LayoutProblem> expert_problem(const Scenario& scenario, const Pool& pool) {
-  const PlacementSettings& placement = scenario.placement;
-  const int experts = scenario.model.experts.count;
+std::optional<LayoutProblem> expert_problem(const PlacementSettings& placement, int experts,
+                                            const Pool& pool) {
   if (experts == 0) {
     if (pool.ep == 1) return {};
     return LayoutProblem{"ep", "a dense model has no experts to spread; set it to 1"};
@@ -119,7 +118,15 @@ std::optional<LayoutProblem> layout_problem(const Scenario& scenario, const Pool
   if (pool.exchanges_tokens() && pool.ep == 1) {
     return LayoutProblem{"all_to_all", "needs experts spread over ranks; raise ep, or remove it"};
   }
-  return expert_problem(scenario, pool);
+  if (!model.vision) return expert_problem(scenario.placement, model.experts.count, pool);
+  if (pool.slices() > 1 || pool.pp > 1) {
+    return LayoutProblem{"ep",
+                         "a vision model's experts and layers are not cut; make it equal to dp"};
+  }
+  for (const VisionBlock& block : model.vision->blocks) {
+    if (auto problem = expert_problem(scenario.placement, block.experts, pool)) return problem;
+  }
+  return {};
 }
 
 Pool with_defaults(const Scenario& scenario, Pool pool) {

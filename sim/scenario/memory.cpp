@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 #include <span>
+#include "sim/scenario/vision_scenario.hpp"
 
 namespace moesim {
 namespace {
@@ -91,7 +92,8 @@ Bytes kv_budget(const MemoryPlan& plan, MemoryRule rule, double fraction) {
   }
 }
 
-MemoryPlan plan_stage(const Scenario& scenario, const Model& model, const Pool& pool, int stage) {
+void add_stage(const Scenario& scenario, const Model& model, const Pool& pool, int stage,
+               MemoryPlan& plan) {
   const std::size_t layers = model.layers.size();
   std::vector<Layer> held(model.layers.begin() + layers * stage / pool.pp,
                           model.layers.begin() + layers * (stage + 1) / pool.pp);
@@ -99,7 +101,6 @@ MemoryPlan plan_stage(const Scenario& scenario, const Model& model, const Pool& 
   if (last && scenario.deployment.speculative) {
     held.insert(held.end(), scenario.deployment.speculative->draft_layers, model.layers.back());
   }
-  MemoryPlan plan{.total = scenario.node_of(pool).gpu.memory()};
   for (const Layer layer : held) {
     plan.weights += layer_weights(scenario, model, pool, layer);
     add_cache(plan.footprint, scenario, model, pool.tp, layer);
@@ -107,6 +108,15 @@ MemoryPlan plan_stage(const Scenario& scenario, const Model& model, const Pool& 
   const int embeddings = pool.pp == 1 && model.tied_embeddings ? 1 : (stage == 0) + last;
   plan.weights += embeddings * output_head(model, pool.tp).bytes();
   plan.activations = activation_bytes(scenario, model, pool);
+}
+
+MemoryPlan plan_stage(const Scenario& scenario, const Model& model, const Pool& pool, int stage) {
+  MemoryPlan plan{.total = scenario.node_of(pool).gpu.memory()};
+  if (model.vision) {
+    add_vision_memory(scenario, *model.vision, pool, plan);
+  } else {
+    add_stage(scenario, model, pool, stage, plan);
+  }
   plan.buffers = kContext + (pool.graph_max_tokens != 0 ? kGraphs : Bytes{}) +
                  (pool.replica_gpus() > 1 ? kNcclBuffers : Bytes{}) +
                  (pool.exchanges_tokens() ? kExchangeBuffers : Bytes{});

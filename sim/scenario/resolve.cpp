@@ -6,6 +6,7 @@
 #include "sim/scenario/agreement.hpp"
 #include "sim/scenario/layout.hpp"
 #include "sim/scenario/memory.hpp"
+#include "sim/scenario/vision_scenario.hpp"
 
 namespace moesim {
 namespace {
@@ -95,7 +96,12 @@ void fill_model_defaults(Scenario& scenario) {
   }
   RoutingSettings& routing = scenario.routing;
   if (routing.source == RoutingSource::kSynthetic && !routing.load_cv && model.experts.count > 0) {
-    routing.load_cv = typical_load_cv(model.experts.count, model.experts.top_k);
+    double typical = typical_load_cv(model.experts.count, model.experts.top_k);
+    for (const Scenario& block : block_scenarios(scenario)) {
+      typical =
+          std::min(typical, typical_load_cv(block.model.experts.count, block.model.experts.top_k));
+    }
+    routing.load_cv = typical;
   }
 }
 

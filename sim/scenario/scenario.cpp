@@ -38,6 +38,9 @@ void describe(Fields& fields, Scenario& scenario) {
       scenario.capacity);
   fields.object({"controls", "Measures against overload"}, scenario.controls);
   fields.object({"faults", "Failures and slowdowns"}, scenario.faults);
+  if (fields.reading() && scenario.model.vision) {
+    scenario.workload.input_tokens = scenario.workload.output_tokens = Length::fixed(1);
+  }
   fields.object(required("workload", R"(The traffic, such as {"trace": "requests.csv"})"),
                 scenario.workload);
   fields.object({"slo", "Limits that the result is checked against"}, scenario.slo);

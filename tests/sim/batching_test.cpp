@@ -1,0 +1,161 @@
+#include <fmt/format.h>
+
+#include "tests/sim/runs.hpp"
+
+namespace moesim {
+namespace {
+
+using testing::ElementsAre;
+
+TEST(Batching, VllmFillsWhatDecodesLeaveWithAChunk) {
+  const ScratchFolder folder;
+  const Watched run(toy({kMetronome, script(folder, {{0, 10, 5}, {0.5, 250, 1}}),
+                         R"("deployment": {"max_batch_tokens": 100})"}));
+  EXPECT_THAT(run.step_tokens(), ElementsAre(10, 100, 100, 53, 1));
+  EXPECT_THAT(run.ends_s(), at_seconds({5, 4}));
+}
+
+TEST(Batching, SglangRunsPromptsAloneWhileDecodesWait) {
+  const ScratchFolder folder;
+  const Watched run(toy({kMetronome, script(folder, {{0, 10, 3}, {0.5, 250, 1}}),
+                         R"("deployment": {"engine": "sglang", "max_batch_tokens": 100})"}));
+  EXPECT_THAT(run.step_tokens(), ElementsAre(10, 100, 100, 50, 1, 1));
+  EXPECT_NEAR(run.result.latency_ms.itl.max, 4000, 10);
+}
+
+// Each needs 320 of the 512 tokens by its end. Together they fill the memory at 256 each.
+const std::string kTwoThatOutgrowMemory =
+    R"("workload": {"requests": 2, "input_tokens": 224, "output_tokens": 97})";
+
+TEST(Batching, VllmPreemptsTheNewestAndComputesItAgain) {
+  const Watched run(with_kv_tokens(toy({kMetronome, kTwoThatOutgrowMemory}), 512));
+  EXPECT_EQ(run.result.requests.preemptions, 1);
+  EXPECT_EQ(run.step_tokens()[97], 224 + 33);
+  EXPECT_EQ(run.result.steps, 97 + 97 - 33);
+  EXPECT_EQ(run.result.tokens.input, 2 * 224);
+  EXPECT_EQ(run.result.tokens.output, 2 * 97);
+}
+
+TEST(Batching, TrtllmStartsARequestOnlyWithRoomForItsWholeReply) {
+  const Watched run(with_kv_tokens(
+      toy({kMetronome, kTwoThatOutgrowMemory, R"("deployment": {"engine": "trtllm"})"}), 512));
+  EXPECT_EQ(run.result.requests.preemptions, 0);
+  EXPECT_NEAR(run.requests[1].first_token_s, 98, 0.1);
+}
+
+TEST(Batching, DataParallelRanksStepTogether) {
+  const ScratchFolder folder;
+  const Watched run(
+      toy({kMetronome, script(folder, {{0, 10, 3}, {0.5, 10, 1}}), R"("deployment": {"dp": 2})"}));
+  EXPECT_THAT(run.first_tokens_s(), at_seconds({1, 2}));
+}
+
+TEST(Batching, AStreamIntervalSendsTokensInChunks) {
+  const Result result = simulate(toy({kMetronome, R"("deployment": {"stream_interval": 4})"}));
+  EXPECT_NEAR(result.latency_ms.itl.p50, 4000, 20);
+  EXPECT_NEAR(result.latency_ms.tpot.mean, 1000, 1);
+}
+
+TEST(HostTime, IsHiddenBehindTheStepBeforeOnlyWithOverlap) {
+  const auto tpot_ms = [](double host_s, bool overlap) {
+    Scenario scenario = resolve(toy({kMetronome}));
+    scenario.deployment.overlap_scheduling = overlap;
+    if (auto& profile = scenario.deployment.pool.profile)
+      profile->engine_costs.host_step_us = 1e6 * host_s;
+    return simulate(scenario).latency_ms.tpot.mean;
+  };
+  EXPECT_NEAR(tpot_ms(0.4, false), 1400, 1);
+  EXPECT_NEAR(tpot_ms(0.4, true), 1000, 1);
+  EXPECT_NEAR(tpot_ms(1.5, true), 1500, 1);
+}
+
+TEST(CudaGraphs, PadAStepToTheNextCapturedSize) {
+  const auto dense_us = [](int requests, int graph_tokens) {
+    const Watched run(toy({kPlainCosts,
+                           fmt::format(R"("deployment": {{"graph_max_tokens": {}}},
+        "workload": {{"requests": {}, "input_tokens": 1, "output_tokens": 2}})",
+                                       graph_tokens, requests),
+                           R"("model": {"vocabulary": 1})"}));
+    return 1e6 * run.steps.back().time.dense.count();
+  };
+  EXPECT_GT(dense_us(257, 512), dense_us(257, 0));
+  EXPECT_NEAR(dense_us(257, 512), dense_us(272, 0), 0.05);
+}
+
+TEST(CudaGraphs, SpareASmallStepItsLaunches) {
+  const Result eager = simulate(toy({kPlainCosts, R"("deployment": {"graph_max_tokens": 0,
+      "overlap_scheduling": false})"}));
+  const Result graphed =
+      simulate(toy({kPlainCosts, R"("deployment": {"overlap_scheduling": false})"}));
+  EXPECT_GT(eager.step_time.overhead, graphed.step_time.overhead + microseconds(100));
+}
+
+// Four stages of a quarter of a second: a batch leaves every quarter once the first is through.
+TEST(Pipeline, KeepsABatchInEachStage) {
+  const Watched run(toy({kMetronome, R"("model": {"layers": 4}, "deployment": {"pp": 4},
+      "workload": {"requests": 4, "input_tokens": 8, "output_tokens": 2})"}));
+  EXPECT_THAT(run.first_tokens_s(), at_seconds({1, 1.25, 1.5, 1.75}));
+  EXPECT_THAT(run.ends_s(), at_seconds({2, 2.25, 2.5, 2.75}));
+}
+
+// A step gives 1 + a + a^2 + a^3 tokens, and routes 4.
+TEST(Speculation, AcceptsAGeometricRunOfDraftsAndRoutesThemAll) {
+  const Result result = simulate(toy({kMetronome, R"("deployment": {"speculative":
+      {"tokens": 3, "acceptance_rate": 0.5, "draft_layers": 0}},
+      "workload": {"requests": 1, "input_tokens": 1, "output_tokens": 20000})"}));
+  EXPECT_NEAR(1000 / result.latency_ms.tpot.mean, 1.875, 0.03);
+  EXPECT_EQ(result.routing.assignments, (1 + 4 * (result.steps - 1)) * 2 * 2);
+}
+
+const std::string kSystemPrompts = R"("workload": {"concurrency": 1, "requests": 100,
+    "system_prompt_tokens": 1024, "input_tokens": 64, "output_tokens": 1})";
+
+TEST(PrefixCache, ComputesASharedPrefixOnce) {
+  const Watched run(toy({kSystemPrompts}));
+  EXPECT_EQ(run.result.tokens.cached, 99 * 1024);
+  EXPECT_EQ(run.steps.back().tokens, 64);
+  EXPECT_EQ(
+      simulate(toy({kSystemPrompts, R"("deployment": {"prefix_cache": false})"})).tokens.cached, 0);
+}
+
+TEST(PrefixCache, CacheAwareBalancingKeepsAConversationOnItsReplica) {
+  const auto cached = [](std::string_view deployment) {
+    return simulate(toy({fmt::format(R"("deployment": {{{}}})", deployment),
+                         R"("workload": {"rate_per_s": 1,
+        "duration_s": 200, "input_tokens": 1024, "output_tokens": 32,
+        "conversation": {"turns": 2, "think_time_s": 5}})"}))
+        .tokens.cached;
+  };
+  const auto alone = static_cast<double>(cached(R"("replicas": 1)"));
+  EXPECT_GT(alone, 150 * 1024);
+  EXPECT_NEAR(cached(R"("replicas": 4, "load_balancer": "cache_aware")") / alone, 1, 0.01);
+  EXPECT_NEAR(cached(R"("replicas": 4, "load_balancer": "random")") / alone, 0.25, 0.1);
+}
+
+// NVLink is slowed until the KV of 1,000 tokens takes 2 s.
+Scenario split_pools(int requests) {
+  Scenario scenario =
+      toy({kMetronome, fmt::format(R"("cluster": {{"node": {{"nvlink_gb_per_s": {}}}}},
+      "workload": {{"requests": {}, "input_tokens": 1000, "output_tokens": 3}})",
+                                   1000 * kToyTokenBytes / 2e9, requests)});
+  scenario.deployment.prefill = scenario.deployment.pool;
+  return scenario;
+}
+
+TEST(SplitPools, TheFirstTokenWaitsForItsKvAndTransfersShareTheLink) {
+  const Watched one(split_pools(1));
+  EXPECT_THAT(one.first_tokens_s(), at_seconds({3}));
+  EXPECT_THAT(one.ends_s(), at_seconds({5}));
+  EXPECT_NEAR(one.result.counters.kv_transferred_gb, 1000 * kToyTokenBytes / 1e9, 1e-9);
+  EXPECT_THAT(Watched(split_pools(2)).first_tokens_s(), at_seconds({5, 5}));
+}
+
+TEST(SplitPools, EitherRunsAlone) {
+  const Watched prefill(toy({kMetronome, R"("deployment": {"phase": "prefill"})"}));
+  EXPECT_THAT(prefill.step_tokens(), ElementsAre(100));
+  const Watched decode(toy({kMetronome, R"("deployment": {"phase": "decode"})"}));
+  EXPECT_EQ(decode.step_tokens(), std::vector<int>(10, 1));
+}
+
+}  // namespace
+}  // namespace moesim

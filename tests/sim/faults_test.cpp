@@ -1,0 +1,106 @@
+#include <fmt/format.h>
+
+#include "tests/sim/runs.hpp"
+
+namespace moesim {
+namespace {
+
+using testing::HasSubstr;
+
+std::string faults(std::string_view event, std::string_view more = "") {
+  return fmt::format(R"("faults": {{"events": [{{{}}}]{}{}}})", event, more.empty() ? "" : ", ",
+                     more);
+}
+
+// 100 steps of a second, each of 1,000 tokens that choose evenly.
+Result hundred_steps(const std::string& fault, const std::string& more = "") {
+  return simulate(
+      toy({kMetronome, R"("routing": "uniform", "deployment": {"max_batch_tokens": 1000},
+      "workload": {"requests": 100, "input_tokens": 1000, "output_tokens": 1})",
+           fault, more}));
+}
+
+TEST(Faults, AnExpertThatFailedToLoadIsNeverChosenAndNothingIsDropped) {
+  const Result result = hundred_steps(faults(R"("kind": "expert_load", "expert": 5, "layer": 1)"));
+  EXPECT_EQ(result.detail.expert_load[1][5], 0);
+  EXPECT_NEAR(result.detail.expert_load[1][6], 200000.0 / 15, 400);
+  EXPECT_EQ(result.routing.dropped, 0);
+}
+
+TEST(Faults, AStoppedExpertLosesItsShareUntilAHeartbeatIsMissed) {
+  constexpr std::string_view kStop = R"("kind": "expert", "expert": 5, "at_s": 49.5)";
+  for (const char* fidelity : {R"("fidelity": "exact")", R"("fidelity": "fast")"}) {
+    EXPECT_NEAR(hundred_steps(faults(kStop), fidelity).routing.drop_rate, 0.5 / 16, 0.002);
+    const Result noticed = hundred_steps(faults(kStop, R"("heartbeat_timeout_s": 10)"), fidelity);
+    EXPECT_NEAR(noticed.routing.drop_rate, 0.1 / 16, 0.0005);
+    EXPECT_EQ(noticed.series.drop_rate.front(), 0);
+    EXPECT_NEAR(std::ranges::max(noticed.series.drop_rate), 1.0 / 16, 0.02);
+  }
+}
+
+TEST(Faults, ACopyTakesOverFromAStoppedExpert) {
+  const std::string copies = R"("deployment": {"tp": 2, "ep": 2},
+      "placement": {"policy": "balanced", "redundant_experts": 16})";
+  constexpr std::string_view kStop = R"("kind": "expert", "expert": 5)";
+  EXPECT_NEAR(hundred_steps(faults(kStop), copies).routing.drop_rate, 0.5 / 16, 0.002);
+  const Result noticed = hundred_steps(faults(kStop, R"("heartbeat_timeout_s": 0)"), copies);
+  EXPECT_LT(noticed.routing.drop_rate, 0.0005);
+  EXPECT_NEAR(noticed.detail.expert_load[0][5], 200000.0 / 16, 400);
+}
+
+// The GPU fails at 3.5 s and is missed at 5.5 s; the other replica then takes 10 steps.
+TEST(Faults, ARequestStartsAgainOnAnotherReplica) {
+  const std::string two = R"("deployment": {"replicas": 2})";
+  constexpr std::string_view kFail = R"("kind": "gpu", "gpu": 0, "at_s": 3.5)";
+  const Watched run(toy({kMetronome, two, faults(kFail, R"("heartbeat_timeout_s": 2)")}));
+  EXPECT_THAT(run.ends_s(), at_seconds({15.5}));
+  EXPECT_EQ(run.result.requests.retried, 1);
+  EXPECT_EQ(simulate(toy({kMetronome, two, faults(kFail, R"("retries": 0)")})).requests.rejected,
+            1);
+}
+
+TEST(Faults, OutOfMemoryRestartsTheReplicaOnceItsWeightsAreLoaded) {
+  Scenario scenario = toy({kMetronome, faults(R"("kind": "out_of_memory", "at_s": 3.5)")});
+  scenario.cluster.node.ssd_gb_per_s = in_gb(memory_of(scenario).weights) / 20;
+  EXPECT_THAT(Watched(scenario).ends_s(), at_seconds({3.5 + 20 + 10}));
+}
+
+TEST(Faults, LosingEveryReplicaEndsInAReport) {
+  const Result result =
+      simulate(toy({kMetronome, faults(R"("kind": "node", "node": 0, "at_s": 50)"),
+                    R"("deployment": {"replicas": 4},
+         "workload": {"rate_per_s": 1, "requests": 200, "input_tokens": 8, "output_tokens": 2})"}));
+  EXPECT_NEAR(result.requests.completed, 48, 15);
+  EXPECT_EQ(result.requests.completed + result.requests.rejected, 200);
+  EXPECT_THAT(result.warnings, testing::Contains(HasSubstr("lost to faults")));
+}
+
+TEST(Faults, ASlowGpuOrLinkPacesItsWholeReplica) {
+  const auto step = [](const std::string& fault) {
+    return Watched(toy({R"("deployment": {"tp": 8, "dp": 2})", fault})).steps.back().time;
+  };
+  const StepTime healthy = step("");
+  EXPECT_NEAR(
+      step(faults(R"("kind": "gpu", "gpu": 9, "slowdown": 3)")).compute() / healthy.compute(), 3,
+      1e-9);
+  EXPECT_NEAR(step(faults(R"("kind": "nvlink", "gpu": 9, "slowdown": 3)")).communication /
+                  healthy.communication,
+              3, 1e-9);
+}
+
+TEST(Faults, ANicThatNoReplicaUsesHarmsNone) {
+  EXPECT_THAT(Watched(toy({kMetronome, faults(R"("kind": "nic", "gpu": 0, "at_s": 1)")})).ends_s(),
+              at_seconds({10}));
+}
+
+// 10 s of slowness and a mean of 10 s of health take turns, for 10,000 s.
+TEST(Faults, RandomOnesComeAtTheirRate) {
+  const Result result = simulate(
+      toy({kMetronome,
+           faults(R"("kind": "gpu", "slowdown": 2, "mean_interval_s": 10, "duration_s": 10)"),
+           R"("workload": {"requests": 1, "input_tokens": 1, "output_tokens": 10000})"}));
+  EXPECT_NEAR(result.incidents.size(), 500, 40);
+}
+
+}  // namespace
+}  // namespace moesim
