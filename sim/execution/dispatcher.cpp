@@ -63,7 +63,9 @@ void Dispatcher::arrive(Sequence& sequence) {
   if (world_->routing_controls != nullptr) world_->routing_controls->decide(sequence);
   const Seconds frontend = milliseconds(costs_->frontend_ms) +
                            microseconds(costs_->frontend_token_us * request.input_tokens);
-  world_->events.after(frontend, [this, &sequence] { gatherer_.add(sequence); });
+  // Never at once, so that all that arrive at this instant do so first.
+  world_->events.after(std::max<Seconds>(frontend, Duration{1}),
+                       [this, &sequence] { gatherer_.add(sequence); });
 }
 
 void Dispatcher::place(std::span<Sequence* const> together) {

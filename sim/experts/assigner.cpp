@@ -35,6 +35,12 @@ AssignmentCounts Assigner::assign(const Pass& pass, const TokenBatch& tokens,
   return counts;
 }
 
+std::span<const int> Assigner::count_asked(const TokenBatch& tokens, int layer, int top_k) {
+  router_->choose(tokens, layer, top_k, choices_);
+  count_rows(asked_);
+  return asked_;
+}
+
 // Returns their sum. kNoExpert is counted in a spare entry, which spares the loop a branch.
 int Assigner::count_rows(std::vector<int>& rows) const {
   const auto experts = static_cast<ExpertId>(router_->experts());

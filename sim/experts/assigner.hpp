@@ -31,6 +31,8 @@ class Assigner final : TokenScores {
   // Adds to `surplus`, if it is not empty, the experts that each token got beyond the model's k.
   AssignmentCounts assign(const Pass& pass, const TokenBatch& tokens, const LayerState& layer,
                           std::span<int> surplus);
+  // Only what each expert is asked for.
+  std::span<const int> count_asked(const TokenBatch& tokens, int layer, int top_k);
 
   // Of the last call: [slot][token], and for each expert what the router asked and what it serves.
   std::span<const ExpertId> choices() const { return choices_; }

@@ -8,6 +8,7 @@ namespace {
 
 // Health needs every expert's logit, so it is measured on a sample.
 constexpr std::size_t kHealthTokens = 1024;
+constexpr std::size_t kOfferedTokens = 128;  // from one batch
 constexpr int kHealthLayers = 4;
 
 }  // namespace
@@ -70,12 +71,16 @@ void RoutingLedger::settle(const Router& router, std::span<const ExpertHomes> ho
   tokens_by_table_.clear();
 }
 
-// Reservoir sampling, of one token from each batch.
+// Reservoir sampling, of tokens spread over each batch.
 void RoutingLedger::keep_some(const TokenBatch& tokens) {
-  const std::uint64_t lot = mix64(++offered_);
-  const TokenKeys token = tokens[(lot >> 32) % tokens.size()];
-  if (kept_.size() < kHealthTokens) return kept_.push_back(token);
-  if (lot % offered_ < kHealthTokens) kept_[lot % offered_] = token;
+  for (std::size_t i = 0; i < tokens.size(); i += ceil_div(tokens.size(), kOfferedTokens)) {
+    const std::uint64_t place = mix64(offered_) % (offered_ + 1);
+    if (offered_++ < kHealthTokens) {
+      kept_.push_back(tokens[i]);
+    } else if (place < kHealthTokens) {
+      kept_[place] = tokens[i];
+    }
+  }
 }
 
 HealthMeasures RoutingLedger::health(const Router& router, double temperature) const {

@@ -145,10 +145,10 @@ void OutcomeSampler::add(Class& group, const Pass& pass, const ExpertOutcome& la
   const ExpertOutcome relative =
       scaled(layer, 1 / reference.time.count(), 1 / (kExchangeKnee + pass.busiest),
              1.0 / pass.tokens, 1 / reference.touched, 1);
-  const double slowest = relative.time.slowest.count();
+  const double whole = (layer.time.slowest + layer.time.exchange) / reference.time;
   group.layer_sums.resize(layers_);
-  group.layer_sums[group.samples++ % layers_] += slowest;
-  group.squares += slowest * slowest;
+  group.layer_sums[group.samples++ % layers_] += whole;
+  group.squares += whole * whole;
   group.sum.add(relative);
   group.next_layer = (group.next_layer + 1) % layers_;
   group.deviation = -1;
@@ -160,6 +160,7 @@ void OutcomeSampler::settle(Class& group) const {
   const auto samples = static_cast<double>(group.samples);
   const double share = layers_ / samples;
   group.mean = scaled(group.sum, share, share, share, share, share);
+  const double sum = std::accumulate(group.layer_sums.begin(), group.layer_sums.end(), 0.0);
   double explained = 0;
   double freedom = samples - layers_;
   if (freedom > 0) {
@@ -168,19 +169,18 @@ void OutcomeSampler::settle(Class& group) const {
       explained += group.layer_sums[i] * group.layer_sums[i] / seen;
     }
   } else {
-    explained = std::pow(group.sum.time.slowest.count(), 2) / samples;
+    explained = sum * sum / samples;
     freedom = std::max(1.0, samples - 1);
   }
-  group.deviation = std::sqrt(layers_ * std::max(0.0, group.squares - explained) / freedom);
+  const double scatter = std::sqrt(layers_ * std::max(0.0, group.squares - explained) / freedom);
+  group.deviation = sum > 0 ? scatter / (sum * share) : 0;
 }
 
 ExpertOutcome OutcomeSampler::draw(Class& group, const Pass& pass) {
   if (group.deviation < 0) settle(group);
   const LayerTimer::Even& reference = even(pass);
-  const double mean = group.mean.time.slowest.count();
-  const double luck =
-      mean > 0 ? std::clamp(1 + group.deviation * rng_.normal() / mean, 0.5, 1.5) : 1;
-  return scaled(group.mean, reference.time.count() * luck, kExchangeKnee + pass.busiest,
+  const double luck = std::clamp(1 + group.deviation * rng_.normal(), 0.5, 1.5);
+  return scaled(group.mean, reference.time.count() * luck, (kExchangeKnee + pass.busiest) * luck,
                 pass.tokens, reference.touched, 1);
 }
 

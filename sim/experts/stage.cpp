@@ -70,7 +70,11 @@ ExpertOutcome ExpertStage::run_exactly(const Pass& pass, std::vector<LayerDetail
 }
 
 ExpertOutcome ExpertStage::run_sampled(const Pass& pass, OutcomeSampler& sampler) {
-  ledger_.add_tokens(pass, keyer_);
+  if (in_window_) {
+    count_choices(pass);
+  } else {
+    ledger_.add_tokens(pass, keyer_);
+  }
   OutcomeSampler::Class& group = sampler.visit(pass);
   if (const int layers = sampler.layers_due(group, pass); layers > 0) {
     list_tokens(pass, sampler.stride(pass));
@@ -80,6 +84,15 @@ ExpertOutcome ExpertStage::run_sampled(const Pass& pass, OutcomeSampler& sampler
     record_surplus(layers, std::exchange(group.tokens_unsampled, 0));
   }
   return sampler.draw(group, pass);
+}
+
+// A rebalance sees the chance in its window's load, and moves weights for it, so in either fidelity
+// the window is counted token by token.
+void ExpertStage::count_choices(const Pass& pass) {
+  list_tokens(pass, 1);
+  for (int layer = 0; layer < router_.layers(); ++layer) {
+    ledger_.add_asked(layer, assigner_.count_asked(tokens_.keys, layer, pass.top_k));
+  }
 }
 
 // The listed tokens stand for `tokens`, and the `layers` that were routed for all.
@@ -118,6 +131,8 @@ Seconds ExpertStage::rebalance_if_due(std::int64_t steps) {
     if (sampler_) sampler_->forget();
     ++rebalances_;
   }
+  in_window_ =
+      steps % rebalance->interval_steps >= rebalance->interval_steps - rebalance->window_steps;
   if ((steps + rebalance->window_steps) % rebalance->interval_steps == 0) {
     load_before_window_ = ledger().expert_load();
   }

@@ -50,6 +50,7 @@ class ExpertStage {
   ExpertOutcome run_exactly(const Pass& pass, std::vector<LayerDetail>* detail);
   ExpertOutcome run_sampled(const Pass& pass, OutcomeSampler& sampler);
   void list_tokens(const Pass& pass, int stride);
+  void count_choices(const Pass& pass);
   void record_surplus(int layers, double tokens);
   Seconds move_weights(const std::vector<ExpertHomes>& next);
   void apply_trouble(int layer);
@@ -69,6 +70,7 @@ class ExpertStage {
   std::vector<std::vector<SilentCopies>> silent_;
   PassTokens tokens_;
   std::vector<int> surplus_;
+  bool in_window_ = false;
   ExpertLoad load_before_window_;
   std::int64_t rebalances_ = 0;
   Bytes weights_moved_;

@@ -59,7 +59,7 @@ TEST(Diagnosis, IdleGpus) {
 
 TEST(Diagnosis, ASlowFirstToken) {
   constexpr std::string_view kSymptom = "slow first token";
-  expect_finding(planted({R"(deployment.cold_start={"weights_from": "ssd"})"}), kSymptom,
+  expect_finding(planted({R"(deployment.cold_start={"router_warmup_ms": 8000})"}), kSymptom,
                  "cold start", "lead_s");
   expect_finding(
       planted({"workload.input_tokens=30000", "workload.rate_per_s=0.02", "workload.requests=20"}),

@@ -66,11 +66,13 @@ TEST(Faults, OutOfMemoryRestartsTheReplicaOnceItsWeightsAreLoaded) {
 }
 
 TEST(Faults, LosingEveryReplicaEndsInAReport) {
-  const Result result =
-      simulate(toy({kMetronome, faults(R"("kind": "node", "node": 0, "at_s": 50)"),
-                    R"("deployment": {"replicas": 4},
+  const Watched run(toy({kMetronome, faults(R"("kind": "node", "node": 0, "at_s": 50)"),
+                         R"("deployment": {"replicas": 4},
          "workload": {"rate_per_s": 1, "requests": 200, "input_tokens": 8, "output_tokens": 2})"}));
-  EXPECT_NEAR(result.requests.completed, 48, 15);
+  const Result& result = run.result;
+  for (const Watched::Served& served : run.requests)
+    EXPECT_EQ(served.ending == Ending::kCompleted, served.end_s < 50);
+  EXPECT_GT(result.requests.completed, 0);
   EXPECT_EQ(result.requests.completed + result.requests.rejected, 200);
   EXPECT_THAT(result.warnings, testing::Contains(HasSubstr("lost to faults")));
 }

@@ -40,7 +40,7 @@ TEST(RealFiles, ARecordedTokenTraceDrivesARunAndSaysWhatItLacks) {
           "workload": {"requests": 100, "input_tokens": 64, "output_tokens": 16}})",
       {"routing.file=" + data_path("routing/tokens/mixtral-8x7b_40requests.jsonl").string()}));
   EXPECT_NEAR(result.routing.load_cv, 0.15, 0.08);
-  EXPECT_THAT(result.warnings, testing::Contains(HasSubstr("scores")));
+  EXPECT_THAT(result.warnings, testing::Contains(HasSubstr("only choices")));
 }
 
 }  // namespace
