@@ -5,6 +5,7 @@
 #include "reports/html/run_page.hpp"
 #include "reports/request_log.hpp"
 #include "reports/run_report.hpp"
+#include "reports/timeline.hpp"
 #include "sim/simulate.hpp"
 
 namespace moesim {
@@ -20,8 +21,18 @@ class RunWatcher final : public Observer {
     if (log) log->add(sequence, ending, now);
   }
 
+  bool watches(Duration time) const override { return timeline && timeline->watches(time); }
+  void stepped(const StepRecord& step) override {
+    if (timeline) timeline->add_step(step);
+  }
+  void flowed(const Topology& topology, const Transfer& transfer, Duration start,
+              Duration end) override {
+    if (timeline) timeline->add_flow(topology, transfer, start, end);
+  }
+
   ProgressBar bar{"Simulating"};
   std::optional<RequestLog> log;
+  std::optional<Timeline> timeline;
 };
 
 int run_scenario(const Arguments& arguments) {
@@ -32,6 +43,10 @@ int run_scenario(const Arguments& arguments) {
   const Path out = arguments.has("out") ? arguments.text("out") : "";
   RunWatcher watcher;
   if (!out.empty()) watcher.log.emplace(out / "requests.csv", scenario.workload);
+  std::optional<TimeWindow> window;
+  if (arguments.has("window")) window = parse_window(arguments.text("window"));
+  if (window || arguments.has("timeline"))
+    watcher.timeline.emplace(arguments.text("timeline"), scenario, window);
   catch_interrupts();
   const Result result = simulate(scenario, watcher);
   watcher.bar.clear();
@@ -41,6 +56,7 @@ int run_scenario(const Arguments& arguments) {
     write_file(out / "result.json", to_json_text(result));
     write_file(out / "report.html", run_page(result));
   }
+  if (watcher.timeline) print_warnings(watcher.timeline->commit());
   print_warnings(result.warnings);
   fmt::print("{}", arguments.has("json") ? to_json_text(result) : run_text(result));
   if (result.interrupted) return kFailed;
@@ -56,9 +72,12 @@ Command run_scenario_command() {
       "Simulate a scenario",
       {{"set", "KEY=VALUE", "Change a key of the scenario", true},
        {"out", "DIR", "Write result.json, requests.csv and report.html there"},
+       {"timeline", "FILE", "Write what each GPU and link did, for ui.perfetto.dev"},
+       {"window", "FROM,TO", "The simulated seconds that it covers (the first 20 steps)"},
        {"check", "", "Exit with status 3 if the SLO is missed"}},
       {"moesim run scenarios/quickstart.json",
-       "moesim run scenario.json --set workload.rate_per_s=20 --set deployment.tp=4 --out results"},
+       "moesim run scenario.json --set workload.rate_per_s=20 --set deployment.tp=4 --out results",
+       "moesim run scenario.json --timeline steps.json --window 10,10.2"},
       run_scenario};
 }
 

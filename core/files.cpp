@@ -71,6 +71,14 @@ void write_file(const Path& path, std::string_view text) {
   file.commit();
 }
 
+void create_folder(const Path& path) {
+  std::error_code error;
+  std::filesystem::create_directories(path, error);
+  if (error)
+    throw InputError(path.string(),
+                     fmt::format("cannot be made ({}); choose another place", error.message()));
+}
+
 std::string file_name_for(std::string_view name) {
   constexpr std::size_t kLongest = 100;
   std::string safe(name.substr(0, kLongest));

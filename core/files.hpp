@@ -34,6 +34,8 @@ class OutputFile {
 };
 
 void write_file(const Path& path, std::string_view text);
+// With its parents. Throws InputError if it cannot be made.
+void create_folder(const Path& path);
 
 // A user's name for something, cut down to what is safe in a file's name.
 std::string file_name_for(std::string_view name);

@@ -22,6 +22,8 @@ struct StepRecord {
   int prompt_tokens = 0;
   int requests = 0;
   std::span<const LayerDetail> layers;
+  StepTime work;  // `time` without the hops and waits between pipeline stages
+  std::span<const Duration> stage_ends;
 };
 
 // Lets a caller follow a run, which itself does no input or output. It changes no result, except

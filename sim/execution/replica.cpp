@@ -151,6 +151,7 @@ void Replica::run_step(int lane, bool back_to_back) {
   add_delays(outcome, back_to_back);
   use_.busy += outcome.time.total() / pool_->pp;
   use_.sent.add(outcome.sent, 1.0 / pool_->pp);
+  const StepTime work = outcome.time;
   const Duration end = pass_through_stages(outcome);
 
   int running = 0;
@@ -158,7 +159,8 @@ void Replica::run_step(int lane, bool back_to_back) {
   world_->recorder.stepped(outcome, running, pool_->stage_gpus(), now);
   if (watched) {
     world_->observer.stepped({pool_, first_gpu_, now, outcome.time, outcome.sent, outcome.tokens,
-                              outcome.prompt_tokens, outcome.requests, detail_});
+                              outcome.prompt_tokens, outcome.requests, detail_, work,
+                              stage_free_at_});
   }
   lanes_[lane].running = true;
   last_start_ = now;

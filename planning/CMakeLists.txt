@@ -1,0 +1,1 @@
+moesim_library(planning PUBLIC moesim::sim)

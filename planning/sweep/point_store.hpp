@@ -1,0 +1,62 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "sim/scenario/scenario.hpp"
+
+namespace moesim {
+
+constexpr const char* kThisProgram = "/proc/self/exe";
+
+enum class PointState { kMissing, kDone, kFailed };
+
+struct SweepPoint {
+  std::vector<std::string> values;  // of the varied keys
+  std::string fingerprint;          // empty if its scenario is refused
+  PointState state = PointState::kMissing;
+  std::string error;
+  std::optional<bool> slo_met;  // absent without an SLO
+  bool overloaded = false;
+  Slo slo;
+  std::vector<double> figures;  // in the order of sweep_columns()
+  Warnings warnings;
+
+  double figure(std::string_view column) const;
+  // From the sweep's folder.
+  Path result_file() const { return Path("points") / (fingerprint + ".json"); }
+};
+
+// Keys of result.json, such as "latency_ms.ttft.p95".
+const std::vector<std::string>& sweep_columns();
+
+// Results in a folder, each named by a fingerprint of all that it depends on: the resolved
+// scenario, the files that it names, and the program itself. So a point is reused only if running
+// it again would give the same bytes, and threads and machines can share the folder without locks.
+class PointStore {
+ public:
+  explicit PointStore(Path folder) : folder_(std::move(folder)) {}
+
+  const Path& folder() const { return folder_; }
+  std::string fingerprint(const Scenario& scenario);
+  // Saves the result, or the reason why there is none. A run that is stopped saves nothing.
+  void run(const Scenario& scenario, const std::function<bool()>& stopped);
+  // Fills in the point from what is saved under its fingerprint.
+  void read(SweepPoint& point) const;
+  bool has_ended(const SweepPoint& point) const;
+  void forget_failure(const SweepPoint& point) const;
+
+ private:
+  Path failure_file(const std::string& fingerprint) const;
+  std::uint64_t digest_of(const Path& file);
+  std::uint64_t digest_of_files(const Json& value);
+
+  Path folder_;
+  std::mutex mutex_;
+  std::map<std::pair<Path, std::filesystem::file_time_type>, std::uint64_t> digests_;
+};
+
+}  // namespace moesim

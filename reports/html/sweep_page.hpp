@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string>
+
+#include "planning/sweep/sweep.hpp"
+
+namespace moesim {
+
+std::string sweep_page(const SweepResult& sweep);
+
+}  // namespace moesim
