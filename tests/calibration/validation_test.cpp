@@ -1,0 +1,142 @@
+#include <fmt/format.h>
+#include <gmock/gmock.h>
+
+#include "calibration/validation/engine_fit.hpp"
+#include "calibration/validation/serving_files.hpp"
+#include "sim/simulate.hpp"
+#include "tests/support/files.hpp"
+
+namespace moesim {
+namespace {
+
+constexpr std::string_view kTableHead =
+    "id,series,model,node,engine,tp,concurrency,requests,input_tokens,output_tokens,tpot_mean_ms\n";
+
+std::vector<MeasuredRun> table_of(const ScratchFolder& folder, std::string_view rows) {
+  return read_serving_runs({folder.write("runs.csv", fmt::format("{}{}", kTableHead, rows))}, {});
+}
+
+TEST(ServingTables, ARowIsAnOrdinaryScenarioWhateverItsNames) {
+  const ScratchFolder folder;
+  const Validation validation =
+      validate(table_of(folder,
+                        "a,x,llama-3.1-8b,hgx-h100,vllm,2,4,,100,20,5\n"
+                        "b,y,llama-3.1-8b,hgx-h100,vllm,2,4,,100,20,10\n"));
+  const double tpot =
+      simulate(parse_scenario(R"({"model": "llama-3.1-8b", "cluster": {"node": "hgx-h100"},
+      "deployment": {"tp": 2}, "workload": {"concurrency": 4, "requests": 40, "input_tokens": 100,
+      "output_tokens": 20}})"))
+          .latency_ms.tpot.mean;
+  EXPECT_EQ(validation.rows[0].prediction.figures[kTpotMean], tpot);
+  EXPECT_EQ(validation.rows[1].error(kTpotMean), tpot / 10 - 1);
+  EXPECT_DOUBLE_EQ(validation.metrics[0].median,
+                   (std::abs(tpot / 5 - 1) + std::abs(tpot / 10 - 1)) / 2);
+}
+
+TEST(ServingTables, ARowThatCannotRunIsReportedAndCountsAsAMiss) {
+  const ScratchFolder folder;
+  const Validation validation =
+      validate(table_of(folder,
+                        "a,x,llama-3.1-8b,hgx-h100,vllm,1,4,,100,20,5\n"
+                        "b,x,deepseek-v3,hgx-h100,vllm,1,4,,100,20,5\n"
+                        "c,x,llama-3.1-8b,hgx-h100,vllm,1,4,,many,20,5\n"));
+  EXPECT_EQ(validation.failed, 2);
+  EXPECT_THAT(validation.rows[1].prediction.error, testing::HasSubstr("does not fit"));
+  EXPECT_THAT(validation.rows[2].prediction.error, testing::HasSubstr("input_tokens"));
+  EXPECT_TRUE(std::isinf(validation.metrics[0].median));
+}
+
+// Runs "measured" on an engine whose small kernels and sampling take twice the assumed time.
+std::vector<MeasuredRun> runs_of_a_slow_engine(const ScratchFolder& folder) {
+  std::string rows;
+  for (const char* model : {"llama-3.1-8b", "olmoe-1b-7b", "deepseek-v2-lite"}) {
+    for (const int clients : {1, 8, 64}) {
+      rows += fmt::format("{0}-{1},{0},{0},hgx-h100,vllm,1,{1},{1},16,40,1\n", model, clients);
+    }
+  }
+  std::vector<MeasuredRun> runs = table_of(folder, rows);
+  const EngineCosts slow{.step_us = 600, .small_kernel_us = 6};
+  for (MeasuredRun& run : runs) run.measured = predict(run, slow).figures;
+  return runs;
+}
+
+TEST(EngineFits, RecoverPlantedCostsWellEnoughToPredictAModelHeldOut) {
+  const ScratchFolder folder;
+  const std::vector<MeasuredRun> runs = runs_of_a_slow_engine(folder);
+  EXPECT_GT(validate(runs, std::vector<EngineCosts>(runs.size())).metrics[0].median, 0.1);
+  const EngineFit fit = fit_engine_costs(runs, {});
+  EXPECT_LT(fit.fitted.metrics[0].p90, 0.04);
+  EXPECT_LT(fit.held_out.metrics[0].median, 0.05);
+}
+
+TEST(EngineFits, ASeriesHeldOutDoesNotSeeItsOwnMeasurements) {
+  const ScratchFolder folder;
+  std::vector<MeasuredRun> runs = runs_of_a_slow_engine(folder);
+  const Validation before = leave_one_series_out(runs);
+  runs[0].measured[kTpotMean] = 1.1 * runs[0].measured[kTpotMean].value_or(0);
+  const Validation after = leave_one_series_out(runs);
+  EXPECT_EQ(before.rows[1].prediction.figures, after.rows[1].prediction.figures);
+  EXPECT_NE(before.rows[3].prediction.figures, after.rows[3].prediction.figures);
+}
+
+TEST(EngineFits, FourBenchmarkResultsCorrectAProfile) {
+  const ScratchFolder folder;
+  const Path scenario =
+      folder.write("node.json", R"({"model": "olmoe-1b-7b", "cluster": {"node": "hgx-h100"},
+      "deployment": {"tp": 1}, "workload": {"input_tokens": 64, "output_tokens": 32}})");
+  const auto tpot_ms = [&](int clients, const std::string& profile) {
+    return simulate(load_scenario(scenario, {fmt::format("workload.concurrency={}", clients),
+                                             "deployment.profile=" + profile}))
+        .latency_ms.tpot.mean;
+  };
+  std::vector<Path> files;
+  for (const int clients : {1, 4, 16, 64}) {
+    files.push_back(folder.write(
+        fmt::format("bench{}.json", clients),
+        fmt::format(
+            R"({{"max_concurrency": {}, "request_rate": Infinity, "completed": {}, "total_input_tokens": {}, )"
+            R"("total_output_tokens": {}, "mean_tpot_ms": {}}})",
+            clients, 10 * clients, 640 * clients, 320 * clients,
+            1.3 * tpot_ms(clients, "h100-vllm"))));
+  }
+  Warnings warnings;
+  const Path out = folder.path() / "mine.json";
+  correct_profile(read_serving_runs(files, scenario), "", "", out, warnings);
+  EXPECT_NEAR(tpot_ms(32, out.string()) / tpot_ms(32, "h100-vllm"), 1.3, 0.06);
+
+  files.resize(2);
+  EXPECT_THAT(input_error([&] {
+                correct_profile(read_serving_runs(files, scenario), "", "", out, warnings);
+              }),
+              testing::HasSubstr("too few"));
+}
+
+TEST(BenchResults, ARealFileOfVllmIsRead) {
+  SKIP_WITHOUT_DATA();
+  const std::vector<MeasuredRun> runs =
+      read_serving_runs({data_path("bench-results/vllm_bench_serve_2025-09.json")},
+                        source_path("scenarios/quickstart.json"));
+  ASSERT_EQ(runs.size(), 1);
+  EXPECT_GT(runs[0].measured[kTpotMean], 0);
+  EXPECT_GT(predict(runs[0]).figures[kOutputRate], 0);
+}
+
+TEST(PublishedRuns, AllRunAndDeepSeekOnManyH100IsWithinFifteenPercent) {
+  SKIP_WITHOUT_DATA();
+  const Validation validation = validate(read_serving_runs({data_path("serving.csv")}, {}));
+  EXPECT_EQ(validation.rows.size(), 282);
+  EXPECT_EQ(validation.failed, 0);
+  int wide = 0;
+  for (const ValidatedRun& row : validation.rows) {
+    const Scenario scenario = row.run.scenario.value_or(Scenario{});
+    if (scenario.cluster.node.name != "hgx-h100" || scenario.deployment.phase == Phase::kBoth)
+      continue;
+    ++wide;
+    EXPECT_NEAR(row.error(kOutputRate).value_or(row.error(kInputRate).value_or(1)), 0, 0.15)
+        << row.run.id;
+  }
+  EXPECT_EQ(wide, 5);
+}
+
+}  // namespace
+}  // namespace moesim
