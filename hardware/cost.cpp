@@ -104,6 +104,7 @@ void describe(Fields& fields, Cost& cost) {
   fields.number({"usd_per_million_output_tokens", "At the run's throughput; 0 if it had none"},
                 cost.usd_per_million_output_tokens);
   fields.number({"power_kw", "Mean draw of the equipment, before PUE"}, cost.power_kw);
+  fields.number({"rated_kw", "The most that it may draw"}, cost.rated_kw);
   fields.object({"items_usd", "The parts of the TCO"}, cost.items_usd);
 }
 
@@ -120,7 +121,8 @@ Cost estimate_cost(const CostSettings& settings, const std::vector<HardwareUse>&
       capex_of(items) + items.electricity + items.colocation + items.operations + items.rent;
   const double millions_per_hour = output_tokens_per_s * 3600 / 1e6;
   const double per_million = millions_per_hour > 0 ? tco / hours / millions_per_hour : 0;
-  return {capex_of(items), tco, tco / hours, per_million, inventory.drawn_kw, items};
+  return {capex_of(items),    tco,  tco / hours, per_million, inventory.drawn_kw,
+          inventory.rated_kw, items};
 }
 
 void check_prices(const CostSettings& settings, const Cluster& cluster, Warnings& warnings) {

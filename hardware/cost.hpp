@@ -46,6 +46,7 @@ struct Cost {
   double usd_per_hour = 0;
   double usd_per_million_output_tokens = 0;
   double power_kw = 0;
+  double rated_kw = 0;
   CostItems items_usd;
 };
 

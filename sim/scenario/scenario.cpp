@@ -45,6 +45,9 @@ void describe(Fields& fields, Scenario& scenario) {
                 scenario.workload);
   fields.object({"slo", "Limits that the result is checked against"}, scenario.slo);
   fields.object({"cost", "Prices. Default: owned, at catalog prices"}, scenario.cost);
+  fields.object(
+      {"planning", "Read only by compare and plan: what to search, budgets and other prices"},
+      scenario.planning, expand_planning);
 }
 
 Model served_model(const Scenario& scenario) {

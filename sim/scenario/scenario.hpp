@@ -12,6 +12,7 @@
 #include "sim/scenario/deployment.hpp"
 #include "sim/scenario/fault_settings.hpp"
 #include "sim/scenario/placement_settings.hpp"
+#include "sim/scenario/planning_settings.hpp"
 #include "sim/scenario/slo.hpp"
 #include "workloads/workload.hpp"
 
@@ -37,6 +38,7 @@ struct Scenario {
   Workload workload;
   Slo slo;
   CostSettings cost;
+  std::optional<PlanningSettings> planning;
 
   const Node& node_of(const Pool& pool) const { return pool.node ? *pool.node : cluster.node; }
   // Throws an InputError at this key of the scenario.

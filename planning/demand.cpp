@@ -1,0 +1,123 @@
+#include "planning/demand.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <unordered_set>
+
+namespace moesim {
+namespace {
+
+constexpr std::int64_t kSurveyedRequests = 20'000;
+
+class LengthSurvey {
+ public:
+  explicit LengthSurvey(bool prefix_cache) : prefix_cache_(prefix_cache) {}
+
+  void add(const Request& request) {
+    if (++count_ > kSurveyedRequests) return;
+    int cached = 0;
+    for (const std::uint64_t hash : request.block_hashes) {
+      if (prefix_cache_ && !blocks_.insert(hash).second) cached += request.block_tokens;
+    }
+    input_.add(request.input_tokens);
+    uncached_.add(std::max(1, request.input_tokens - cached));
+    output_.add(request.output_tokens);
+  }
+
+  std::int64_t count() const { return count_; }
+
+  void report(Demand& demand) const {
+    demand.input_tokens = input_.summary();
+    demand.uncached_tokens = uncached_.summary();
+    demand.output_tokens = output_.summary();
+  }
+
+ private:
+  bool prefix_cache_;
+  std::int64_t count_ = 0;
+  std::unordered_set<std::uint64_t> blocks_;
+  Distribution input_, uncached_, output_;
+};
+
+bool replays(const Workload& workload) {
+  return !workload.trace.empty() && !workload.rate_per_s && !workload.concurrency;
+}
+
+// The same requests, from a source that gives them all without waiting for any.
+Workload without_waiting(Workload workload) {
+  if (replays(workload)) return workload;
+  workload.concurrency.reset();
+  workload.daily_cycle.reset();
+  workload.duration_s.reset();
+  workload.rate_per_s = workload.rate_per_s.value_or(1);
+  workload.requests = kSurveyedRequests;
+  return workload;
+}
+
+}  // namespace
+
+std::vector<double> Demand::day(int count) const {
+  std::vector<double> loads;
+  loads.reserve(count);
+  for (int i = 0; i < count; ++i) {  // the falling half of the cycle mirrors the rising half
+    loads.push_back(mean + (peak - mean) * std::cos(std::numbers::pi * (i + 0.5) / count));
+  }
+  return loads;
+}
+
+Demand survey_demand(const Scenario& scenario) {
+  const Workload& workload = scenario.workload;
+  const auto source = open_workload(without_waiting(workload), Seed(scenario.seed));
+  LengthSurvey survey(scenario.deployment.prefix_cache);
+  double arrivals = 0;
+  double span_s = 0;
+  while (std::optional<Request> request = source->next()) {
+    ++arrivals;
+    span_s = in_seconds(request->arrival);
+    for (; request; request = source->after(*request, request->arrival)) survey.add(*request);
+  }
+  scenario.require(arrivals > 0, "workload", "has no requests; give it some");
+
+  Demand demand{.turns = static_cast<double>(survey.count()) / arrivals};
+  survey.report(demand);
+  if (workload.concurrency) {
+    demand.kind = Demand::Kind::kClients;
+    demand.mean = *workload.concurrency;
+  } else if (replays(workload) && span_s > 0) {
+    demand.kind = Demand::Kind::kTrace;
+    demand.mean = arrivals / span_s;
+  } else {
+    demand.mean = workload.rate_per_s.value_or(0);
+  }
+  demand.peak = demand.mean * (1 + (workload.daily_cycle ? workload.daily_cycle->amplitude : 0));
+
+  demand.requests = workload.requests.value_or(survey.count());
+  if (replays(workload)) demand.requests = survey.count();
+  if (workload.rate_per_s && workload.duration_s) {
+    const auto timed = std::llround(demand.mean * demand.turns * *workload.duration_s);
+    demand.requests = std::min<std::int64_t>(workload.requests.value_or(timed), timed);
+  }
+  return demand;
+}
+
+Workload at_load(Workload workload, const Demand& demand, double load, std::int64_t requests) {
+  workload.daily_cycle.reset();
+  workload.duration_s.reset();
+  workload.requests = requests;
+  if (demand.kind == Demand::Kind::kTrace) {
+    workload.time_scale *= demand.mean / load;
+    workload.requests = demand.requests;
+  } else if (demand.kind == Demand::Kind::kClients) {
+    // The clients' first requests come at once, so keep their share of the run as it was.
+    const double each = std::clamp(static_cast<double>(demand.requests) / demand.mean, 4.0, 40.0);
+    workload.concurrency = std::max<int>(1, std::lround(load));
+    workload.requests = std::max<std::int64_t>(requests, std::llround(each * load));
+  } else {
+    workload.rate_per_s = load;
+    workload.time_scale = 1;
+  }
+  return workload;
+}
+
+}  // namespace moesim

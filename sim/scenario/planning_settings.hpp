@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "hardware/cluster.hpp"
+
+namespace moesim {
+
+struct NodeOffer {
+  Node node;
+  std::optional<double> rent_usd_per_gpu_hour;
+};
+
+struct FabricOffer {
+  Fabric fabric;
+};
+
+// The scenario's "planning": what `compare` and `plan` search, and what they weigh a purchase
+// against. An empty list stands for the default that its key describes.
+struct PlanningSettings {
+  std::vector<NodeOffer> nodes;
+  std::vector<FabricOffer> fabrics;
+  int max_gpus = 128;
+  std::vector<Dtype> weight_dtypes;
+  std::vector<Dtype> kv_dtypes;
+  std::vector<int> max_batch_tokens;
+  std::vector<int> max_batch_requests;
+  std::vector<int> redundant_experts;
+  bool split_prefill = true;
+  int attempts = 32;
+  int seeds = 3;
+
+  std::optional<double> max_capex_usd;
+  std::optional<double> max_tco_usd;
+  std::optional<double> max_power_kw;
+  std::optional<double> rent_usd_per_gpu_hour;
+  bool release_idle_nodes = false;
+  std::optional<double> api_usd_per_million_input_tokens;
+  std::optional<double> api_usd_per_million_output_tokens;
+};
+
+void describe(Fields& fields, PlanningSettings& planning);
+
+// Lets a bare node or fabric stand for its item of the list.
+void expand_planning(Json& value, Place& place);
+
+}  // namespace moesim
