@@ -11,6 +11,8 @@ build_packages=(
 test_packages=(
   libgtest-dev libgmock-dev libbenchmark-dev
 )
+# Without these, the tests of the HTML reports and of Slurm are skipped. CI installs them.
+system_test_packages=(chromium slurmctld slurmd slurm-client munge iproute2)
 lint_packages=(clang-format clang-tidy shellcheck python3-venv)
 
 install_missing() {

@@ -29,3 +29,13 @@ if(TARGET test-kernels)
   add_dependencies(test-kernels moesim moesim-calibrate)
   target_compile_options(test-kernels PRIVATE -O1)  # its model of a GPU does the arithmetic
 endif()
+add_dependencies(test-reports moesim)
+
+# Scripts that drive moesim with a browser, Slurm or CMake. One whose tools are missing is skipped.
+file(GLOB scripts CONFIGURE_DEPENDS system/*.sh)
+list(FILTER scripts EXCLUDE REGEX "common.sh$")
+foreach(script IN LISTS scripts)
+  cmake_path(GET script STEM name)
+  add_test(NAME ${name} COMMAND ${script} ${PROJECT_BINARY_DIR})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900)
+endforeach()
