@@ -9,6 +9,8 @@ namespace moesim {
 // One file each.
 Command catalog_command();
 Command run_scenario_command();
+Command compare_command();
+Command plan_command();
 Command sweep_command();
 Command fit_command();
 Command validate_command();
@@ -16,8 +18,9 @@ Command place_command();
 Command inspect_command();
 
 inline std::vector<Command> all_commands() {
-  return {run_scenario_command(), sweep_command(), inspect_command(), catalog_command(),
-          place_command(),        fit_command(),   validate_command()};
+  return {run_scenario_command(), compare_command(), plan_command(),
+          sweep_command(),        inspect_command(), catalog_command(),
+          place_command(),        fit_command(),     validate_command()};
 }
 
 }  // namespace moesim

@@ -1,0 +1,42 @@
+#include <fmt/core.h>
+
+#include "cli/commands.hpp"
+#include "cli/progress.hpp"
+#include "reports/purchase/folders.hpp"
+#include "reports/purchase/terminal.hpp"
+
+namespace moesim {
+namespace {
+
+int run_plan(const Arguments& arguments) {
+  const Scenario scenario = load_scenario(arguments.operands[0], arguments.all("set"));
+  ProgressBar bar("Searching");
+  const Cheapest cheapest = find_cheapest(
+      scenario, arguments.has("exhaustive") ? Thoroughness::kExhaustive : Thoroughness::kPruned,
+      [&](double share) { bar.show(share); });
+  bar.clear();
+
+  print_warnings(cheapest.warnings);
+  fmt::print("{}", arguments.has("json") ? cheapest_json(cheapest) : cheapest_text(cheapest));
+  if (arguments.has("out")) save_cheapest(cheapest, arguments.text("out"), scenario.source);
+  return arguments.has("check") && !cheapest.best ? kSloMissed : kDone;
+}
+
+}  // namespace
+
+Command plan_command() {
+  return {
+      "plan",
+      "SCENARIO",
+      "Find the cheapest hardware and layout that meet the SLO",
+      {{"set", "KEY=VALUE", "Change a key of the scenario; those under planning set the search",
+        true},
+       {"out", "DIR", "Write best.json, launch.txt, plan.json and report.html there"},
+       {"exhaustive", "", "Simulate everything that fits in memory; only for a small search"},
+       {"check", "", "Exit with status 3 if nothing meets the SLO"}},
+      {"moesim plan scenarios/deepseek-v3-gpus/h100.json --out cheapest",
+       R"(moesim plan scenario.json --set 'planning.nodes=["hgx-h200"]' --set planning.max_gpus=64)"},
+      run_plan};
+}
+
+}  // namespace moesim

@@ -1,0 +1,205 @@
+#include "planning/assessment.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "planning/highest_load.hpp"
+#include "planning/search/space.hpp"
+
+namespace moesim {
+namespace {
+
+constexpr int kSimulatedPartsOfDay = 4;
+constexpr int kBilledPartsOfDay = 12;  // an hour on the way up, and one on the way down
+
+TokenRates rates_of(const Demand& demand, const Trial& trial) {
+  if (demand.kind == Demand::Kind::kClients || !trial.holds) {
+    return {trial.result.throughput.input_tokens_per_s,
+            trial.result.throughput.output_tokens_per_s};
+  }
+  // What is offered: a run's own throughput is lowered by the time that it takes to drain.
+  const RequestCounts& requests = trial.result.requests;
+  const double served = trial.load * demand.turns * static_cast<double>(requests.completed) /
+                        static_cast<double>(requests.arrived);
+  const bool replies = trial.result.scenario.deployment.phase != Phase::kPrefill;
+  return {served * demand.input_tokens.mean, served * (replies ? demand.output_tokens.mean : 1)};
+}
+
+Service service_of(const Demand& demand, const Trial& trial) {
+  const Result& result = trial.result;
+  return {trial.load,          rates_of(demand, trial), result.latency_ms, result.routing.drop_rate,
+          result.request_time, missed_checks(trial)};
+}
+
+// A system that is `slowdown` times slower at load x behaves as this one does at slowdown x x, with
+// every latency that much longer. A closed loop slows down with the system.
+double load_if_slower(Trials& trials, Scenario scenario, double load, double slowdown) {
+  if (slowdown == 1) return load;
+  for (auto& [key, limit] : scenario.slo.limits) {
+    if (key.ends_with("_ms")) limit /= slowdown;
+  }
+  const double found = find_edge(trials, scenario, load / slowdown, 1.08).load();
+  return trials.demand().kind == Demand::Kind::kClients ? found : found / slowdown;
+}
+
+double known_error(const Scenario& resolved) {
+  const auto error_of = [](const Pool& pool) {
+    return pool.profile ? pool.profile->engine_costs.tpot_error : 0;
+  };
+  const Deployment& deployment = resolved.deployment;
+  return std::max(error_of(deployment.pool),
+                  deployment.prefill ? error_of(*deployment.prefill) : 0);
+}
+
+// Returns the edge of the median seed.
+LoadEdge measure_loads(Trials& trials, const Scenario& resolved, LoadEdge first, Assessment& plan) {
+  const double load = first.load();
+  std::vector<LoadEdge> edges(planning_of(resolved).seeds);
+  std::array<double, 2> erred{};
+  for_each_index(edges.size() + 1, [&](std::size_t job) {
+    if (job < 2) {
+      const double error = 1 + plan.profile_error;
+      erred[job] = load_if_slower(trials, resolved, load, job == 0 ? error : 1 / error);
+    } else {
+      edges[job - 1] =
+          find_edge(trials, reseeded(resolved, static_cast<int>(job) - 1), load, kLoadResolution);
+    }
+  });
+  edges[0] = std::move(first);
+  std::ranges::stable_sort(edges, {}, &LoadEdge::load);
+  LoadEdge& median = edges[(edges.size() - 1) / 2];
+  const Bracket seeds{median.load(), edges.front().load(), edges.back().load()};
+  plan.seed_loads = seeds;
+  plan.max_load = {seeds.value, seeds.low * std::min(1.0, erred[0] / load),
+                   seeds.high * std::max(1.0, erred[1] / load)};
+  return std::move(median);
+}
+
+void price_highest_load(const Scenario& resolved, const Trial& trial, Assessment& plan) {
+  const Purchase busy = plan.purchase.at(busy_share_of(plan.purchase, trial.result));
+  plan.cost = busy.cost(plan.meets_slo ? plan.service.tokens.output_per_s : 0);
+  plan.fabric_gb_per_s_per_million_usd =
+      plan.cost.tco_usd > 0 ? busy.fabric_gb_per_s() / (plan.cost.tco_usd / 1e6) : 0;
+  if (!plan.meets_slo) return;
+  const double each = plan.cost.usd_per_million_output_tokens;
+  const Bracket& load = plan.max_load;
+  plan.usd_per_million_output_tokens = {each, each * load.value / load.high,
+                                        load.low > 0 ? each * load.value / load.low : INFINITY};
+  plan.break_even = break_even(busy, planning_of(resolved), plan.service.tokens);
+}
+
+DemandCost price_demand(Trials& trials, const Scenario& resolved, Assessment& plan) {
+  const Demand& demand = trials.demand();
+  DemandCost priced{copies_needed(demand, plan.max_load.value)};
+  priced.utilisation = demand.mean / (priced.copies * plan.max_load.value);
+  std::vector<double> loads = demand.day(demand.peak > demand.mean ? kSimulatedPartsOfDay : 1);
+  const std::size_t parts = loads.size();
+  for (double& load : loads) load /= priced.copies;
+  if (loads.back() != demand.peak) loads.push_back(demand.peak);
+  std::vector<Trial> runs(loads.size());
+  for_each_index(loads.size(), [&](std::size_t i) { runs[i] = trials.run(resolved, loads[i]); });
+
+  double busy = 0;
+  TokenRates rates;
+  for (std::size_t i = 0; i < parts; ++i) {
+    const double share = 1 / static_cast<double>(parts);
+    busy += share * busy_share_of(plan.purchase, runs[i].result);
+    rates.input_per_s += share * priced.copies * rates_of(demand, runs[i]).input_per_s;
+    rates.output_per_s += share * priced.copies * rates_of(demand, runs[i]).output_per_s;
+  }
+  plan.purchase = plan.purchase.at(busy);
+  priced.peak = service_of(demand, runs.back());
+  priced.cost = plan.purchase.cost(rates.output_per_s,
+                                   copies_paid_for(resolved, demand, plan.max_load.value));
+  priced.api_usd_per_hour = api_usd_per_hour(planning_of(resolved), rates);
+  return priced;
+}
+
+Warnings doubts_about(const Assessment& plan, const Trial& trial, const LoadEdge& edge) {
+  Warnings warnings = trial.result.warnings;
+  int used = 0;
+  for (const ReplicaResult& replica : trial.result.replicas) used += replica.gpus;
+  if (used < plan.purchase.gpus()) {
+    warnings.push_back(fmt::format(
+        "The layout uses {} of the {} GPUs that are paid for{}.", used, plan.purchase.gpus(),
+        plan.layout_searched
+            ? ""
+            : "; raise deployment.replicas, or remove the layout to have it searched"));
+  }
+  if (!trial.steady)
+    warnings.emplace_back(
+        "The requests run out before the system fills, which flatters the highest load; give a "
+        "longer trace.");
+  if (edge.within && !edge.beyond)
+    warnings.emplace_back(
+        "No load that could be tried missed the SLO, so the highest load is a lower bound.");
+  return warnings;
+}
+
+}  // namespace
+
+int copies_needed(const Demand& demand, double max_load) {
+  constexpr double kMostCopies = 1e6;
+  return static_cast<int>(std::clamp(std::ceil(demand.peak / max_load), 1.0, kMostCopies));
+}
+
+double copies_paid_for(const Scenario& scenario, const Demand& demand, double max_load) {
+  const bool releases = scenario.planning && scenario.planning->release_idle_nodes &&
+                        scenario.cost.rent_usd_per_gpu_hour;
+  if (!releases || !demand.stated()) return copies_needed(demand, max_load);
+  // What can be given back is a whole node and a whole replica. A split deployment stays whole.
+  const Pool& pool = scenario.deployment.pool;
+  const double units =
+      scenario.deployment.prefill
+          ? 1
+          : std::min(pool.replicas, ceil_div(pool.gpus(), scenario.cluster.node.gpus));
+  double paid = 0;
+  for (const double load : demand.day(kBilledPartsOfDay))
+    paid += std::max(1.0, std::ceil(units * load / max_load));
+  return paid / units / kBilledPartsOfDay;
+}
+
+Assessment assess(Trials& trials, const Scenario& scenario, double guess, bool layout_searched) {
+  const Demand& demand = trials.demand();
+  const Scenario resolved = resolve(scenario);
+  Assessment plan{.name = resolved.name,
+                  .scenario = resolved,
+                  .layout_searched = layout_searched,
+                  .purchase = purchase_of(resolved),
+                  .profile_error = known_error(resolved)};
+  // The built-in profile is left for the next reader to look up.
+  plan.scenario.deployment.pool.profile = scenario.deployment.pool.profile;
+  if (plan.scenario.deployment.prefill && scenario.deployment.prefill)
+    plan.scenario.deployment.prefill->profile = scenario.deployment.prefill->profile;
+
+  LoadEdge edge = find_edge(trials, resolved, guess, 1.08);
+  if (edge.within) edge = measure_loads(trials, resolved, std::move(edge), plan);
+  // A failed trial may have given up early, so it is run again to its end.
+  std::optional<Trial> beyond;
+  if (edge.beyond) {
+    const auto index = static_cast<int>(edge.beyond->result.scenario.seed - resolved.seed);
+    beyond = edge.beyond->result.interrupted
+                 ? trials.run(reseeded(resolved, index), edge.beyond->load)
+                 : edge.beyond;
+  }
+  const std::optional<Trial>& shown = edge.within ? edge.within : beyond;
+  ensure(shown.has_value(), "a search tried no load");
+
+  plan.meets_slo = shown->holds && shown->result.slo.met;
+  plan.service = service_of(demand, *shown);
+  if (!edge.within)
+    std::erase_if(plan.service.missed,
+                  [](const SloCheck& check) { return !tightens_with_load(check); });
+  plan.bottleneck = find_bottleneck(beyond ? *beyond : *shown);
+  if (!plan.meets_slo) plan.max_load = plan.seed_loads = {};
+  price_highest_load(resolved, *shown, plan);
+  if (plan.meets_slo && demand.stated()) plan.at_demand = price_demand(trials, resolved, plan);
+  plan.broken_limits =
+      broken_limits(planning_of(resolved), plan.at_demand ? plan.at_demand->cost : plan.cost);
+  plan.warnings = doubts_about(plan, *shown, edge);
+  return plan;
+}
+
+}  // namespace moesim

@@ -1,0 +1,71 @@
+#pragma once
+
+#include "planning/bottleneck.hpp"
+#include "planning/money.hpp"
+
+namespace moesim {
+
+struct Bracket {
+  double value = 0;
+  double low = 0;
+  double high = 0;
+
+  bool operator==(const Bracket&) const = default;
+};
+
+// How a deployment does at one load.
+struct Service {
+  double load = 0;
+  TokenRates tokens;
+  Latencies latency_ms;
+  double drop_rate = 0;
+  StepTime request_time;
+  std::vector<SloCheck> missed;
+};
+
+struct DemandCost {
+  int copies = 1;          // of the plan, to carry the peak
+  double utilisation = 0;  // mean load / highest load of those
+  Service peak;            // of one copy that takes it all
+  Cost cost;               // over the daily cycle
+  std::optional<double> api_usd_per_hour;
+};
+
+// What one deployment can do, and what it costs: a row of a comparison.
+struct Assessment {
+  std::string name;
+  Scenario scenario;  // with the layout that was assessed
+  bool layout_searched = false;
+  std::string problem;  // why it cannot run; the rest is then empty
+  Purchase purchase;    // as busy as at the demand
+
+  bool meets_slo = false;  // at some load
+  Bracket max_load;        // over seeds and the profile's error
+  Bracket seed_loads;      // over seeds alone
+  double profile_error = 0;
+  Service service;  // at the highest load, or at the lightest if none meets the SLO
+  Bottleneck bottleneck;
+  Cost cost;  // at that load
+  Bracket usd_per_million_output_tokens;
+  double fabric_gb_per_s_per_million_usd = 0;
+
+  std::optional<DemandCost> at_demand;
+  std::optional<BreakEven> break_even;
+  std::vector<SloCheck> broken_limits;
+  Warnings warnings;
+
+  bool runs() const { return problem.empty(); }
+};
+
+// `scenario` has its layout, and `guess` is near its highest load. Throws InputError if it cannot
+// run.
+Assessment assess(Trials& trials, const Scenario& scenario, double guess, bool layout_searched);
+
+// How many of the plan are paid for, on average over the day, if one carries `max_load`.
+double copies_paid_for(const Scenario& scenario, const Demand& demand, double max_load);
+int copies_needed(const Demand& demand, double max_load);
+
+void describe(Fields& fields, Demand& demand);
+void describe(Fields& fields, Assessment& assessment);
+
+}  // namespace moesim

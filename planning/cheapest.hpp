@@ -1,0 +1,53 @@
+#pragma once
+
+#include "planning/assessment.hpp"
+#include "planning/launch.hpp"
+
+namespace moesim {
+
+// A deployment that was simulated at the peak, and met the SLO there.
+struct Contender {
+  Scenario scenario;
+  Cost cost;                         // with every GPU busy
+  double tokens_per_s_per_user = 0;  // 1 / mean TPOT
+};
+
+// What became of the candidates. The others add up to `listed`.
+struct SearchTally {
+  int listed = 0;
+  int out_of_memory = 0;
+  int ruled_out_by_bounds = 0;
+  int dearer = 0;       // than the winner, or as dear
+  int passed_over = 0;  // cheaper, but estimated to do less than those that failed
+  int simulated = 0;
+};
+
+struct Cheapest {
+  Demand demand;
+  Slo slo;
+  std::optional<Assessment> best;
+  std::vector<Launch> launches;
+  std::vector<Contender> by_node;  // the cheapest of each node type that has one, the winner first
+  std::vector<std::string> nodes_without;
+  std::vector<Contender> frontier;  // each dearer and faster than the one before
+
+  // If nothing meets the SLO.
+  std::optional<Scenario> nearest;
+  std::vector<SloCheck> missed;
+
+  SearchTally tally;
+  int clusters_over_limits = 0;  // left out for the budget or the power
+  int simulations = 0;
+  Warnings warnings;
+};
+
+enum class Thoroughness { kPruned, kExhaustive };
+
+// The cheapest whole nodes, and their layout, that meet the SLO at the peak of the demand with
+// every seed. The scenario's own node count and layout are set aside.
+Cheapest find_cheapest(const Scenario& scenario, Thoroughness thoroughness,
+                       const Progress& progress = {});
+
+std::string cheapest_json(Cheapest cheapest);
+
+}  // namespace moesim

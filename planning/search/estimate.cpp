@@ -1,0 +1,139 @@
+#include "planning/search/estimate.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace moesim {
+namespace {
+
+constexpr double kLeastRate = 1e-3;
+constexpr double kGreatestRate = 1e5;
+
+// The length that decides a limit such as "ttft_p95_ms".
+double length_for(std::string_view key, const Summary& lengths) {
+  if (key.ends_with("_mean_ms")) return lengths.mean;
+  return key.ends_with("_p50_ms") ? lengths.p50 : lengths.p95;
+}
+
+}  // namespace
+
+ReplicaEstimate::ReplicaEstimate(const Scenario& scenario, const Demand& demand, const Pool& pool,
+                                 Phase phase, const MemoryPlan& memory,
+                                 std::shared_ptr<const StepCurve> curve)
+    : scenario_(&scenario),
+      demand_(&demand),
+      curve_(std::move(curve)),
+      prefills_(phase != Phase::kDecode),
+      decodes_(phase != Phase::kPrefill),
+      dp_(pool.dp),
+      lanes_(pool.pp),
+      batch_tokens_(pool.max_batch_tokens),
+      context_(demand.input_tokens.mean + demand.output_tokens.mean / 2) {
+  const double held =
+      memory.kv / memory.footprint.of(demand.uncached_tokens.mean + demand.output_tokens.mean / 2);
+  most_decoders_ =
+      std::min({held / lanes_, 1.0 * ceil_div(pool.max_batch_requests, lanes_), batch_tokens_});
+  if (const auto& drafts = scenario.deployment.speculative) {
+    for (int i = 1; i <= drafts->tokens; ++i)
+      tokens_per_step_ += std::pow(drafts->acceptance_rate, i);
+  }
+}
+
+// Steps of t seconds hold rate x steps of a reply x t decoders (Little's law), and have prompts
+// with the chance 1 - exp(-rate x t). That gives a new t; the least fixed point is the steady
+// state.
+std::optional<ReplicaEstimate::Pace> ReplicaEstimate::settle(double rate, double speed) const {
+  constexpr int kMostRounds = 200;
+  const double length = demand_->uncached_tokens.mean;
+  const double chunks = std::max(1.0, length / batch_tokens_);
+  const double reply_steps = decodes_ ? (demand_->output_tokens.mean - 1) / tokens_per_step_ : 0;
+  Pace pace{.step = microseconds(100)};
+  for (int round = 0; round < kMostRounds; ++round) {
+    const double arrivals = rate / lanes_ * in_seconds(pace.step);
+    pace.decoders = arrivals / dp_ * reply_steps;
+    const double rank_tokens = prefills_ ? arrivals / dp_ * length : 0;
+    if (pace.decoders > most_decoders_ || pace.decoders + rank_tokens > batch_tokens_) return {};
+
+    pace.decode_step = (*curve_)({pace.decoders, context_}) / speed;
+    Seconds step = pace.decode_step;
+    if (prefills_) {
+      const double chance = 1 - std::exp(-arrivals * chunks);
+      const double all = arrivals * length / chance;
+      const Seconds mixed =
+          (*curve_)({pace.decoders, context_, std::max(length / chunks, all / dp_), all, length}) /
+          speed;
+      step = decodes_ ? step + (mixed - step) * chance : mixed;
+    }
+    if (std::exchange(pace.step, step) > step * 0.998) break;
+  }
+  return pace;
+}
+
+Seconds ReplicaEstimate::prompt_time(const Pace& pace, double tokens, double speed) const {
+  if (!prefills_) return {};
+  const double chunk = std::min(tokens, batch_tokens_);
+  return (*curve_)({pace.decoders, context_, chunk, chunk, tokens}) * (tokens / chunk / speed);
+}
+
+double ReplicaEstimate::pressure(const Pace& pace, double speed) const {
+  const Seconds token = decodes_ ? pace.step / tokens_per_step_ : Seconds{};
+  double tightest = 0;
+  for (const auto& [key, limit] : scenario_->slo.limits) {
+    Seconds latency{};
+    if (key.starts_with("tpot")) latency = token;
+    if (key.starts_with("itl") && decodes_) latency = pace.decode_step / tokens_per_step_;
+    if (key.starts_with("ttft") || key.starts_with("e2e")) {
+      latency = prompt_time(pace, length_for(key, demand_->uncached_tokens), speed);
+    }
+    if (key.starts_with("e2e")) {  // the longest prompts need not have the longest replies
+      latency = std::max(latency, token * (length_for(key, demand_->output_tokens) - 1));
+    }
+    tightest = std::max(tightest, in_ms(latency) / std::max(limit, 1e-9));
+  }
+  return tightest;
+}
+
+double ReplicaEstimate::highest_rate(double speed) const {
+  const auto holds = [&](double rate) {
+    const std::optional<Pace> pace = settle(rate, speed);
+    return pace && pressure(*pace, speed) <= 1;
+  };
+  if (!holds(kLeastRate)) return 0;
+  double low = kLeastRate;
+  double high = kGreatestRate;
+  while (high > low * 1.02) {
+    const double middle = std::sqrt(low * high);
+    (holds(middle) ? low : high) = middle;
+  }
+  return high;
+}
+
+double ReplicaEstimate::tpot_ms(double rate) const {
+  const std::optional<Pace> pace = settle(rate, 1);
+  return pace ? in_ms(pace->step) / tokens_per_step_ : INFINITY;
+}
+
+double ReplicaEstimate::e2e_ms(double rate) const {
+  return tpot_ms(rate) * (decodes_ ? demand_->output_tokens.mean : 1);
+}
+
+double ReplicaEstimate::idle_pressure() const {
+  const std::optional<Pace> pace = settle(kLeastRate, 1);
+  return pace ? pressure(*pace, 1) : INFINITY;
+}
+
+bool estimate_is_a_bound(const Scenario& scenario, const Demand& demand) {
+  constexpr double kMostSkew =
+      1.2;  // beyond this load CV, a batch reads far fewer experts than an even one
+  const Pool& pool = scenario.deployment.pool;
+  const RoutingSettings& routing = scenario.routing;
+  const bool drops = scenario.capacity || scenario.slo.limits.contains("rejected_share");
+  const bool narrow = routing.load_cv.value_or(0) > kMostSkew || routing.temperature < 1 ||
+                      scenario.controls.pinning;
+  return demand.kind == Demand::Kind::kRate && scenario.workload.mix_changes.empty() && !drops &&
+         !narrow && !pool.dual_batch_overlap && !scenario.placement.fp8_experts &&
+         !scenario.placement.residency;
+}
+
+}  // namespace moesim

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <memory>
+
+#include "planning/demand.hpp"
+#include "planning/search/step_curve.hpp"
+#include "sim/scenario/memory.hpp"
+
+namespace moesim {
+
+// One replica's steady state under Poisson arrivals, in microseconds of work instead of a
+// simulation. It leaves out queueing and stragglers. It only decides what is worth simulating: no
+// reported figure comes from it.
+class ReplicaEstimate {
+ public:
+  // The scenario and the demand must outlive it.
+  ReplicaEstimate(const Scenario& scenario, const Demand& demand, const Pool& pool, Phase phase,
+                  const MemoryPlan& memory, std::shared_ptr<const StepCurve> curve);
+
+  // The highest load within the SLO's latencies, were every step `speed` times as fast.
+  double highest_rate(double speed) const;
+  // At `rate` requests a second; infinite if it cannot keep up.
+  double tpot_ms(double rate) const;
+  double e2e_ms(double rate) const;
+  // Latency / limit for a request that is alone.
+  double idle_pressure() const;
+
+ private:
+  struct Pace {
+    double decoders = 0;  // of one rank in one step
+    Seconds step{};       // on average
+    Seconds decode_step{};
+  };
+
+  std::optional<Pace> settle(double rate, double speed) const;
+  Seconds prompt_time(const Pace& pace, double tokens, double speed) const;
+  double pressure(const Pace& pace, double speed) const;
+
+  const Scenario* scenario_;
+  const Demand* demand_;
+  std::shared_ptr<const StepCurve> curve_;
+  bool prefills_;
+  bool decodes_;
+  int dp_;
+  int lanes_;
+  double batch_tokens_;
+  double most_decoders_;
+  double tokens_per_step_ = 1;  // of a request, with drafts
+  double context_;
+};
+
+// Whether no simulation can be much faster than the estimate. Some settings save time in ways that
+// it does not know.
+bool estimate_is_a_bound(const Scenario& scenario, const Demand& demand);
+
+}  // namespace moesim

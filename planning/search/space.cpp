@@ -1,0 +1,316 @@
+#include "planning/search/space.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "sim/scenario/layout.hpp"
+
+namespace moesim {
+namespace {
+
+// A candidate is ruled out only if it would fail with steps this much faster than estimated. The
+// margin covers skewed routing, which reads fewer experts than the estimate's even routing.
+constexpr double kBoundingSpeed = 1.4;
+constexpr int kWidestTp = 16;
+constexpr int kDeepestPp = 16;
+constexpr std::size_t kSplitsKept = 2;  // for each decode design
+
+bool has_fp8(const Gpu& gpu) { return gpu.fp8_tflops > 0; }
+
+std::vector<Dtype> dtypes_to_try(const std::vector<Dtype>& listed, std::optional<Dtype> given,
+                                 Dtype checkpoint, const Gpu& gpu) {
+  if (!listed.empty()) return listed;
+  if (given || bytes_of(checkpoint) < Bytes{2} || !has_fp8(gpu))
+    return {given.value_or(checkpoint)};
+  return {checkpoint, Dtype::kFp8};
+}
+
+PlanningSettings filled_lists(const Scenario& scenario, const Demand& demand,
+                              LayoutSpace::Precisions precisions) {
+  PlanningSettings lists = planning_of(scenario);
+  const Deployment& deployment = scenario.deployment;
+  const Model& model = scenario.model;
+  if (precisions == LayoutSpace::Precisions::kAsGiven) {
+    lists.weight_dtypes = {deployment.weight_dtype.value_or(weight_dtype(model))};
+    lists.kv_dtypes = {deployment.kv_dtype.value_or(model.precision.kv)};
+  }
+  const Gpu& gpu = scenario.cluster.node.gpu;
+  lists.weight_dtypes =
+      dtypes_to_try(lists.weight_dtypes, deployment.weight_dtype, weight_dtype(model), gpu);
+  lists.kv_dtypes = dtypes_to_try(lists.kv_dtypes, deployment.kv_dtype, model.precision.kv, gpu);
+  if (lists.max_batch_requests.empty())
+    lists.max_batch_requests = {deployment.pool.max_batch_requests};
+  if (lists.max_batch_tokens.empty()) {
+    // Without chunks, a step must hold the longest prompt.
+    const int least = deployment.chunked_prefill
+                          ? 0
+                          : std::bit_ceil<unsigned>(std::min(demand.input_tokens.max, 0x1p22));
+    lists.max_batch_tokens = {std::max(2048, least), std::max(8192, least)};
+    if (deployment.pool.max_batch_tokens > 0)
+      lists.max_batch_tokens = {deployment.pool.max_batch_tokens};
+  }
+  std::ranges::sort(lists.max_batch_tokens);
+  lists.max_batch_tokens.erase(std::ranges::unique(lists.max_batch_tokens).begin(),
+                               lists.max_batch_tokens.end());
+  return lists;
+}
+
+// vLLM runs one of DeepEP's modes, and SGLang changes between them.
+AllToAll deepep_for(Engine engine, Phase phase) {
+  if (phase == Phase::kPrefill) return AllToAll::kDeepEpNormal;
+  return phase == Phase::kBoth && engine == Engine::kSglang ? AllToAll::kDeepEp
+                                                            : AllToAll::kDeepEpLowLatency;
+}
+
+// Where a replica starts that follows `used` GPUs, as site_replicas() has it.
+int next_start(int used, int replica_gpus, int node_gpus) {
+  const int left = node_gpus - used % node_gpus;
+  return left < node_gpus && left < replica_gpus ? used + left : used;
+}
+
+int gpus_after(int used, int replicas, int replica_gpus, int node_gpus) {
+  for (int i = 0; i < replicas; ++i)
+    used = next_start(used, replica_gpus, node_gpus) + replica_gpus;
+  return used;
+}
+
+int replicas_in(int used, int gpus, int replica_gpus, int node_gpus) {
+  int replicas = 0;
+  while ((used = gpus_after(used, 1, replica_gpus, node_gpus)) <= gpus) ++replicas;
+  return replicas;
+}
+
+}  // namespace
+
+PlanningSettings planning_of(const Scenario& scenario) {
+  return scenario.planning.value_or(PlanningSettings{});
+}
+
+LayoutSpace::LayoutSpace(Scenario scenario, const Demand& demand, Precisions precisions)
+    : base_(std::move(scenario)),
+      scratch_(base_),
+      demand_(&demand),
+      lists_(filled_lists(base_, demand, precisions)),
+      profile_(base_.deployment.pool.profile
+                   ? *base_.deployment.pool.profile
+                   : default_profile(base_.cluster.node.gpu,
+                                     name_of(kEngines, base_.deployment.engine))),
+      bounded_(estimate_is_a_bound(base_, demand)) {}
+
+// Those that engines can launch: experts are spread over all of a stage's GPUs or none, and a
+// pipeline's stages are tensor parallel.
+std::vector<ReplicaShape> LayoutSpace::shapes(int most_gpus, Phase phase) const {
+  const Node& node = base_.cluster.node;
+  const int unit = std::min(8, node.gpus);
+  const bool moe = base_.model.experts.count > 0;
+  const AllToAll given = base_.deployment.pool.all_to_all;
+  const bool deepep =
+      given == AllToAll::kGatherScatter && node.nvlink == Nvlink::kSwitch && has_fp8(node.gpu);
+  std::vector<ReplicaShape> all;
+  for (int gpus = 1; gpus <= most_gpus;
+       gpus = gpus < unit ? std::min(2 * gpus, unit) : gpus + unit) {
+    for (int tp = 1; tp <= std::min(gpus, kWidestTp); tp *= 2) {
+      if (gpus % tp != 0) continue;
+      const int rest = gpus / tp;
+      const bool fills_nvlink = tp == unit || (tp < unit && node.nvlink != Nvlink::kSwitch);
+      if (rest == 1 || (fills_nvlink && rest <= kDeepestPp)) {
+        all.push_back({tp, 1, 1, rest, given});
+        if (moe && tp > 1) all.push_back({tp, 1, tp, rest, given});
+      }
+      if (!moe || rest == 1 || tp > unit) continue;
+      all.push_back({tp, rest, gpus, 1, given});
+      if (deepep) all.push_back({tp, rest, gpus, 1, deepep_for(base_.deployment.engine, phase)});
+    }
+  }
+  return all;
+}
+
+std::vector<ReplicaDesign> LayoutSpace::designs(const ReplicaShape& shape, Phase phase) const {
+  const PlacementSettings& placement = base_.placement;
+  const int experts = base_.model.experts.count;
+  std::vector<int> redundant{placement.redundant_experts};
+  const bool open = placement.policy == PlacementPolicy::kContiguous &&
+                    placement.redundant_experts == 0 && !placement.residency;
+  if (open && shape.ep > 1) redundant = {shape.ep - experts % shape.ep, 0};
+  if (!lists_.redundant_experts.empty() && shape.ep > 1) redundant = lists_.redundant_experts;
+  // Only all-gather in vLLM copes with ranks that hold unequal numbers of experts.
+  const bool even =
+      base_.deployment.engine != Engine::kVllm || shape.all_to_all != AllToAll::kGatherScatter;
+
+  std::vector<ReplicaDesign> all;
+  for (const int copies : redundant) {
+    if (even && placement.policy != PlacementPolicy::kFile && (experts + copies) % shape.ep != 0)
+      continue;
+    for (const Dtype weights : lists_.weight_dtypes) {
+      for (const Dtype kv : lists_.kv_dtypes) {
+        for (const int tokens : lists_.max_batch_tokens) {
+          for (const int requests : lists_.max_batch_requests)
+            all.push_back({shape, {weights, kv, copies}, tokens, requests, phase});
+        }
+      }
+    }
+  }
+  return all;
+}
+
+void LayoutSpace::apply(const Storing& storing, Scenario& scenario) const {
+  scenario.deployment.weight_dtype = storing.weights;
+  scenario.deployment.kv_dtype = storing.kv;
+  scenario.placement = base_.placement;
+  if (storing.redundant_experts == base_.placement.redundant_experts) return;
+  scenario.placement.redundant_experts = storing.redundant_experts;
+  if (scenario.placement.policy == PlacementPolicy::kContiguous)
+    scenario.placement.policy = PlacementPolicy::kBalanced;
+}
+
+Pool LayoutSpace::pool_of(const ReplicaDesign& design, int replicas) const {
+  Pool pool = base_.deployment.pool;
+  const ReplicaShape& shape = design.shape;
+  std::tie(pool.tp, pool.dp, pool.ep, pool.pp, pool.all_to_all) =
+      std::tie(shape.tp, shape.dp, shape.ep, shape.pp, shape.all_to_all);
+  pool.replicas = replicas;
+  pool.max_batch_tokens = design.max_batch_tokens;
+  pool.max_batch_requests = design.max_batch_requests;
+  return with_defaults(base_, std::move(pool));
+}
+
+const LayoutSpace::Rating& LayoutSpace::rating(const ReplicaDesign& design) {
+  const auto [entry, added] = ratings_.try_emplace(design);
+  Rating& rating = entry->second;
+  if (!added) return rating;
+  apply(design.storing, scratch_);
+  Pool pool = pool_of(design, 1);
+  if (layout_problem(scratch_, pool)) return rating;
+  const Model model = served_model(scratch_);
+  const MemoryPlan memory = plan_memory(scratch_, model, pool);
+  rating.misfit = !memory.holds(demand_->input_tokens.p50 + demand_->output_tokens.p50);
+  if (rating.misfit) return rating;
+
+  auto& curve = curves_[{design.shape, design.storing.weights, design.storing.kv}];
+  if (!curve) {
+    pool.profile = profile_;
+    curve = std::make_shared<StepCurve>(scratch_, model, pool);
+  }
+  const ReplicaEstimate& estimate =
+      rating.estimate.emplace(base_, *demand_, pool, design.phase, memory, curve);
+  rating.likely_rate = estimate.highest_rate(1);
+  rating.greatest_rate = bounded_ ? estimate.highest_rate(kBoundingSpeed) : INFINITY;
+  rating.idle_pressure = estimate.idle_pressure();
+  return rating;
+}
+
+Candidate LayoutSpace::rated(Candidate candidate) {
+  const Rating& main = rating(candidate.main);
+  double likely = main.likely_rate * candidate.replicas;
+  double greatest = main.greatest_rate * candidate.replicas;
+  candidate.idle_pressure = main.idle_pressure;
+  if (candidate.prefill) {
+    const Rating& prefill = rating(*candidate.prefill);
+    likely = std::min(likely, prefill.likely_rate * candidate.prefill_replicas);
+    greatest = std::min(greatest, prefill.greatest_rate * candidate.prefill_replicas);
+    candidate.idle_pressure = std::max(main.idle_pressure, prefill.idle_pressure);
+  }
+  candidate.likely_load = likely / demand_->turns;
+  candidate.greatest_load = greatest / demand_->turns;
+  if (demand_->kind == Demand::Kind::kClients && likely > 0 && main.estimate) {  // Little's law
+    const double rate = 0.95 * likely;
+    candidate.likely_load = rate * main.estimate->e2e_ms(rate / candidate.replicas) / 1e3;
+  }
+  const Storing& storing = candidate.main.storing;
+  candidate.roundings =
+      static_cast<int>(bytes_of(storing.weights) < bytes_of(weight_dtype(base_.model))) +
+      static_cast<int>(bytes_of(storing.kv) < bytes_of(base_.model.precision.kv));
+  return candidate;
+}
+
+// The GPUs that are left go to the prefill layout that is estimated to do most with them.
+std::optional<Candidate> LayoutSpace::with_prefill_pool(Candidate candidate,
+                                                        const std::vector<ReplicaShape>& shapes) {
+  const int node_gpus = base_.cluster.node.gpus;
+  const int used = gpus_after(0, candidate.replicas, candidate.main.shape.gpus(), node_gpus);
+  const int slots = base_.model.experts.count + candidate.main.storing.redundant_experts;
+  double most = 0;
+  for (const ReplicaShape& shape : shapes) {
+    const int replicas = replicas_in(used, candidate.nodes * node_gpus, shape.gpus(), node_gpus);
+    if (replicas == 0 || slots % shape.ep != 0) continue;
+    const ReplicaDesign design{shape, candidate.main.storing, lists_.max_batch_tokens.back(),
+                               candidate.main.max_batch_requests, Phase::kPrefill};
+    const double rate = rating(design).likely_rate * replicas;
+    if (rate <= most) continue;
+    most = rate;
+    candidate.prefill = design;
+    candidate.prefill_replicas = replicas;
+  }
+  return candidate.prefill ? std::optional(rated(candidate)) : std::nullopt;
+}
+
+void LayoutSpace::add_splits(int nodes, Listing& listing) {
+  const int node_gpus = base_.cluster.node.gpus;
+  const int gpus = nodes * node_gpus;
+  const int grain = std::bit_ceil<unsigned>(ceil_div(gpus, 16));  // of the decode pool's size
+  const std::vector<ReplicaShape> prefill_shapes = shapes(gpus - 1, Phase::kPrefill);
+  for (const ReplicaShape& shape : shapes(gpus - 1, Phase::kDecode)) {
+    if (shape.pp > 1) continue;
+    for (const ReplicaDesign& design : designs(shape, Phase::kDecode)) {
+      if (design.max_batch_tokens != lists_.max_batch_tokens.front() || !rating(design).estimate)
+        continue;
+      std::vector<Candidate> splits;
+      const int stride = ceil_div(grain, shape.gpus());
+      for (int replicas = stride; replicas * shape.gpus() < gpus; replicas += stride) {
+        if (auto split = with_prefill_pool({nodes, design, replicas}, prefill_shapes))
+          splits.push_back(*split);
+      }
+      std::ranges::stable_sort(splits, std::greater{}, &Candidate::likely_load);
+      splits.resize(std::min(splits.size(), kSplitsKept));
+      listing.candidates.insert(listing.candidates.end(), splits.begin(), splits.end());
+    }
+  }
+}
+
+LayoutSpace::Listing LayoutSpace::list(int nodes) {
+  constexpr int kLargestReplica = 1024;
+  const Deployment& deployment = base_.deployment;
+  const int node_gpus = base_.cluster.node.gpus;
+  const int wanted = deployment.pool.replicas;
+  Listing listing;
+  for (const ReplicaShape& shape :
+       shapes(std::min(nodes * node_gpus, kLargestReplica), deployment.phase)) {
+    const int replicas = replicas_in(0, nodes * node_gpus, shape.gpus(), node_gpus);
+    if (replicas < wanted) continue;
+    for (const ReplicaDesign& design : designs(shape, deployment.phase)) {
+      const Rating& found = rating(design);
+      listing.misfits += static_cast<int>(found.misfit);
+      if (found.estimate)
+        listing.candidates.push_back(rated({nodes, design, wanted > 0 ? wanted : replicas}));
+    }
+  }
+  if (lists_.split_prefill && deployment.phase == Phase::kBoth && wanted == 0)
+    add_splits(nodes, listing);
+  return listing;
+}
+
+Scenario LayoutSpace::scenario_of(const Candidate& candidate) const {
+  Scenario scenario = base_;
+  scenario.cluster.nodes = candidate.nodes;
+  apply(candidate.main.storing, scenario);
+  scenario.deployment.pool = pool_of(candidate.main, candidate.replicas);
+  if (candidate.prefill)
+    scenario.deployment.prefill = pool_of(*candidate.prefill, candidate.prefill_replicas);
+  return scenario;
+}
+
+int LayoutSpace::nodes_in_use(const Candidate& candidate) const {
+  const int node_gpus = base_.cluster.node.gpus;
+  int used = gpus_after(0, candidate.replicas, candidate.main.shape.gpus(), node_gpus);
+  if (candidate.prefill)
+    used = gpus_after(used, candidate.prefill_replicas, candidate.prefill->shape.gpus(), node_gpus);
+  return ceil_div(used, node_gpus);
+}
+
+double LayoutSpace::estimated_tpot_ms(const Candidate& candidate, double requests_per_s) {
+  const std::optional<ReplicaEstimate>& estimate = rating(candidate.main).estimate;
+  return estimate ? estimate->tpot_ms(requests_per_s / candidate.replicas) : INFINITY;
+}
+
+}  // namespace moesim

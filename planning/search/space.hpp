@@ -1,0 +1,111 @@
+#pragma once
+
+#include <map>
+
+#include "planning/search/estimate.hpp"
+
+namespace moesim {
+
+// How one replica is laid out.
+struct ReplicaShape {
+  int tp = 1;
+  int dp = 1;
+  int ep = 1;
+  int pp = 1;
+  AllToAll all_to_all = AllToAll::kGatherScatter;
+
+  int gpus() const { return tp * dp * pp; }
+  auto operator<=>(const ReplicaShape&) const = default;
+};
+
+// What the pools of a deployment have in common.
+struct Storing {
+  Dtype weights = Dtype::kBf16;
+  Dtype kv = Dtype::kBf16;
+  int redundant_experts = 0;
+
+  auto operator<=>(const Storing&) const = default;
+};
+
+struct ReplicaDesign {
+  ReplicaShape shape;
+  Storing storing;
+  int max_batch_tokens = 0;
+  int max_batch_requests = 0;
+  Phase phase = Phase::kBoth;
+
+  auto operator<=>(const ReplicaDesign&) const = default;
+};
+
+// A whole deployment. Its loads are estimates, in the demand's unit.
+struct Candidate {
+  int nodes = 0;
+  ReplicaDesign main;
+  int replicas = 0;
+  std::optional<ReplicaDesign> prefill;
+  int prefill_replicas = 0;
+
+  double likely_load = 0;
+  double greatest_load = 0;  // infinite where the estimate is no bound
+  double idle_pressure = 0;
+  int roundings =
+      0;  // how many of the weights and the KV cache have fewer bits than the checkpoint
+};
+
+// The deployments that one node type on one fabric allows. What the scenario sets, other than the
+// layout, stays as it is. Not for several threads at once.
+class LayoutSpace {
+ public:
+  enum class Precisions { kAsGiven, kSearched };
+
+  // The demand must outlive it.
+  LayoutSpace(Scenario scenario, const Demand& demand, Precisions precisions);
+  LayoutSpace(const LayoutSpace&) = delete;
+  LayoutSpace& operator=(const LayoutSpace&) = delete;
+
+  const Scenario& base() const { return base_; }
+
+  struct Listing {
+    std::vector<Candidate> candidates;
+    int misfits = 0;  // left out for want of memory
+  };
+  // Each has as many replicas as the nodes hold, unless the scenario says how many.
+  Listing list(int nodes);
+
+  Scenario scenario_of(const Candidate& candidate) const;
+  int nodes_in_use(const Candidate& candidate) const;
+  double estimated_tpot_ms(const Candidate& candidate, double requests_per_s);
+
+ private:
+  struct Rating {
+    std::optional<ReplicaEstimate> estimate;  // absent if it is refused, or does not fit
+    bool misfit = false;
+    double likely_rate = 0;
+    double greatest_rate = 0;
+    double idle_pressure = 0;
+  };
+
+  std::vector<ReplicaShape> shapes(int most_gpus, Phase phase) const;
+  std::vector<ReplicaDesign> designs(const ReplicaShape& shape, Phase phase) const;
+  void apply(const Storing& storing, Scenario& scenario) const;
+  Pool pool_of(const ReplicaDesign& design, int replicas) const;
+  const Rating& rating(const ReplicaDesign& design);
+  Candidate rated(Candidate candidate);
+  std::optional<Candidate> with_prefill_pool(Candidate candidate,
+                                             const std::vector<ReplicaShape>& shapes);
+  void add_splits(int nodes, Listing& listing);
+
+  Scenario base_;
+  Scenario scratch_;  // `base_` with some design's storing
+  const Demand* demand_;
+  PlanningSettings lists_;  // with the defaults filled in
+  Profile profile_;
+  bool bounded_;
+  std::map<ReplicaDesign, Rating> ratings_;
+  std::map<std::tuple<ReplicaShape, Dtype, Dtype>, std::shared_ptr<const StepCurve>> curves_;
+};
+
+// The scenario's "planning", or the defaults.
+PlanningSettings planning_of(const Scenario& scenario);
+
+}  // namespace moesim

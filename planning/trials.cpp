@@ -1,0 +1,138 @@
+#include "planning/trials.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "sim/metrics/slo_checks.hpp"
+#include "sim/simulate.hpp"
+
+namespace moesim {
+namespace {
+
+// These trade time for noise. A trial starts with the workload's own length, within the first two.
+constexpr std::int64_t kFewestTrialRequests = 200;
+constexpr std::int64_t kUsualTrialRequests = 2000;
+constexpr std::int64_t kMostTrialRequests = 400'000;
+// A run starts empty and ends by draining, which flatters it unless it spans this many replies.
+constexpr double kSteadyReplies = 6;
+constexpr double kFarBeyondLimit = 1.25;
+
+// Stops a run once more requests are far beyond a limit than its percentile allows for.
+class MissCounter final : public Observer {
+ public:
+  MissCounter(const Slo& slo, std::int64_t requests) {
+    for (std::size_t latency = 0; latency < kLatencies.size(); ++latency) {
+      for (const auto& [statistic, share] :
+           {std::pair{"_p50_ms", 0.5}, {"_p95_ms", 0.05}, {"_p99_ms", 0.01}, {"_max_ms", 0.0}}) {
+        const auto limit = slo.limits.find(std::string(kLatencies[latency]) + statistic);
+        if (limit == slo.limits.end()) continue;
+        allowances_.push_back(
+            {latency, limit->second * kFarBeyondLimit, share * static_cast<double>(requests) + 2});
+      }
+    }
+  }
+
+  bool keep_going(double /*progress*/) override { return !lost_; }
+
+  void ended(const Sequence& sequence, Ending ending, Duration now) override {
+    if (ending != Ending::kCompleted) return;
+    const Request& request = sequence.request;
+    const double ttft = in_ms(sequence.first_token_at.value_or(now) - request.arrival);
+    const double e2e = in_ms(now - request.arrival);
+    const std::array ms{ttft, (e2e - ttft) / std::max(1, request.output_tokens - 1), e2e};
+    for (Allowance& allowance : allowances_) {
+      if (ms[allowance.latency] > allowance.limit_ms && --allowance.left < 0) lost_ = true;
+    }
+  }
+
+ private:
+  static constexpr std::array<std::string_view, 3> kLatencies{"ttft", "tpot", "e2e"};
+  struct Allowance {
+    std::size_t latency;
+    double limit_ms;
+    double left;
+  };
+  std::vector<Allowance> allowances_;
+  bool lost_ = false;
+};
+
+Trial judge(Result result, double load) {
+  Trial trial{load, std::move(result)};
+  const Result& run = trial.result;
+  const bool unserved = run.requests.completed == 0;
+  trial.holds = !run.overloaded && !run.interrupted && !unserved;
+  for (const SloCheck& check : run.slo.checks) {
+    if (!tightens_with_load(check)) continue;
+    trial.holds = trial.holds && check.met;
+    trial.pressure = std::max(trial.pressure, slo_pressure(check));
+  }
+  if (run.overloaded || run.interrupted) trial.pressure = std::max(trial.pressure, kFarBeyondLimit);
+  return trial;
+}
+
+}  // namespace
+
+bool tightens_with_load(const SloCheck& check) {
+  return !check.floor && check.key != "usd_per_million_output_tokens";
+}
+
+std::vector<SloCheck> missed_checks(const Trial& trial) {
+  std::vector<SloCheck> missed;
+  for (const SloCheck& check : trial.result.slo.checks) {
+    if (!check.met) missed.push_back(check);
+  }
+  if (trial.result.overloaded) missed.push_back({"overloaded", 0, 1});
+  if (missed.empty() && trial.result.requests.completed == 0)
+    missed.push_back({"rejected_share", 0, 1});
+  return missed;
+}
+
+Trials::Trials(Demand demand, Progress progress, int expected)
+    : demand_(demand), progress_(std::move(progress)), expected_(expected) {}
+
+int Trials::simulations() const {
+  const std::lock_guard lock(mutex_);
+  return simulations_;
+}
+
+// Their number is not known beforehand, so the bar slows down as it fills.
+void Trials::count() {
+  const std::lock_guard lock(mutex_);
+  ++simulations_;
+  if (progress_) progress_(std::tanh(1.5 * simulations_ / expected_));
+}
+
+Result Trials::run_as_written(const Scenario& scenario) {
+  count();
+  return simulate(scenario);
+}
+
+Trial Trials::run(Scenario scenario, double load, bool gives_up) {
+  const Workload given = scenario.workload;
+  std::int64_t requests = std::clamp(demand_.requests, kFewestTrialRequests, kUsualTrialRequests);
+  for (;;) {
+    scenario.workload = at_load(given, demand_, load, requests);
+    MissCounter counter(gives_up ? scenario.slo : Slo{},
+                        scenario.workload.requests.value_or(requests));
+    count();
+    Trial trial = judge(simulate(scenario, counter), load);
+    if (!trial.holds || demand_.kind == Demand::Kind::kClients) return trial;
+
+    const double in_system = load * demand_.turns * trial.result.latency_ms.e2e.mean / 1e3;
+    const std::int64_t arrived = trial.result.requests.arrived;
+    trial.steady = static_cast<double>(arrived) >= kSteadyReplies * in_system;
+    const bool can_grow =
+        demand_.kind == Demand::Kind::kRate && arrived == requests && requests < kMostTrialRequests;
+    if (trial.steady || !can_grow) return trial;
+    // Powers of two, so that neighbouring loads and rival plans mostly see the very same requests.
+    while (static_cast<double>(requests) < 1.25 * kSteadyReplies * in_system) requests *= 2;
+    requests = std::min(requests, kMostTrialRequests);
+  }
+}
+
+Scenario reseeded(Scenario scenario, int index) {
+  scenario.seed += index;
+  return scenario;
+}
+
+}  // namespace moesim

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <mutex>
+
+#include "core/parallel.hpp"
+#include "planning/demand.hpp"
+#include "sim/result.hpp"
+
+namespace moesim {
+
+// One deployment at one load.
+struct Trial {
+  double load = 0;
+  Result result;
+  bool holds = false;   // it keeps up, within every limit that more load makes harder to meet
+  double pressure = 0;  // value / limit of the tightest of those
+  bool steady = true;   // false if the requests ran out before the system had filled
+};
+
+// Whether more load makes a limit harder to meet. It eases those on throughput and on a token's
+// cost.
+bool tightens_with_load(const SloCheck& check);
+
+// The checks that a trial missed, with "overloaded" for a queue that keeps growing.
+std::vector<SloCheck> missed_checks(const Trial& trial);
+
+// Simulates one demand's traffic on any deployment. Safe to share between threads.
+class Trials {
+ public:
+  // `expected` simulations make a full progress bar.
+  Trials(Demand demand, Progress progress, int expected);
+
+  const Demand& demand() const { return demand_; }
+  int simulations() const;
+
+  // Runs long enough for the system to fill.
+  Trial run(const Scenario& scenario, double load) { return run(scenario, load, false); }
+  // The same, but gives up once a latency limit is sure to be missed by far.
+  Trial test(const Scenario& scenario, double load) { return run(scenario, load, true); }
+  // With the scenario's own workload, as `moesim run` would.
+  Result run_as_written(const Scenario& scenario);
+
+ private:
+  Trial run(Scenario scenario, double load, bool gives_up);
+  void count();
+
+  Demand demand_;
+  Progress progress_;
+  int expected_;
+  mutable std::mutex mutex_;
+  int simulations_ = 0;
+};
+
+// The scenario with its nth seed; the first is its own.
+Scenario reseeded(Scenario scenario, int index);
+
+}  // namespace moesim

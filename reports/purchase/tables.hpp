@@ -1,0 +1,25 @@
+#pragma once
+
+#include <span>
+
+#include "planning/cheapest.hpp"
+#include "reports/html/page.hpp"
+
+namespace moesim {
+
+// The tables of compare and plan, the same in a terminal and on a page. Each has a row for a plan.
+
+Table demand_table(std::span<const Assessment> plans, const Demand& demand);
+Table highest_load_table(std::span<const Assessment> plans, const Demand& demand);
+Table capital_table(std::span<const Assessment> plans);
+Table cost_item_table(std::span<const Assessment> plans);
+Table contender_table(const std::vector<Contender>& contenders);
+
+// What the intervals of the highest load are made of.
+std::string interval_note(std::span<const Assessment> plans);
+
+// The items that any plan pays for, with each plan's dollars over its life: at the demand, if there
+// is one.
+std::vector<BarSeries> cost_items(std::span<const Assessment> plans);
+
+}  // namespace moesim
