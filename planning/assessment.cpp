@@ -33,24 +33,11 @@ Service service_of(const Demand& demand, const Trial& trial) {
           result.request_time, missed_checks(trial)};
 }
 
-// A system that is `slowdown` times slower at load x behaves as this one does at slowdown x x, with
-// every latency that much longer. A closed loop slows down with the system.
-double load_if_slower(Trials& trials, Scenario scenario, double load, double slowdown) {
+double load_if_slower(Trials& trials, const Scenario& scenario, double load, double slowdown) {
   if (slowdown == 1) return load;
-  for (auto& [key, limit] : scenario.slo.limits) {
-    if (key.ends_with("_ms")) limit /= slowdown;
-  }
-  const double found = find_edge(trials, scenario, load / slowdown, 1.08).load();
-  return trials.demand().kind == Demand::Kind::kClients ? found : found / slowdown;
-}
-
-double known_error(const Scenario& resolved) {
-  const auto error_of = [](const Pool& pool) {
-    return pool.profile ? pool.profile->engine_costs.tpot_error : 0;
-  };
-  const Deployment& deployment = resolved.deployment;
-  return std::max(error_of(deployment.pool),
-                  deployment.prefill ? error_of(*deployment.prefill) : 0);
+  const SlowedDown slowed = slowed_down(scenario, trials.demand(), slowdown);
+  return find_edge(trials, slowed.scenario, load / slowdown, 1.1, kRoughLoads).load() /
+         slowed.load_factor;
 }
 
 // Returns the edge of the median seed.
@@ -63,8 +50,8 @@ LoadEdge measure_loads(Trials& trials, const Scenario& resolved, LoadEdge first,
       const double error = 1 + plan.profile_error;
       erred[job] = load_if_slower(trials, resolved, load, job == 0 ? error : 1 / error);
     } else {
-      edges[job - 1] =
-          find_edge(trials, reseeded(resolved, static_cast<int>(job) - 1), load, kLoadResolution);
+      edges[job - 1] = find_edge(trials, reseeded(resolved, static_cast<int>(job) - 1), load,
+                                 kFineLoads, kFineLoads);
     }
   });
   edges[0] = std::move(first);
@@ -168,13 +155,13 @@ Assessment assess(Trials& trials, const Scenario& scenario, double guess, bool l
                   .scenario = resolved,
                   .layout_searched = layout_searched,
                   .purchase = purchase_of(resolved),
-                  .profile_error = known_error(resolved)};
+                  .profile_error = profile_error(resolved)};
   // The built-in profile is left for the next reader to look up.
   plan.scenario.deployment.pool.profile = scenario.deployment.pool.profile;
   if (plan.scenario.deployment.prefill && scenario.deployment.prefill)
     plan.scenario.deployment.prefill->profile = scenario.deployment.prefill->profile;
 
-  LoadEdge edge = find_edge(trials, resolved, guess, 1.08);
+  LoadEdge edge = find_edge(trials, resolved, guess, 1.08, kFineLoads);
   if (edge.within) edge = measure_loads(trials, resolved, std::move(edge), plan);
   // A failed trial may have given up early, so it is run again to its end.
   std::optional<Trial> beyond;

@@ -54,8 +54,14 @@ void search(Hunts& hunts, int attempts) {
   if (Hunt* leader = leading(hunts)) leader->polish(attempts / 2);
 }
 
-Contender contender_of(const Entrant& entrant) {
+Scenario named_scenario(const Entrant& entrant) {
   Scenario scenario = entrant.scenario();
+  scenario.name = fmt::format("{} x {}", scenario.cluster.nodes, scenario.cluster.node.name);
+  return scenario;
+}
+
+Contender contender_of(const Entrant& entrant) {
+  Scenario scenario = named_scenario(entrant);
   const Cost cost = purchase_of(scenario).cost();
   return {std::move(scenario), cost, entrant.tpot_ms > 0 ? 1e3 / entrant.tpot_ms : 0};
 }
@@ -94,6 +100,15 @@ std::vector<Contender> frontier_of(Hunts& hunts, const Entrant& winner) {
   return frontier;
 }
 
+void test_safety(Trials& trials, std::vector<Contender>& contenders) {
+  for_each_index(contenders.size(), [&](std::size_t i) {
+    const Scenario resolved = resolve(contenders[i].scenario);
+    const SlowedDown slowed = slowed_down(resolved, trials.demand(), 1 + profile_error(resolved));
+    contenders[i].safe =
+        trials.test(slowed.scenario, trials.demand().peak * slowed.load_factor).holds;
+  });
+}
+
 void count_candidates(Hunts& hunts, Cheapest& found) {
   const double tco_usd = cost_to_beat(hunts);
   SearchTally& tally = found.tally;
@@ -115,7 +130,7 @@ void count_candidates(Hunts& hunts, Cheapest& found) {
 
 void report_winner(Trials& trials, Hunts& hunts, const Entrant& winner, Cheapest& found) {
   const Demand& demand = trials.demand();
-  for_each_index(2, [&, scenario = winner.scenario()](std::size_t job) {
+  for_each_index(2, [&, scenario = named_scenario(winner)](std::size_t job) {
     if (job == 0) return explore_speed(trials, hunts, winner);
     found.best = assess(trials, scenario, demand.peak, true);
   });
@@ -125,7 +140,11 @@ void report_winner(Trials& trials, Hunts& hunts, const Entrant& winner, Cheapest
   }
   std::ranges::stable_sort(found.by_node, {},
                            [](const Contender& each) { return each.cost.tco_usd; });
+  test_safety(trials, found.by_node);
+  test_safety(trials, found.frontier);
   if (!found.best) return;
+  // The winner's margin is known better than one run tells.
+  found.by_node[0].safe = found.frontier[0].safe = found.best->max_load.low >= demand.peak;
   found.warnings = found.best->warnings;
   found.launches = launch_commands(found.best->scenario, found.warnings);
 }
@@ -209,6 +228,8 @@ void describe(Fields& fields, Contender& contender) {
   fields.number({"usd_per_hour", "With every GPU busy"}, contender.cost.usd_per_hour);
   fields.number({"tokens_per_s_per_user", "1 / mean TPOT, at the peak"},
                 contender.tokens_per_s_per_user);
+  fields.flag({"safe", "It carries the peak even if slower by the profile's known error"},
+              contender.safe);
   fields.object({"deployment", "As in a scenario"}, scenario.deployment);
   if (scenario.model.experts.count > 0)
     fields.object({"placement", "As in a scenario"}, scenario.placement);

@@ -91,7 +91,7 @@ double load_if_skewed(Trials& trials, const Assessment& plan, double factor) {
   const Experts& experts = scenario.model.experts;
   const double greatest = std::sqrt(1.0 * experts.count / experts.top_k - 1);
   scenario.routing.load_cv = std::min(scenario.routing.load_cv.value_or(0) * factor, greatest);
-  return find_edge(trials, scenario, plan.max_load.value, 1.04).load();
+  return find_edge(trials, scenario, plan.max_load.value, kRoughLoads, kRoughLoads).load();
 }
 
 std::vector<SkewedLoads> skewed_loads(Trials& trials, const std::vector<Assessment>& plans) {

@@ -35,7 +35,8 @@ double stepped(const Demand& demand, double load, double ratio) {
 
 }  // namespace
 
-LoadEdge find_edge(Trials& trials, const Scenario& scenario, double guess, double step) {
+LoadEdge find_edge(Trials& trials, const Scenario& scenario, double guess, double step,
+                   double resolution) {
   const Demand& demand = trials.demand();
   const bool whole = demand.kind == Demand::Kind::kClients;
   LoadEdge edge;
@@ -53,7 +54,7 @@ LoadEdge find_edge(Trials& trials, const Scenario& scenario, double guess, doubl
     }
     const double low = edge.within->load;
     const double high = edge.beyond->load;
-    if (high <= low * kLoadResolution * 1.001 || (whole && high - low <= 1)) return edge;
+    if (high <= low * resolution * 1.001 || (whole && high - low <= 1)) return edge;
     load = whole ? std::floor((low + high) / 2) : std::sqrt(low * high);
   }
 }

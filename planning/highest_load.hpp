@@ -12,11 +12,13 @@ struct LoadEdge {
   double load() const { return within ? within->load : 0; }
 };
 
-// Loads are told apart to this ratio.
-constexpr double kLoadResolution = 1.02;
+// The ratios to which loads are told apart: for a reported load, and for a bound or a trend.
+constexpr double kFineLoads = 1.02;
+constexpr double kRoughLoads = 1.05;
 
 // Steps away from `guess` by ever larger ratios, starting with `step`, and then bisects. It takes
 // more load never to help.
-LoadEdge find_edge(Trials& trials, const Scenario& scenario, double guess, double step);
+LoadEdge find_edge(Trials& trials, const Scenario& scenario, double guess, double step,
+                   double resolution);
 
 }  // namespace moesim

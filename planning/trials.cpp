@@ -130,6 +130,24 @@ Trial Trials::run(Scenario scenario, double load, bool gives_up) {
   }
 }
 
+double profile_error(const Scenario& resolved) {
+  const auto error_of = [](const Pool& pool) {
+    return pool.profile ? pool.profile->engine_costs.tpot_error : 0;
+  };
+  const Deployment& deployment = resolved.deployment;
+  return std::max(error_of(deployment.pool),
+                  deployment.prefill ? error_of(*deployment.prefill) : 0);
+}
+
+// A system that is s times slower behaves as this one does at s times the rate, with every latency
+// s times as long. A closed loop slows down with the system.
+SlowedDown slowed_down(Scenario scenario, const Demand& demand, double slowdown) {
+  for (auto& [key, limit] : scenario.slo.limits) {
+    if (key.ends_with("_ms")) limit /= slowdown;
+  }
+  return {std::move(scenario), demand.kind == Demand::Kind::kClients ? 1 : slowdown};
+}
+
 Scenario reseeded(Scenario scenario, int index) {
   scenario.seed += index;
   return scenario;

@@ -54,4 +54,14 @@ class Trials {
 // The scenario with its nth seed; the first is its own.
 Scenario reseeded(Scenario scenario, int index);
 
+// The known error in TPOT of a resolved scenario's profiles, as a share.
+double profile_error(const Scenario& resolved);
+
+// What stands for GPUs that are slower: this scenario, at the load times `load_factor`.
+struct SlowedDown {
+  Scenario scenario;
+  double load_factor = 1;
+};
+SlowedDown slowed_down(Scenario scenario, const Demand& demand, double slowdown);
+
 }  // namespace moesim

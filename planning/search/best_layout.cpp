@@ -9,7 +9,6 @@ namespace moesim {
 namespace {
 
 constexpr std::size_t kRaceSize = 4;
-constexpr double kWorthwhileGain = 1.04;
 
 // Low enough for requests to be served alone.
 double lightest_load(const Demand& demand) {
@@ -32,7 +31,7 @@ FoundLayout best_layout(Trials& trials, const Scenario& scenario) {
   double record = 0;
   for (int failures = 0; failures < planning_of(scenario).attempts / 2 + 1;) {
     const double bar =
-        std::max(record * kWorthwhileGain,
+        std::max(record * kRoughLoads,
                  demand.kind == Demand::Kind::kClients ? record + 1 : lightest_load(demand));
     std::vector<Entrant*> raced = shortlist.try_next(
         trials, bar, best == nullptr && failures == 0 ? 1 : kRaceSize, [&](const Entrant& entrant) {
@@ -45,9 +44,9 @@ FoundLayout best_layout(Trials& trials, const Scenario& scenario) {
 
     std::ranges::stable_sort(raced, {}, &Entrant::pressure);
     const double guess =
-        record > 0 ? bar * 1.08 : std::max(bar, 0.7 * raced[0]->candidate.likely_load);
+        record > 0 ? bar * kRoughLoads : std::max(bar, 0.7 * raced[0]->candidate.likely_load);
     best = raced[0];
-    record = std::max(bar, find_edge(trials, best->scenario(), guess, 1.17).load());
+    record = std::max(bar, find_edge(trials, best->scenario(), guess, 1.2, kRoughLoads).load());
     for (std::size_t i = 1; i < raced.size(); ++i)
       raced[i]->tried = false;  // they may beat the new record too
     failures = 0;

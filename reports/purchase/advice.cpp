@@ -143,6 +143,16 @@ const Assessment* safe_choice(const Comparison& comparison) {
   return safe;
 }
 
+const Contender* safe_choice(const Cheapest& cheapest) {
+  const Contender* safe = nullptr;
+  for (const auto* contenders : {&cheapest.by_node, &cheapest.frontier}) {
+    for (const Contender& each : *contenders) {
+      if (each.safe && (safe == nullptr || each.cost.tco_usd < safe->cost.tco_usd)) safe = &each;
+    }
+  }
+  return safe;
+}
+
 std::string flip_subject(const Flip& flip) {
   if (flip.input == "price") return fmt::format("the servers of {} cost", in_quotes(flip.plan));
   if (flip.input == "rent") return fmt::format("the rent of {} were", in_quotes(flip.plan));
@@ -154,6 +164,9 @@ std::string flip_subject(const Flip& flip) {
 std::string flip_amount(const Flip& flip) {
   const bool more = flip.factor > 1;
   if (flip.input == "routing_skew") return more ? "twice as skewed" : "half as skewed";
+  if (flip.factor >= 2)
+    return fmt::format("{:.1f} times as {}", flip.factor,
+                       flip.input == "service_life" ? "long" : "much");
   const bool life = flip.input == "service_life";
   const char* direction = life ? (more ? "longer" : "shorter") : (more ? "more" : "less");
   return fmt::format("{:.0f}% {}", 100 * std::abs(flip.factor - 1), direction);
@@ -245,6 +258,13 @@ Advice advise(const Comparison& comparison) {
   for (const Assessment& plan : comparison.plans) {
     if (&plan != &favourite) advice.reasons.push_back(standing_sentence(comparison, plan));
   }
+  if (std::ranges::any_of(comparison.plans, [&](const Assessment& plan) {
+        return plan.scenario.model.name != favourite.scenario.model.name;
+      })) {
+    advice.reasons.emplace_back(
+        "The plans serve different models. That their answers are equally good is your "
+        "assumption.");
+  }
   if (const Assessment* safe = safe_choice(comparison);
       safe != nullptr && favourite.max_load.low < comparison.demand.peak) {
     advice.reasons.push_back(fmt::format(
@@ -286,6 +306,13 @@ Advice advise(const Cheapest& cheapest) {
         "set deployment.weight_dtype and kv_dtype.");
   }
   add_cautions(demand, best, advice);
+  if (const Contender* safe = safe_choice(cheapest);
+      safe != nullptr && best.max_load.low < demand.peak) {
+    advice.reasons.push_back(
+        fmt::format("If you cannot measure first, {} at {} an hour is safe ({}).",
+                    hardware_text(safe->scenario), dollars(safe->cost.usd_per_hour),
+                    full_layout_text(safe->scenario)));
+  }
   if (cheapest.by_node.size() > 1 && cheapest.by_node[0].cost.tco_usd > 0) {
     const Contender& next = cheapest.by_node[1];
     advice.reasons.push_back(
@@ -301,8 +328,9 @@ std::vector<std::string> flip_sentences(const Comparison& comparison) {
   if (!comparison.decision.favourite || comparison.plans.size() < 2) return sentences;
   sentences.reserve(flips.size() + 2);
   for (const Flip& flip : flips) {
-    sentences.push_back(fmt::format("If {} {}: {}.", flip_subject(flip), flip_amount(flip),
-                                    flip.winner.empty() ? "no plan" : in_quotes(flip.winner)));
+    sentences.push_back(fmt::format(
+        "If {} {}, {}.", flip_subject(flip), flip_amount(flip),
+        flip.winner.empty() ? "no plan would do" : in_quotes(flip.winner) + " would win"));
   }
   const auto flipped = [&](std::string_view input) {
     return std::ranges::count(flips, input, &Flip::input) > 0;
@@ -357,6 +385,11 @@ std::string search_sentence(const Cheapest& cheapest) {
     text += fmt::format(" {} clusters were beyond the budget or the power.",
                         cheapest.clusters_over_limits);
   return text;
+}
+
+std::string plan_heading(const Assessment& plan) {
+  const std::string hardware = hardware_text(plan.scenario);
+  return hardware.starts_with(plan.name) ? hardware : fmt::format("{}: {}", plan.name, hardware);
 }
 
 std::string launch_heading(const Launch& launch) {

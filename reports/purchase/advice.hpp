@@ -30,6 +30,7 @@ std::vector<std::string> flip_sentences(const Comparison& comparison);
 std::vector<std::string> break_even_sentences(const Assessment& plan);
 
 std::string search_sentence(const Cheapest& cheapest);
+std::string plan_heading(const Assessment& plan);
 std::string launch_heading(const Launch& launch);
 
 }  // namespace moesim

@@ -39,7 +39,10 @@ Bars load_bars(Plans plans, const Demand& demand) {
     bars.series[2].values.push_back(load.high - load.value);
   }
 
-  if (demand.stated()) bars.marks.push_back({"needed: " + figure(demand.peak), demand.peak});
+  if (!demand.stated()) return bars;
+  bars.marks.push_back({"", demand.peak});
+  bars.note =
+      fmt::format("The dashed line is what is needed: {} {}.", figure(demand.peak), demand.unit());
   return bars;
 }
 
@@ -121,7 +124,7 @@ void add_money(Page& page, Plans plans, const Demand& demand) {
 }
 
 void add_plan_notes(Page& page, const Assessment& plan) {
-  page.section(fmt::format("{}: {}", plan.name, hardware_text(plan.scenario)));
+  page.section(plan_heading(plan));
   if (!plan.runs()) return page.code(plan.problem);
   std::vector<std::string> notes{
       fmt::format("{}: {}.", plan.layout_searched ? "Best layout" : "Layout",
@@ -195,7 +198,9 @@ std::string cheapest_page(const Cheapest& cheapest) {
     page.section("The alternatives");
     page.chart(frontier_plot(cheapest));
     page.chart(node_bars(cheapest));
-    page.paragraph("The cheapest of each node type:");
+    page.paragraph(
+        "The cheapest of each node type. A thin margin is one that the profile's known error would "
+        "use up.");
     page.table(contender_table(cheapest.by_node));
     page.paragraph("The frontier, each dearer and faster than the one before:");
     page.table(contender_table(cheapest.frontier));

@@ -128,11 +128,13 @@ Table cost_item_table(std::span<const Assessment> plans) {
 }
 
 Table contender_table(const std::vector<Contender>& contenders) {
-  Table table{{"Hardware", "An hour", "Capital", "Tokens/s a user", "Layout"}};
+  Table table{{"Hardware", "An hour", "User tokens/s", "Margin", "Layout"}};
   for (const Contender& each : contenders) {
     table.rows.push_back({hardware_text(each.scenario), dollars(each.cost.usd_per_hour),
-                          each.cost.capex_usd > 0 ? dollars(each.cost.capex_usd) : "-",
-                          figure(each.tokens_per_s_per_user), full_layout_text(each.scenario)});
+
+                          figure(each.tokens_per_s_per_user),
+                          each.safe ? Cell{"safe", Tone::kGood} : Cell{"thin", Tone::kDoubtful},
+                          full_layout_text(each.scenario)});
   }
   return table;
 }

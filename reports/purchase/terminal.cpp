@@ -73,7 +73,7 @@ std::string plan_tables(std::span<const Assessment> plans, const Demand& demand)
 }
 
 std::string plan_notes(const Assessment& plan) {
-  const std::string heading = fmt::format("\n{}: {}\n", plan.name, hardware_text(plan.scenario));
+  const std::string heading = fmt::format("\n{}\n", plan_heading(plan));
   if (!plan.runs()) return heading + "  " + plan.problem + "\n";
   std::string text = heading +
                      wrapped(plan.layout_searched ? "  Best layout  " : "  Layout       ",
