@@ -1,7 +1,9 @@
 cmake_minimum_required(VERSION 3.22)
 project(moesim VERSION 0.1.0 LANGUAGES C CXX)
 
-option(MOESIM_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+include(CMakeDependentOption)
+option(MOESIM_PROGRAMS "Build and install the programs" ${PROJECT_IS_TOP_LEVEL})
+cmake_dependent_option(MOESIM_TESTS "Build the tests and benchmarks" ON MOESIM_PROGRAMS OFF)
 option(MOESIM_WARNINGS_AS_ERRORS "Fail on a compiler warning" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
@@ -19,11 +21,16 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 
 # Each folder includes only from the folders before it.
-foreach(folder core models hardware workloads sim calibration planning reports cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+set(moesim_libraries core models hardware workloads sim calibration planning reports)
+foreach(folder IN LISTS moesim_libraries)
+  add_subdirectory(${folder})
 endforeach()
+
+if(MOESIM_PROGRAMS)
+  add_subdirectory(calibration/kernels)
+  add_subdirectory(cli)
+  include(cmake/install.cmake)
+endif()
 
 if(MOESIM_TESTS)
   enable_testing()

@@ -1,9 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(moesim ${sources})
-foreach(library core models hardware workloads sim calibration planning reports)
-  target_link_libraries(moesim PRIVATE $<TARGET_NAME_IF_EXISTS:moesim::${library}>)
-endforeach()
-target_link_libraries(moesim PRIVATE Boost::program_options)
+target_link_libraries(moesim PRIVATE moesim::reports Boost::program_options)
 target_compile_definitions(moesim PRIVATE MOESIM_VERSION="${PROJECT_VERSION}")
 moesim_defaults(moesim)
 

@@ -16,11 +16,13 @@ Command fit_command();
 Command validate_command();
 Command place_command();
 Command inspect_command();
+Command init_command();
+Command schema_command();
 
 inline std::vector<Command> all_commands() {
-  return {run_scenario_command(), compare_command(), plan_command(),
-          sweep_command(),        inspect_command(), catalog_command(),
-          place_command(),        fit_command(),     validate_command()};
+  return {run_scenario_command(), compare_command(), plan_command(),  sweep_command(),
+          inspect_command(),      catalog_command(), place_command(), fit_command(),
+          validate_command(),     init_command(),    schema_command()};
 }
 
 }  // namespace moesim

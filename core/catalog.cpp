@@ -21,10 +21,6 @@ const EmbeddedFile* Catalog::find(std::string_view name) const {
   return nullptr;
 }
 
-Expand Catalog::expander() const {
-  return [catalog = *this](Json& value, Place& place) { catalog.expand(value, place, 0); };
-}
-
 void Catalog::read(std::string_view name, const Fields::Body& body) const {
   Json value = name;
   Place place{{}, std::string(kind_)};

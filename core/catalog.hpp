@@ -23,7 +23,8 @@ class Catalog {
   bool contains(std::string_view name) const { return find(name) != nullptr; }
 
   // For Fields::object.
-  Expand expander() const;
+  Expand expander() const { return *this; }
+  void operator()(Json& value, Place& place) const { expand(value, place, 0); }
 
   // `name` is a catalog name, or a path from the working folder.
   template <class T>

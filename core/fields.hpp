@@ -77,6 +77,8 @@ class Fields {
 
   // True while reading: the time to work out defaults and to load files.
   virtual bool reading() const { return false; }
+  // True while making a schema, which visits even the keys that exclude one another.
+  virtual bool listing() const { return false; }
   virtual Place place() const { return {}; }
 
   // While reading, fails at the key `name` unless the condition holds.

@@ -209,7 +209,7 @@ void describe(Fields& fields, Model& model) {
   if (model.vision && fields.reading()) {
     model = vision_model(model.name.empty() ? "custom" : model.name, *model.vision);
   }
-  if (model.vision) return;
+  if (model.vision && !fields.listing()) return;
   fields.integer(required("hidden", "Size of the residual stream"), model.hidden, {1, kMostHidden});
   fields.integer(required("vocabulary", "Tokens in the vocabulary"), model.vocabulary, {1, 1e8});
   fields.integer({"max_context", "Longest sequence, in tokens; by default 131072"},

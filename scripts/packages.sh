@@ -9,10 +9,10 @@ build_packages=(
   libcsv-dev zlib1g-dev libhowardhinnant-date-dev libopenblas-dev libjs-chart.js
 )
 test_packages=(
-  libgtest-dev libgmock-dev libbenchmark-dev
+  libgtest-dev libgmock-dev libbenchmark-dev libvalijson-dev
 )
-# Without these, the tests of the HTML reports and of Slurm are skipped. CI installs them.
-system_test_packages=(chromium slurmctld slurmd slurm-client munge iproute2)
+# Without these, tests of the reports, Slurm and packaging are skipped. CI installs them.
+system_test_packages=(chromium slurmctld slurmd slurm-client munge iproute2 dpkg-dev file git)
 lint_packages=(clang-format clang-tidy shellcheck python3-venv)
 
 install_missing() {

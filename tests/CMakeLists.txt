@@ -9,27 +9,29 @@ set_source_files_properties(
 moesim_defaults(moesim_test_support)
 
 # One program for each folder: build/test-core and so on.
-foreach(folder core models hardware workloads sim calibration kernels planning reports cli)
+foreach(folder ${moesim_libraries} kernels)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  if(NOT sources)
-    continue()
-  endif()
   add_executable(test-${folder} ${sources})
-  target_link_libraries(test-${folder} PRIVATE moesim_test_support GTest::gmock_main
-                                               $<TARGET_NAME_IF_EXISTS:moesim::${folder}>)
+  target_link_libraries(test-${folder} PRIVATE moesim_test_support GTest::gmock_main moesim::${folder})
   moesim_defaults(test-${folder})
   # The tests spend their time in the libraries; unoptimised, they build in half the time.
   target_compile_options(test-${folder} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
   add_test(NAME ${folder} COMMAND test-${folder} --gtest_brief=1)
 endforeach()
-if(TARGET test-cli)
-  add_dependencies(test-cli moesim)
-endif()
-if(TARGET test-kernels)
-  add_dependencies(test-kernels moesim moesim-calibrate)
-  target_compile_options(test-kernels PRIVATE -O1)  # its model of a GPU does the arithmetic
-endif()
+add_dependencies(test-kernels moesim moesim-calibrate)
+target_compile_options(test-kernels PRIVATE -O1)  # its model of a GPU does the arithmetic
+add_dependencies(test-planning moesim)
 add_dependencies(test-reports moesim)
+
+add_executable(test-samples fuzz/samples_test.cpp fuzz/readers.cpp)
+target_link_libraries(test-samples PRIVATE moesim_test_support GTest::gmock_main moesim::calibration)
+moesim_defaults(test-samples)
+add_test(NAME samples COMMAND test-samples --gtest_brief=1)
+if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link") # as scripts/fuzz builds
+  add_executable(moesim-fuzz fuzz/fuzzer.cpp fuzz/readers.cpp)
+  target_link_libraries(moesim-fuzz PRIVATE moesim_test_support moesim::calibration -fsanitize=fuzzer)
+  moesim_defaults(moesim-fuzz)
+endif()
 
 # Scripts that drive moesim with a browser, Slurm or CMake. One whose tools are missing is skipped.
 file(GLOB scripts CONFIGURE_DEPENDS system/*.sh)

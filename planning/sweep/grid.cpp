@@ -51,6 +51,8 @@ VariedKeys parse_variation(std::string_view text) {
 
 }  // namespace
 
+std::vector<std::string> VariedKeys::keys() const { return split_at_commas(name); }
+
 std::size_t SweepGrid::size() const {
   std::size_t points = 1;
   for (const VariedKeys& keys : varied) points *= keys.values.size();
@@ -69,7 +71,7 @@ Scenario SweepGrid::scenario_at(std::size_t point) const {
   const std::vector<std::string> values = values_at(point);
   Json changed = parse_json(document, source.string());
   for (std::size_t i = 0; i < varied.size(); ++i) {
-    for (const std::string& key : split_at_commas(varied[i].name))
+    for (const std::string& key : varied[i].keys())
       apply_settings(changed, {key + "=" + values[i]});
   }
   return resolve(from_json<Scenario>(changed, Place{source}));
@@ -96,7 +98,7 @@ SweepGrid make_grid(const Path& scenario, const std::vector<std::string>& settin
   std::set<std::string> keys;
   for (const std::string& variation : variations) {
     grid.varied.push_back(parse_variation(variation));
-    for (const std::string& key : split_at_commas(grid.varied.back().name)) {
+    for (const std::string& key : grid.varied.back().keys()) {
       if (key.empty()) throw InputError("--vary " + variation, "lacks a key; write key.path=a,b,c");
       if (!keys.insert(key).second)
         throw InputError("--vary " + key, "is given twice; list its values once");

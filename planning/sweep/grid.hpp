@@ -11,6 +11,8 @@ namespace moesim {
 struct VariedKeys {
   std::string name;  // the keys, joined by commas
   std::vector<std::string> values;
+
+  std::vector<std::string> keys() const;
 };
 
 // Every combination of some changes to a scenario. The last key changes fastest.

@@ -38,28 +38,28 @@ function scale(axis, marks, fromZero) {
 
 function drawMarks(chart, axis, marks) {
   const {ctx, chartArea: area} = chart;
-  ctx.save();
-  ctx.strokeStyle = ctx.fillStyle = markColour;
-  ctx.font = `12px ${Chart.defaults.font.family}`;
-  ctx.setLineDash([5, 4]);
   marks.forEach((mark, index) => {
     const at = chart.scales[axis].getPixelForValue(mark.value);
+    const vertical = axis === 'x';
+    ctx.save();
+    ctx.strokeStyle = ctx.fillStyle = markColour;
+    ctx.setLineDash([5, 4]);
     ctx.beginPath();
-    if (axis === 'x') {
-      ctx.moveTo(at, area.top);
-      ctx.lineTo(at, area.bottom);
-      const side = at > (area.left + area.right) / 2 ? -1 : 1;
-      ctx.textAlign = side < 0 ? 'right' : 'left';
-      ctx.fillText(mark.label, at + 5 * side, area.bottom - 6 - 14 * index);
-    } else {
-      ctx.moveTo(area.left, at);
-      ctx.lineTo(area.right, at);
-      ctx.textAlign = 'left';
-      ctx.fillText(mark.label, area.left + 5, at < area.top + 16 ? at + 14 : at - 5);
-    }
+    ctx.moveTo(...(vertical ? [at, area.top] : [area.left, at]));
+    ctx.lineTo(...(vertical ? [at, area.bottom] : [area.right, at]));
     ctx.stroke();
+
+    const leftwards = vertical && at > (area.left + area.right) / 2;
+    const [x, y] = vertical
+      ? [at + (leftwards ? -5 : 5), Math.min(area.top + 60, (area.top + area.bottom) / 2) + 14 * index]
+      : [area.left + 5, at < area.top + 16 ? at + 14 : at - 5];
+    ctx.setLineDash([]);
+    Object.assign(ctx, {strokeStyle: '#fff', lineWidth: 4, lineJoin: 'round',
+      textAlign: leftwards ? 'right' : 'left', font: `12px ${Chart.defaults.font.family}`});
+    ctx.strokeText(mark.label, x, y);
+    ctx.fillText(mark.label, x, y);
+    ctx.restore();
   });
-  ctx.restore();
 }
 
 function draw(canvas, type, data, options, marks) {
@@ -80,7 +80,7 @@ function drawPlot(canvas, plot) {
     label: curve.name,
     data: curve.points.map(([x, y, label]) => ({x, y, label})),
     borderColor: colour(index),
-    backgroundColor: colour(index) + (curve.stroke === 'dots' ? '99' : ''),
+    backgroundColor: colour(index) + ({dots: '99', dashed: '00'}[curve.stroke] ?? ''),
     borderWidth: curve.stroke === 'dots' ? 0 : 2,
     borderDash: curve.stroke === 'dashed' ? [5, 4] : [],
     showLine: curve.stroke !== 'dots' && curve.stroke !== 'stars',

@@ -43,6 +43,13 @@ std::optional<std::size_t> horizontal_key(const std::vector<VariedKeys>& varied)
   return best;
 }
 
+// Such as "tp/ep".
+std::string short_name(const VariedKeys& varied) {
+  std::vector<std::string> names = varied.keys();
+  for (std::string& name : names) name.erase(0, name.rfind('.') + 1);
+  return fmt::to_string(fmt::join(names, "/"));
+}
+
 using DonePoints = std::vector<const SweepPoint*>;
 
 // A limit is marked if all points share it.
@@ -68,9 +75,8 @@ std::vector<Curve> swept_curves(const SweepResult& sweep, const DonePoints& done
   for (const SweepPoint* point : done) {
     std::string name;
     for (std::size_t i = 0; i < sweep.varied.size() && !cloud; ++i) {
-      const std::string& key = sweep.varied[i].name;
       if (i != across)
-        name += fmt::format("{}{} {}", name.empty() ? "" : ", ", key.substr(key.rfind('.') + 1),
+        name += fmt::format("{}{} {}", name.empty() ? "" : ", ", short_name(sweep.varied[i]),
                             point->values[i]);
     }
     auto curve = std::ranges::find(curves, name, &Curve::name);
@@ -132,7 +138,7 @@ void add_swept_table(Page& page, const SweepResult& sweep) {
   constexpr std::size_t kMostRows = 500;
   page.section("Each point");
   Table table;
-  for (const VariedKeys& keys : sweep.varied) table.header.push_back(keys.name);
+  for (const VariedKeys& keys : sweep.varied) table.header.push_back(short_name(keys));
   table.header.emplace_back("Verdict");
   for (const SweptFigure& swept : kSweptFigures)
     table.header.push_back(fmt::format("{}, {}", swept.title, swept.unit));

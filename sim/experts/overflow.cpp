@@ -97,7 +97,7 @@ void describe(Fields& fields, Capacity& capacity) {
     fields.check(!capacity.fixed || !fields.present(name, false), name,
                  "has no effect beside \"fixed\"; remove one of them");
   }
-  if (!capacity.fixed) {
+  if (!capacity.fixed || fields.listing()) {
     fields.number({"factor", "f in C = k N f / E"}, capacity.factor, {1e-3, 1e4});
     fields.integer({"minimum", "The least C"}, capacity.minimum, {0, 1e9});
     fields.choice({"rounding", "How C becomes a whole number"}, capacity.rounding, kRoundings);
