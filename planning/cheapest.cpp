@@ -146,6 +146,10 @@ void report_winner(Trials& trials, Hunts& hunts, const Entrant& winner, Cheapest
   // The winner's margin is known better than one run tells.
   found.by_node[0].safe = found.frontier[0].safe = found.best->max_load.low >= demand.peak;
   found.warnings = found.best->warnings;
+  if (winner.lengthened)
+    found.warnings.push_back(fmt::format(
+        "The workload ends before the system fills, so the winner's scenario has {} requests.",
+        winner.requests));
   found.launches = launch_commands(found.best->scenario, found.warnings);
 }
 

@@ -110,7 +110,7 @@ Workload at_load(Workload workload, const Demand& demand, double load, std::int6
     workload.requests = demand.requests;
   } else if (demand.kind == Demand::Kind::kClients) {
     // The clients' first requests come at once, so keep their share of the run as it was.
-    const double each = std::clamp(static_cast<double>(demand.requests) / demand.mean, 4.0, 40.0);
+    const double each = std::clamp(static_cast<double>(demand.requests) / demand.mean, 4.0, 20.0);
     workload.concurrency = std::max<int>(1, std::lround(load));
     workload.requests = std::max<std::int64_t>(requests, std::llround(each * load));
   } else {

@@ -14,7 +14,7 @@ constexpr std::int64_t kFewestTrialRequests = 200;
 constexpr std::int64_t kUsualTrialRequests = 2000;
 constexpr std::int64_t kMostTrialRequests = 400'000;
 // A run starts empty and ends by draining, which flatters it unless it spans this many replies.
-constexpr double kSteadyReplies = 6;
+constexpr double kSteadyReplies = 5;
 constexpr double kFarBeyondLimit = 1.25;
 
 // Stops a run once more requests are far beyond a limit than its percentile allows for.
@@ -56,17 +56,36 @@ class MissCounter final : public Observer {
   bool lost_ = false;
 };
 
+bool misses_a_limit(const Result& result) {
+  return std::ranges::any_of(result.slo.checks, [](const SloCheck& check) {
+    return !check.met && tightens_with_load(check);
+  });
+}
+
+// A closed loop's queue cannot grow, so without a limit on waiting any number of clients would do.
+bool clients_mostly_wait(const Result& result) {
+  constexpr double kMostWaiting = 0.25;  // of a request's time
+  const auto limits_waiting = [](const SloCheck& check) {
+    return check.key.starts_with("ttft") || check.key.starts_with("e2e");
+  };
+  return result.scenario.workload.concurrency > 1 &&
+         std::ranges::none_of(result.slo.checks, limits_waiting) &&
+         result.latency_ms.queue.mean > kMostWaiting * result.latency_ms.e2e.mean;
+}
+
 Trial judge(Result result, double load) {
+  result.overloaded = result.overloaded || clients_mostly_wait(result);
   Trial trial{load, std::move(result)};
   const Result& run = trial.result;
   const bool unserved = run.requests.completed == 0;
-  trial.holds = !run.overloaded && !run.interrupted && !unserved;
+  trial.holds = !run.overloaded && !run.interrupted && !unserved && !misses_a_limit(run);
   for (const SloCheck& check : run.slo.checks) {
-    if (!tightens_with_load(check)) continue;
-    trial.holds = trial.holds && check.met;
-    trial.pressure = std::max(trial.pressure, slo_pressure(check));
+    if (tightens_with_load(check)) trial.pressure = std::max(trial.pressure, slo_pressure(check));
   }
   if (run.overloaded || run.interrupted) trial.pressure = std::max(trial.pressure, kFarBeyondLimit);
+  if (run.overloaded && run.scenario.workload.rate_per_s && !unserved) {
+    trial.pressure = std::max(trial.pressure, load / run.throughput.requests_per_s);
+  }
   return trial;
 }
 
@@ -116,16 +135,21 @@ Trial Trials::run(Scenario scenario, double load, bool gives_up) {
                         scenario.workload.requests.value_or(requests));
     count();
     Trial trial = judge(simulate(scenario, counter), load);
-    if (!trial.holds || demand_.kind == Demand::Kind::kClients) return trial;
+    // A short run at a high rate takes its ordinary queue for a growing one, so only a missed
+    // limit settles it.
+    const Result& result = trial.result;
+    if (misses_a_limit(result) || result.interrupted || demand_.kind == Demand::Kind::kClients)
+      return trial;
 
-    const double in_system = load * demand_.turns * trial.result.latency_ms.e2e.mean / 1e3;
-    const std::int64_t arrived = trial.result.requests.arrived;
-    trial.steady = static_cast<double>(arrived) >= kSteadyReplies * in_system;
-    const bool can_grow =
-        demand_.kind == Demand::Kind::kRate && arrived == requests && requests < kMostTrialRequests;
+    const double served_s = (result.latency_ms.e2e.mean - result.latency_ms.queue.mean) / 1e3;
+    const double needed = kSteadyReplies * load * demand_.turns * served_s;
+    trial.steady = static_cast<double>(result.requests.arrived) >= needed;
+    const bool can_grow = demand_.kind == Demand::Kind::kRate &&
+                          result.requests.arrived == requests && requests < kMostTrialRequests;
     if (trial.steady || !can_grow) return trial;
-    // Powers of two, so that neighbouring loads and rival plans mostly see the very same requests.
-    while (static_cast<double>(requests) < 1.25 * kSteadyReplies * in_system) requests *= 2;
+    // By fixed ratios, so that neighbouring loads and rival plans mostly see the very same
+    // requests.
+    while (static_cast<double>(requests) < 1.2 * needed) requests += requests / 3;
     requests = std::min(requests, kMostTrialRequests);
   }
 }

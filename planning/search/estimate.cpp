@@ -118,8 +118,10 @@ double ReplicaEstimate::e2e_ms(double rate) const {
   return tpot_ms(rate) * (decodes_ ? demand_->output_tokens.mean : 1);
 }
 
-double ReplicaEstimate::idle_pressure() const {
-  const std::optional<Pace> pace = settle(kLeastRate, 1);
+double ReplicaEstimate::idle_pressure() const { return pressure_at(kLeastRate); }
+
+double ReplicaEstimate::pressure_at(double rate) const {
+  const std::optional<Pace> pace = settle(rate, 1);
   return pace ? pressure(*pace, 1) : INFINITY;
 }
 

@@ -22,7 +22,7 @@ class ReplicaEstimate {
   // At `rate` requests a second; infinite if it cannot keep up.
   double tpot_ms(double rate) const;
   double e2e_ms(double rate) const;
-  // Latency / limit for a request that is alone.
+  double pressure_at(double rate) const;  // the greatest latency / limit
   double idle_pressure() const;
 
  private:

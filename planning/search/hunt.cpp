@@ -30,7 +30,7 @@ Hunt::Hunt(Trials& trials, const Scenario& scenario)
       market_(scenario, trials.demand()) {}
 
 // With the other seeds, and with the workload as it is written, as `moesim run --check` has it.
-bool Hunt::confirm(const Entrant& entrant) {
+bool Hunt::confirm(Entrant& entrant) {
   const Scenario scenario = entrant.scenario();
   std::vector<char> met(seeds_, 1);
   for_each_index(met.size(), [&](std::size_t i) {
@@ -41,7 +41,10 @@ bool Hunt::confirm(const Entrant& entrant) {
       met[i] = static_cast<char>(trials_->run_as_written(scenario).slo.met);
     }
   });
-  return std::ranges::count(met, 0) == 0;
+  if (std::count(met.begin() + 1, met.end(), 0) > 0) return false;
+  if (met[0] != 0) return true;
+  entrant.lengthened = entrant.requests > trials_->demand().requests;
+  return entrant.lengthened && trials_->run_as_written(entrant.scenario()).slo.met;
 }
 
 // Returns whether the best became cheaper.
@@ -112,7 +115,20 @@ void Hunt::exhaust() {
 }
 
 void Hunt::approach() {
-  shortlist_.try_next(*trials_, peak_, kRoundSize, [](const Entrant& /*any*/) { return true; });
+  shortlist_.try_next(*trials_, peak_, 2, [](const Entrant& /*any*/) { return true; });
+  const Demand& demand = trials_->demand();
+  const double rate = demand.kind == Demand::Kind::kClients ? 1 : peak_ * demand.turns;
+  std::vector<std::pair<double, Entrant*>> ranked;
+  for (Entrant& entrant : shortlist_.entrants()) {
+    if (!entrant.tried)
+      ranked.emplace_back(entrant.space->estimated_pressure(entrant.candidate, rate), &entrant);
+  }
+  std::ranges::stable_sort(ranked, {}, [](const auto& each) { return each.first; });
+  std::vector<Entrant*> chosen;
+  for (const auto& [pressure, entrant] : ranked) {
+    if (chosen.size() < kRoundSize && std::isfinite(pressure)) chosen.push_back(entrant);
+  }
+  shortlist_.try_all(*trials_, peak_, chosen);
   choose_best();
 }
 

@@ -17,7 +17,8 @@ class Hunt {
   void polish(int attempts);
   // In place of those three: simulates everything that fits in memory.
   void exhaust();
-  // For when nothing meets the SLO: tries the likeliest, even if the bounds rule them out.
+  // For when nothing meets the SLO: tries those of most load and of least latency, even if the
+  // bounds rule them out.
   void approach();
   // Untried candidates up to that cost that are estimated to carry the load, each the fastest of
   // its cluster.
@@ -32,7 +33,7 @@ class Hunt {
   }
 
  private:
-  bool confirm(const Entrant& entrant);
+  bool confirm(Entrant& entrant);
   bool choose_best();
 
   Trials* trials_;

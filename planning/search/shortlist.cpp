@@ -32,6 +32,7 @@ void simulate_entrant(Trials& trials, double load, Entrant& entrant) {
     entrant.pressure = trial.holds && !entrant.meets && tightest != nullptr
                            ? slo_pressure(*tightest)
                            : trial.pressure;
+    entrant.requests = trial.result.requests.arrived;
     entrant.tpot_ms = trial.result.latency_ms.tpot.mean;
     entrant.requests_per_s = trial.result.throughput.requests_per_s;
   } catch (const InputError& error) {  // a setting of the scenario rules this layout out
@@ -40,6 +41,15 @@ void simulate_entrant(Trials& trials, double load, Entrant& entrant) {
 }
 
 }  // namespace
+
+Scenario Entrant::scenario() const {
+  Scenario made = space->scenario_of(candidate);
+  if (lengthened) {
+    made.workload.requests = requests;
+    made.workload.duration_s.reset();
+  }
+  return made;
+}
 
 std::vector<Entrant*> Shortlist::try_next(Trials& trials, double load, std::size_t count,
                                           const Filter& wanted) {

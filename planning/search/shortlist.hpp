@@ -20,10 +20,12 @@ struct Entrant {
   double pressure = 0;
   double tpot_ms = 0;
   double requests_per_s = 0;
-  std::string refusal;  // why it cannot run, if it cannot
-  double doubt = 1;     // shrinks as its like fail
+  std::int64_t requests = 0;  // that the trial took
+  bool lengthened = false;    // the workload as written is too short to show that it meets the SLO
+  std::string refusal;        // why it cannot run, if it cannot
+  double doubt = 1;           // shrinks as its like fail
 
-  Scenario scenario() const { return space->scenario_of(candidate); }
+  Scenario scenario() const;
 };
 
 // Chooses what to simulate next: the highest estimate, less what the failures of its like have

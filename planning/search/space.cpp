@@ -308,6 +308,15 @@ int LayoutSpace::nodes_in_use(const Candidate& candidate) const {
   return ceil_div(used, node_gpus);
 }
 
+double LayoutSpace::estimated_pressure(const Candidate& candidate, double requests_per_s) {
+  const auto of = [&](const ReplicaDesign& design, int replicas) {
+    const std::optional<ReplicaEstimate>& estimate = rating(design).estimate;
+    return estimate ? estimate->pressure_at(requests_per_s / replicas) : INFINITY;
+  };
+  return std::max(of(candidate.main, candidate.replicas),
+                  candidate.prefill ? of(*candidate.prefill, candidate.prefill_replicas) : 0);
+}
+
 double LayoutSpace::estimated_tpot_ms(const Candidate& candidate, double requests_per_s) {
   const std::optional<ReplicaEstimate>& estimate = rating(candidate.main).estimate;
   return estimate ? estimate->tpot_ms(requests_per_s / candidate.replicas) : INFINITY;

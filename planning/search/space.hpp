@@ -75,6 +75,7 @@ class LayoutSpace {
   Scenario scenario_of(const Candidate& candidate) const;
   int nodes_in_use(const Candidate& candidate) const;
   double estimated_tpot_ms(const Candidate& candidate, double requests_per_s);
+  double estimated_pressure(const Candidate& candidate, double requests_per_s);
 
  private:
   struct Rating {

@@ -23,7 +23,8 @@ void add_plan_figures(Page& page, const Assessment& plan, const Demand& demand) 
         dollars(cost.usd_per_hour) + " an hour"},
        {fmt::format("Highest load, {}", demand.unit()), figure(plan.max_load.value),
         fmt::format("{} to {}", figure(plan.max_load.low), figure(plan.max_load.high))},
-       {"Rated power", figure(cost.rated_kw) + " kW", "before cooling"}});
+       {"Rated power", plan.purchase.rented() ? "-" : figure(cost.rated_kw) + " kW",
+        plan.purchase.rented() ? "the provider's" : "before cooling"}});
 }
 
 Bars load_bars(Plans plans, const Demand& demand) {

@@ -85,11 +85,12 @@ Table capital_table(std::span<const Assessment> plans) {
   for (const Assessment& plan : plans) {
     if (!plan.runs()) continue;
     const Cost& cost = lifetime_cost(plan);
+    const auto power = [&](double kw) { return plan.purchase.rented() ? "-" : figure(kw); };
     table.rows.push_back(
         {counted_name(plan),
          figure(1.0 * plan.purchase.gpus() * (plan.at_demand ? plan.at_demand->copies : 1)),
          plan.purchase.rented() ? "rented" : dollars(cost.capex_usd), dollars(cost.tco_usd),
-         figure(plan.purchase.settings.life_years), figure(cost.power_kw), figure(cost.rated_kw),
+         figure(plan.purchase.settings.life_years), power(cost.power_kw), power(cost.rated_kw),
          plan.purchase.nodes() > 1 ? figure(plan.fabric_gb_per_s_per_million_usd) : "-"});
   }
   return table;

@@ -54,6 +54,12 @@ TEST(Comparing, AClosedLoopGivesWholeClients) {
   const Comparison comparison = compare_plans({scenario});
   EXPECT_EQ(comparison.demand.unit(), "clients");
   EXPECT_EQ(comparison.plans[0].max_load.value, 5);
+
+  // With no limit, it is as many as run at once: the ninth would wait for 11% of its time, the
+  // eleventh for 27%.
+  scenario.slo = {};
+  scenario.deployment.pool.max_batch_requests = 8;
+  EXPECT_NEAR(compare_plans({scenario}).plans[0].max_load.value, 9, 1);
 }
 
 TEST(Comparing, ATrialLastsUntilTheSystemHasFilled) {
@@ -63,8 +69,19 @@ TEST(Comparing, ATrialLastsUntilTheSystemHasFilled) {
   Trials trials(survey_demand(scenario), {}, 1);
   const Trial trial = trials.run(scenario, 30);
   ASSERT_TRUE(trial.holds);
-  EXPECT_GT(trial.result.duration_s, 6 * trial.result.latency_ms.e2e.mean / 1e3);
+  EXPECT_GT(trial.result.duration_s, 5 * trial.result.latency_ms.e2e.mean / 1e3);
   EXPECT_GT(trial.result.requests.arrived, 200);
+}
+
+TEST(Comparing, AShortRunAtAHighRateIsNotTakenForOverload) {
+  // 200 requests come in 0.2 s, and each GPU gets 31 a second, well within its means.
+  const Scenario scenario =
+      serial_plan({"cluster.nodes=32", "deployment.replicas=32",
+                   "deployment.max_batch_requests=256", "workload.requests=200",
+                   "workload.input_tokens=512", "workload.output_tokens=64", "slo=null"});
+  Trials trials(survey_demand(scenario), {}, 1);
+  EXPECT_TRUE(trials.run(scenario, 1000).holds);
+  EXPECT_FALSE(trials.run(scenario, 4000).holds);
 }
 
 TEST(Comparing, TheDemandOfATraceOrACycleIsItsRate) {

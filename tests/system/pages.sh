@@ -47,3 +47,22 @@ $name,$name,qwen3-30b-a3b,hgx-h100,2,vllm,2,2,64,16,4,8,6
 END
 exits 0 "$moesim" validate serving.csv --out validate
 check validate 1
+
+cat >small.json <<END
+{"model": "llama-3.1-8b", "cluster": {"node": {"base": "hgx-h100", "gpus": 2, "price": 70000}},
+ "workload": {"rate_per_s": 20, "requests": 200, "output_tokens": 16}, "slo": {"ttft_p95_ms": 200},
+ "planning": {"max_gpus": 8, "attempts": 4, "api_usd_per_million_output_tokens": 1}}
+END
+echo '{"base": "small.json", "cost": {"rent_usd_per_gpu_hour": 3}}' >rented.json
+echo '{"base": "small.json", "model": "deepseek-v3"}' >misfit.json
+exits 0 "$moesim" compare small.json rented.json misfit.json --set "name=$name" --out compare
+check compare 4
+has compare.html "cannot hold the model"
+
+exits 0 "$moesim" plan small.json --set "cluster.node.name=$name" --out plan
+check plan 6
+exits 0 "$moesim" run plan/best.json --check
+# A search that finds nothing leaves no earlier winner behind.
+exits 3 "$moesim" plan small.json --set slo.ttft_p95_ms=1 --check --out plan
+check plan 0
+[[ -f plan/nearest.json && ! -e plan/best.json ]] || fail "plan: a stale best.json is left"
