@@ -110,6 +110,11 @@ std::optional<double> parse_grouped(std::string_view text, char point) {
   return parse_with_point(std::string(text), point);
 }
 
+bool has_decimal_comma(const std::string& cell) {
+  return cell.find(',') != std::string::npos && !parse_grouped(cell, '.') &&
+         parse_grouped(cell, ',');
+}
+
 }  // namespace
 
 CsvReader::CsvReader(const Path& file, const std::vector<std::string_view>& likely) : lines_(file) {
@@ -184,7 +189,18 @@ std::string_view CsvReader::text(Column column) const {
 double CsvReader::cell_number(Column column, Range range, bool whole) const {
   const std::string_view cell = text(column);
   std::optional<double> value = parse_number(cell);
-  if (!value) {
+  if (value && splitter_->delimiter() == ';' && cell.find_first_of("eE") == cell.npos &&
+      ungrouped(cell, ".", ',')) {
+    // Such as "4.096", which is 4096 if it counts something, or if its row has decimal commas.
+    const double thousands = std::round(1000 * *value);
+    if (std::ranges::any_of(splitter_->cells(), has_decimal_comma) ||
+        (whole && !cell.ends_with(".000"))) {
+      value = thousands;
+    } else if (whole) {
+      fail(column,
+           fmt::format("\"{}\" may be {} or {}; write one of those", cell, *value, thousands));
+    }
+  } else if (!value) {
     const auto with_point = parse_grouped(cell, '.');
     const auto with_comma = parse_grouped(cell, ',');
     // Only "1,234" has two readings. Semicolons separate cells where the comma is decimal.

@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <cstring>
-#include <sstream>
 
 #include "core/error.hpp"
 
@@ -25,17 +25,30 @@ std::ifstream open_input(const Path& path) {
 }
 
 std::string read_file(const Path& path) {
-  std::ostringstream text;
-  text << open_input(path).rdbuf();
-  return text.str();
+  constexpr std::size_t kMostBytes = 1 << 30;
+  const auto require_small = [&](std::size_t size) {
+    if (size > kMostBytes)
+      throw InputError(path.string(), "is over 1 GiB, the limit; check that it is the right file");
+  };
+  std::ifstream input = open_input(path);
+  if (std::filesystem::is_regular_file(path)) require_small(std::filesystem::file_size(path));
+  std::string text;
+  std::array<char, 1 << 14> block{};
+  while (const std::size_t size = input.read(block.data(), block.size()).gcount()) {
+    require_small(text.append(block.data(), size).size());  // a pipe may never end
+  }
+  return text;
 }
 
-OutputFile::OutputFile(Path path)
-    : path_(std::move(path)), partial_(fmt::format("{}.{}.partial", path_.string(), getpid())) {
+OutputFile::OutputFile(Path path) : path_(std::move(path)) {
   std::error_code ignored;  // opening the file reports the cause
-  if (std::filesystem::is_directory(path_, ignored)) {
-    throw InputError(path_.string(), "is a folder; name a file to write");
+  if (std::filesystem::exists(path_, ignored)) {
+    if (!std::filesystem::is_regular_file(path_, ignored)) {
+      throw InputError(path_.string(), "is a folder, a pipe or a device; name a file to write");
+    }
+    if (std::filesystem::is_symlink(path_)) path_ = std::filesystem::canonical(path_);
   }
+  partial_ = fmt::format("{}.{}.partial", path_.string(), getpid());
   std::filesystem::create_directories(path_.parent_path(), ignored);
   stream_.open(partial_, std::ios::binary);
   if (!stream_) {

@@ -78,14 +78,22 @@ Json parse_json(std::string_view text, std::string_view origin) {
   }
 }
 
-Json read_json(const Path& path) {
-  std::error_code error;  // reading the file reports the cause
-  if (std::filesystem::file_size(path, error) > (1U << 30) && !error) {
-    throw InputError(path.string(),
-                     "is over 1 GiB, the limit for JSON; check that it is the right file");
+Json parse_record(std::string_view text) {
+  int depth = 0;
+  bool quoted = false;
+  for (std::size_t i = 0; i < text.size() && depth <= kMaxNesting; ++i) {
+    if (text[i] == '\\') {
+      ++i;
+    } else if (text[i] == '"') {
+      quoted = !quoted;
+    } else if (!quoted) {
+      depth += (text[i] == '[' || text[i] == '{') - (text[i] == ']' || text[i] == '}');
+    }
   }
-  return parse_json(read_file(path), path.string());
+  return depth > kMaxNesting ? Json(Json::value_t::discarded) : Json::parse(text, nullptr, false);
 }
+
+Json read_json(const Path& path) { return parse_json(read_file(path), path.string()); }
 
 std::string json_text(const Json& value) {
   return value.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";

@@ -12,9 +12,15 @@
 
 namespace moesim {
 
-LineReader::LineReader(Path file)
-    : file_(std::move(file)), stream_(gzopen(file_.c_str(), "rb"), gzclose) {
+LineReader::LineReader(Path file) : file_(std::move(file)), stream_(nullptr, gzclose) {
+  std::error_code ignored;
+  if (std::filesystem::is_other(file_, ignored)) {
+    throw InputError(
+        file_.string(),
+        "is a pipe or a device, and moesim reads it more than once; save it as a file");
+  }
   open_input(file_);  // says why a file cannot be read
+  stream_.reset(gzopen(file_.c_str(), "rb"));
   refill();
   if (buffer_.find('\0') != std::string::npos) {
     throw InputError(file_.string(), "is not UTF-8 text; save it as UTF-8 CSV or JSON Lines");

@@ -27,7 +27,7 @@ std::string_view fill_collective(const CsvReader& table, CollectiveSample& sampl
   sample.key.operation = own_kernel ? Collective::kEngineAllReduce : *operation;
   sample.gpus = table.integer("gpus", kRanks);
   sample.nodes = table.integer("nodes", {1, static_cast<double>(sample.gpus)});
-  sample.size = table.number("bytes", {1, 1e15});
+  sample.size = count_in(table, "bytes", {1, 1e15});
   sample.shape = fmt::format("{} GPUs in {} nodes", sample.gpus, sample.nodes);
   set_network(table.text("network"), sample);
   return {};
@@ -49,7 +49,7 @@ std::string_view fill_exchange(const CsvReader& table, CollectiveSample& sample)
   sample.key.operation = exchange_phase(table);
   sample.gpus = table.integer("ep", kRanks);
   sample.nodes = table.text("network") == "nvlink" ? 1 : ceil_div(sample.gpus, kUsualNodeGpus);
-  sample.size = table.number("tokens_per_rank", kDimension);
+  sample.size = count_in(table, "tokens_per_rank");
   sample.hidden = table.integer("hidden", kDimension);
   sample.experts = table.integer("experts", kDimension);
   sample.top_k = table.integer("topk", {1, std::min<double>(sample.experts, 1024)});

@@ -23,7 +23,7 @@ KernelSample expert_sample(const CsvReader& table, Sample sample) {
       ceil_div(table.integer("inter", kDimension), table.integer("tp", kDimension)),
       table.integer("experts", kDimension), table.integer("topk", kDimension),
       format_in(table, "dtype")};
-  const ExpertWork work{table.number("tokens", kDimension), table.number("rank_rows", {}),
+  const ExpertWork work{count_in(table, "tokens"), table.number("rank_rows", {}),
                         table.number("active_experts", {}), table.number("tiles64", {})};
   const std::string_view scope = table.text("scope");
   const bool grouped = scope != "layer";
@@ -41,7 +41,7 @@ KernelSample expert_sample(const CsvReader& table, Sample sample) {
 KernelSample gemm_sample(const CsvReader& table, Sample sample) {
   const Matrix matrix{table.integer("k", kDimension), table.integer("n", kDimension),
                       format_in(table, "dtype")};
-  sample.size = table.number("m", kDimension);
+  sample.size = count_in(table, "m");
   sample.shape = fmt::format("{} x {}", matrix.inputs, matrix.outputs);
   return {sample,
           {KernelFamily::kGemm, matrix.format},
@@ -63,11 +63,11 @@ AttentionRow attention_row(const CsvReader& table, Sample sample) {
       table.text("kind").starts_with("mla"), table.integer("q_heads", kDimension),
       table.integer("kv_heads", kDimension), table.integer("qk_dim", kDimension),
       table.integer("v_dim", kDimension),    format_in(table, "kv_dtype").dtype};
-  const double length = table.number("seq", kDimension);
+  const double length = count_in(table, "seq");
   const int window = table.optional_integer("window").value_or(0);
   sample.shape = fmt::format("{} heads of {}, {} KV heads, window {}", shape.heads, shape.qk_dim,
                              shape.kv_heads, window);
-  return {sample, shape, table.number("batch", kDimension), length,
+  return {sample, shape, count_in(table, "batch"), length,
           window > 0 ? std::min<double>(window, length) : length};
 }
 

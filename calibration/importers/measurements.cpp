@@ -56,7 +56,11 @@ const FileKind* kind_of(const Path& file) {
   while (const auto line = lines.next()) {
     if (lines.line_number() > kLinesSearched) break;
     const std::vector<std::string> words = lower_case_words(line->substr(0, kLettersSearched));
-    const auto in_line = [&](std::string_view mark) { return has_word(words, mark); };
+    const std::string letters = folded(line->substr(0, kLettersSearched));
+    const auto in_line = [&](std::string_view mark) {  // "time_us" may be written "Time (us)"
+      return mark.find('_') == mark.npos ? has_word(words, mark)
+                                         : letters.find(folded(mark)) != letters.npos;
+    };
     for (const FileKind& kind : file_kinds()) {
       if (std::all_of(kind.marks.begin(), kind.marks.end(), in_line)) return &kind;
     }

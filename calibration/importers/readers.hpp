@@ -17,6 +17,11 @@ void read_small_kernel_table(const Path& file, Measurements& into, Warnings& war
 
 constexpr Range kDimension{1, 1e7};
 
+// Read as a whole number, which settles "4,096" and "4.096".
+inline double count_in(const CsvReader& table, std::string_view name, Range range = kDimension) {
+  return static_cast<double>(table.integer(table.column(name), range));
+}
+
 // Calls `row` with the columns common to every timing table, for each row that has no flag. A last
 // row that was cut short is left out, with a warning.
 void for_each_timing(const Path& file, Measurements& into, Warnings& warnings,

@@ -28,7 +28,7 @@ std::vector<double> loads_by_gpu(const std::vector<int>& slots, const std::vecto
 
 std::vector<int> placement_row(const Json& row, const Place& place) {
   const auto is_expert = [](const Json& value) {
-    return value.is_number_unsigned() && value < 65536;
+    return value.is_number() && value >= 0 && value < 65536 && value == value.get<int>();
   };
   if (!row.is_array() || row.empty() || !std::all_of(row.begin(), row.end(), is_expert)) {
     place.fail("must be a list of expert numbers, one for each slot");

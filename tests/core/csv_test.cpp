@@ -75,6 +75,18 @@ TEST(Csv, ACommaIsDecimalOnlyWhereThatIsCertain) {
   EXPECT_THAT(input_error([&] { first("x,y\n\"1,250\",a"); }), HasSubstr("may be 1250 or 1.25"));
 }
 
+TEST(Csv, APointGroupsThousandsOnlyWhereThatIsCertain) {
+  const ScratchFolder folder;
+  CsvReader table(folder.write("t.csv", "x;y\n4.096;a\n2.000;1,5\n2.000;a"), {"x"});
+  table.next();
+  EXPECT_EQ(table.number("x"), 4.096);
+  EXPECT_EQ(table.integer("x"), 4096);
+  table.next();
+  EXPECT_EQ(table.number("x"), 2000);
+  table.next();
+  EXPECT_THAT(input_error([&] { table.integer("x"); }), HasSubstr("may be 2 or 2000"));
+}
+
 TEST(Csv, WrittenTextStaysText) {
   EXPECT_EQ(csv_row({"a", "-1.5", "=1+1", "say \"hi\", twice", ""}),
             "a,-1.5,'=1+1,\"say \"\"hi\"\", twice\",\n");

@@ -53,7 +53,7 @@ Json read_request_list(const Path& file) {
           fmt::format("is a JSON list of over {} MiB; write one request a line", kMostMebibytes));
     }
   }
-  Json list = Json::parse(text, nullptr, false);
+  Json list = parse_record(text);
   if (list.is_array()) return list;
   throw InputError(file.string(), "is not one whole JSON list; write one request a line");
 }
@@ -90,10 +90,11 @@ class JsonRecords final : public Records {
     } else {
       const auto line = next_filled(lines_);
       if (!line) return false;
-      line_ = Json::parse(*line, nullptr, false);
+      line_ = parse_record(*line);
     }
     if (record().is_object()) return true;
-    throw InputError(place(), "is not a whole JSON object; write one request a line");
+    throw InputError(place(),
+                     "is not a whole JSON object, at most 64 deep; write one request a line");
   }
 
   std::string_view text(Column column) override {
