@@ -77,6 +77,16 @@ void price_highest_load(const Scenario& resolved, const Trial& trial, Assessment
   plan.break_even = break_even(busy, planning_of(resolved), plan.service.tokens);
 }
 
+// In an open loop the demand sets the throughput, so a floor on it says nothing about a plan.
+void check_floors(const Demand& demand, const Result& peak, double error, DemandCost& priced) {
+  for (const SloCheck& check : peak.slo.checks) {
+    if (tightens_with_load(check) || (check.floor && demand.kind != Demand::Kind::kClients))
+      continue;
+    if (!check.met) priced.shortfalls.push_back(check);
+    if (check.floor && check.value < check.limit * (1 + error)) priced.near_floor = true;
+  }
+}
+
 DemandCost price_demand(Trials& trials, const Scenario& resolved, Assessment& plan) {
   const Demand& demand = trials.demand();
   DemandCost priced{copies_needed(demand, plan.max_load.value)};
@@ -98,6 +108,7 @@ DemandCost price_demand(Trials& trials, const Scenario& resolved, Assessment& pl
   }
   plan.purchase = plan.purchase.at(busy);
   priced.peak = service_of(demand, runs.back());
+  if (priced.copies == 1) check_floors(demand, runs.back().result, plan.profile_error, priced);
   priced.cost = plan.purchase.cost(rates.output_per_s,
                                    copies_paid_for(resolved, demand, plan.max_load.value));
   priced.api_usd_per_hour = api_usd_per_hour(planning_of(resolved), rates);
@@ -114,6 +125,12 @@ Warnings doubts_about(const Assessment& plan, const Trial& trial, const LoadEdge
         plan.layout_searched
             ? ""
             : "; raise deployment.replicas, or remove the layout to have it searched"));
+  }
+  if (plan.at_demand && plan.at_demand->copies == 1 && plan.broken_limits.empty() &&
+      std::ranges::any_of(plan.at_demand->peak.missed, &SloCheck::floor)) {
+    warnings.emplace_back(
+        "The demand asks for less than slo.output_tokens_per_s, which is checked at the highest "
+        "load instead.");
   }
   if (!trial.steady)
     warnings.emplace_back(
@@ -185,6 +202,8 @@ Assessment assess(Trials& trials, const Scenario& scenario, double guess, bool l
   if (plan.meets_slo && demand.stated()) plan.at_demand = price_demand(trials, resolved, plan);
   plan.broken_limits =
       broken_limits(planning_of(resolved), plan.at_demand ? plan.at_demand->cost : plan.cost);
+  if (plan.at_demand)
+    std::ranges::copy(plan.at_demand->shortfalls, std::back_inserter(plan.broken_limits));
   plan.warnings = doubts_about(plan, *shown, edge);
   return plan;
 }

@@ -27,7 +27,10 @@ struct DemandCost {
   int copies = 1;          // of the plan, to carry the peak
   double utilisation = 0;  // mean load / highest load of those
   Service peak;            // of one copy that takes it all
-  Cost cost;               // over the daily cycle
+  // Limits that more load would ease, so that the highest load hides them.
+  std::vector<SloCheck> shortfalls;
+  bool near_floor = false;  // the profile's error would take the throughput below its floor
+  Cost cost;                // over the daily cycle
   std::optional<double> api_usd_per_hour;
 };
 
@@ -55,6 +58,10 @@ struct Assessment {
   Warnings warnings;
 
   bool runs() const { return problem.empty(); }
+  // Whether it may fall short of the demand, given its interval.
+  bool thin_margin(const Demand& demand) const {
+    return at_demand && (at_demand->near_floor || max_load.low * at_demand->copies < demand.peak);
+  }
 };
 
 // `scenario` has its layout, and `guess` is near its highest load. Throws InputError if it cannot

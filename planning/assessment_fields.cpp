@@ -30,6 +30,8 @@ void describe(Fields& fields, DemandCost& priced) {
   fields.number({"utilisation", "Mean load / the highest load of those copies"},
                 priced.utilisation);
   fields.object({"peak", "One copy at the whole peak"}, priced.peak);
+  fields.flag({"near_floor", "The profile's error would take its throughput below the SLO's"},
+              priced.near_floor);
   fields.object({"cost", "Of all copies, over the daily cycle"}, priced.cost);
   fields.number({"api_usd_per_hour", "The same tokens from the API"}, priced.api_usd_per_hour);
 }
@@ -66,7 +68,9 @@ void describe(Fields& fields, Assessment& assessment) {
                 assessment.fabric_gb_per_s_per_million_usd);
   fields.object({"at_demand", "With the workload's own load"}, assessment.at_demand);
   fields.object({"break_even", "Against renting and an API"}, assessment.break_even);
-  fields.list({"broken_limits", "Budgets, and the limit on power"}, assessment.broken_limits);
+  fields.list(
+      {"broken_limits", "Budgets, the limit on power, and limits missed only at the demand"},
+      assessment.broken_limits);
   fields.object({"scenario", "With the layout that was assessed"}, assessment.scenario);
 }
 

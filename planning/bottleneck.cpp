@@ -10,6 +10,7 @@ namespace moesim {
 namespace {
 
 constexpr double kNearlyFull = 0.97;
+constexpr double kMostSeats = 0.85;  // ranks fill unevenly, so some are full before all are
 
 std::string tightest_limit(const Result& result) {
   const SloCheck* tightest = nullptr;
@@ -64,7 +65,7 @@ Bottleneck find_bottleneck(const Trial& trial) {
     const Pool& pool = deployment.pool;
     const double seats = 1.0 * pool.max_batch_requests * pool.dp * pool.replicas;
     if (!result.series.running.empty() &&
-        std::ranges::max(result.series.running) > kNearlyFull * seats) {
+        std::ranges::max(result.series.running) > kMostSeats * seats) {
       return {limit, "batch_limit",
               fmt::format("max_batch_requests {} reached", pool.max_batch_requests)};
     }

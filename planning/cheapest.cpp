@@ -104,8 +104,14 @@ void test_safety(Trials& trials, std::vector<Contender>& contenders) {
   for_each_index(contenders.size(), [&](std::size_t i) {
     const Scenario resolved = resolve(contenders[i].scenario);
     const SlowedDown slowed = slowed_down(resolved, trials.demand(), 1 + profile_error(resolved));
-    contenders[i].safe =
-        trials.test(slowed.scenario, trials.demand().peak * slowed.load_factor).holds;
+    const Trial trial = trials.test(slowed.scenario, trials.demand().peak * slowed.load_factor);
+    // In a closed loop, slower GPUs also give less throughput.
+    const double slowdown =
+        trials.demand().kind == Demand::Kind::kClients ? 1 + profile_error(resolved) : 0;
+    const auto falls_short = [&](const SloCheck& check) {
+      return check.floor && check.value < check.limit * slowdown;
+    };
+    contenders[i].safe = trial.holds && std::ranges::none_of(trial.result.slo.checks, falls_short);
   });
 }
 
@@ -144,7 +150,7 @@ void report_winner(Trials& trials, Hunts& hunts, const Entrant& winner, Cheapest
   test_safety(trials, found.frontier);
   if (!found.best) return;
   // The winner's margin is known better than one run tells.
-  found.by_node[0].safe = found.frontier[0].safe = found.best->max_load.low >= demand.peak;
+  found.by_node[0].safe = found.frontier[0].safe = !found.best->thin_margin(demand);
   found.warnings = found.best->warnings;
   if (winner.lengthened)
     found.warnings.push_back(fmt::format(

@@ -29,7 +29,8 @@ std::vector<Standing> standings(const Supposition& given) {
   std::vector<Standing> all;
   for (std::size_t i = 0; i < given.loads.size(); ++i) {
     const double load = given.loads[i];
-    if (load <= 0) continue;
+    const std::optional<DemandCost>& priced = (*given.plans)[i].at_demand;
+    if (load <= 0 || (priced && !priced->shortfalls.empty())) continue;
     const Scenario& scenario = (*given.plans)[i].scenario;
     const double copies = copies_paid_for(scenario, given.demand, load);
     const Cost cost = given.purchases[i].cost(0, copies);
@@ -66,6 +67,8 @@ std::vector<std::size_t> rivals_of(std::size_t favourite, const Supposition& giv
     for (std::size_t i = 0; i < plans.size(); ++i) {
       const bool twin = plans[i].max_load == plans[favourite].max_load;
       worst.loads[i] = twin ? plans[i].max_load.*end : plans[i].max_load.high;
+      const std::optional<DemandCost>& priced = plans[i].at_demand;
+      if (twin && end == &Bracket::low && priced && priced->near_floor) worst.loads[i] = 0;
     }
     for (const std::size_t plan : leaders(worst)) rivals.insert(plan);
   }

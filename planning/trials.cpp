@@ -12,6 +12,7 @@ namespace {
 // These trade time for noise. A trial starts with the workload's own length, within the first two.
 constexpr std::int64_t kFewestTrialRequests = 200;
 constexpr std::int64_t kUsualTrialRequests = 2000;
+constexpr double kLongestFirstTrial = 25'000;
 constexpr std::int64_t kMostTrialRequests = 400'000;
 // A run starts empty and ends by draining, which flatters it unless it spans this many replies.
 constexpr double kSteadyReplies = 5;
@@ -55,6 +56,23 @@ class MissCounter final : public Observer {
   std::vector<Allowance> allowances_;
   bool lost_ = false;
 };
+
+// By fixed ratios, so that neighbouring loads and rival plans mostly see the very same requests.
+std::int64_t lengthened(std::int64_t requests, double needed) {
+  while (static_cast<double>(requests) < needed && requests < kMostTrialRequests)
+    requests += requests / 3;
+  return std::min(requests, kMostTrialRequests);
+}
+
+// About how long the SLO lets a reply take; 0 if it does not say.
+double allowed_reply_s(const Slo& slo, const Demand& demand) {
+  double least_ms = INFINITY;
+  for (const auto& [key, limit] : slo.limits) {
+    if (key.starts_with("e2e")) least_ms = std::min(least_ms, limit);
+    if (key.starts_with("tpot")) least_ms = std::min(least_ms, limit * demand.output_tokens.mean);
+  }
+  return std::isfinite(least_ms) ? least_ms / 1e3 : 0;
+}
 
 bool misses_a_limit(const Result& result) {
   return std::ranges::any_of(result.slo.checks, [](const SloCheck& check) {
@@ -129,6 +147,11 @@ Result Trials::run_as_written(const Scenario& scenario) {
 Trial Trials::run(Scenario scenario, double load, bool gives_up) {
   const Workload given = scenario.workload;
   std::int64_t requests = std::clamp(demand_.requests, kFewestTrialRequests, kUsualTrialRequests);
+  if (demand_.kind == Demand::Kind::kRate) {  // starting long enough saves running twice
+    const double foreseen =
+        kSteadyReplies * load * demand_.turns * allowed_reply_s(scenario.slo, demand_);
+    requests = lengthened(requests, std::min(foreseen, kLongestFirstTrial));
+  }
   for (;;) {
     scenario.workload = at_load(given, demand_, load, requests);
     MissCounter counter(gives_up ? scenario.slo : Slo{},
@@ -147,10 +170,7 @@ Trial Trials::run(Scenario scenario, double load, bool gives_up) {
     const bool can_grow = demand_.kind == Demand::Kind::kRate &&
                           result.requests.arrived == requests && requests < kMostTrialRequests;
     if (trial.steady || !can_grow) return trial;
-    // By fixed ratios, so that neighbouring loads and rival plans mostly see the very same
-    // requests.
-    while (static_cast<double>(requests) < 1.2 * needed) requests += requests / 3;
-    requests = std::min(requests, kMostTrialRequests);
+    requests = lengthened(requests, 1.2 * needed);
   }
 }
 

@@ -67,7 +67,7 @@ std::string standing_sentence(const Comparison& comparison, const Assessment& pl
     return fmt::format("{} misses the SLO at any load: {}.", name,
                        missed_text(plan.service.missed));
   if (!plan.broken_limits.empty())
-    return fmt::format("{} is beyond the limits: {}.", name, missed_text(plan.broken_limits));
+    return fmt::format("{} misses a limit: {}.", name, missed_text(plan.broken_limits));
   const std::string gap =
       cost_gap_text(plan, comparison.plans[comparison.decision.favourite.value_or(0)]);
   if (copies_of(plan) > 1) {
@@ -81,7 +81,7 @@ std::string standing_sentence(const Comparison& comparison, const Assessment& pl
 void add_cautions(const Demand& demand, const Assessment& plan, Advice& advice) {
   if (!plan.at_demand) return;
   const DemandCost& priced = *plan.at_demand;
-  if (plan.max_load.low * priced.copies < demand.peak) {
+  if (plan.thin_margin(demand)) {
     advice.reasons.push_back(
         fmt::format("The margin is thin: if the GPUs are {} slower than simulated, which is the "
                     "profile's known error, it falls short. "
@@ -134,8 +134,8 @@ std::string choice_verdict(const Comparison& comparison, const Assessment& plan)
 const Assessment* safe_choice(const Comparison& comparison) {
   const Assessment* safe = nullptr;
   for (const Assessment& plan : comparison.plans) {
-    if (!plan.at_demand || !plan.broken_limits.empty() ||
-        plan.max_load.low < comparison.demand.peak)
+    if (!plan.at_demand || !plan.broken_limits.empty() || copies_of(plan) > 1 ||
+        plan.thin_margin(comparison.demand))
       continue;
     if (safe == nullptr || deciding_cost(plan).usd_per_hour < deciding_cost(*safe).usd_per_hour)
       safe = &plan;
@@ -266,7 +266,7 @@ Advice advise(const Comparison& comparison) {
         "assumption.");
   }
   if (const Assessment* safe = safe_choice(comparison);
-      safe != nullptr && favourite.max_load.low < comparison.demand.peak) {
+      safe != nullptr && favourite.thin_margin(comparison.demand)) {
     advice.reasons.push_back(fmt::format(
         "If you cannot measure first, {} is the cheapest that is safe.", in_quotes(safe->name)));
   }
@@ -306,8 +306,7 @@ Advice advise(const Cheapest& cheapest) {
         "set deployment.weight_dtype and kv_dtype.");
   }
   add_cautions(demand, best, advice);
-  if (const Contender* safe = safe_choice(cheapest);
-      safe != nullptr && best.max_load.low < demand.peak) {
+  if (const Contender* safe = safe_choice(cheapest); safe != nullptr && best.thin_margin(demand)) {
     advice.reasons.push_back(
         fmt::format("If you cannot measure first, {} at {} an hour is safe ({}).",
                     hardware_text(safe->scenario), dollars(safe->cost.usd_per_hour),

@@ -47,9 +47,9 @@ Table demand_table(std::span<const Assessment> plans, const Demand& demand) {
     }
     const DemandCost& priced = *plan.at_demand;
     Cell carries{"yes", Tone::kGood};
-    if (plan.max_load.low < demand.peak) carries = {"likely", Tone::kDoubtful};
+    if (plan.thin_margin(demand)) carries = {"likely", Tone::kDoubtful};
     if (priced.copies > 1) carries = {fmt::format("takes {}", priced.copies), Tone::kBad};
-    if (!plan.broken_limits.empty()) carries = {"over limit", Tone::kBad};
+    if (!plan.broken_limits.empty()) carries = {"not in limits", Tone::kBad};
     const auto latency = [&](const Summary& ms) {
       return priced.copies == 1 ? time_text(ms.p95) : "-";
     };

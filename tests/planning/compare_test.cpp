@@ -62,6 +62,21 @@ TEST(Comparing, AClosedLoopGivesWholeClients) {
   EXPECT_NEAR(compare_plans({scenario}).plans[0].max_load.value, 9, 1);
 }
 
+TEST(Comparing, AFloorOnThroughputBindsAtTheGivenClients) {
+  Scenario scenario = serial_plan({"workload.rate_per_s=null", "workload.concurrency=1",
+                                   "workload.requests=200", "deployment.max_batch_requests=8"});
+  const double tokens_per_s = 16 / alone_ms() * 1e3;
+  scenario.slo.limits["output_tokens_per_s"] = 1.5 * tokens_per_s;
+  const Comparison missed = compare_plans({scenario});
+  EXPECT_TRUE(missed.plans[0].meets_slo);  // with more clients
+  EXPECT_FALSE(missed.decision.favourite);
+
+  scenario.slo.limits["output_tokens_per_s"] = 0.99 * tokens_per_s;
+  const Comparison met = compare_plans({scenario});
+  EXPECT_TRUE(met.decision.favourite);
+  EXPECT_TRUE(met.plans[0].thin_margin(met.demand));
+}
+
 TEST(Comparing, ATrialLastsUntilTheSystemHasFilled) {
   const Scenario scenario =
       serial_plan({"deployment.max_batch_requests=1024", "workload.requests=200",
