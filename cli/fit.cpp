@@ -70,7 +70,7 @@ int run_serving_fit(const Arguments& arguments, const std::vector<Path>& files, 
   EngineFit fit;
   if (arguments.has("from-scratch")) {
     refuse_fit_options(arguments, {"gpu", "engine"}, "a fit of all engines");
-    fit = fit_engine_costs(std::move(runs), {}, progress);
+    fit = fit_engine_costs(std::move(runs), assumed_costs(), progress);
     save_engine_costs(fit, out);
   } else {
     fit =

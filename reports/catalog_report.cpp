@@ -1,9 +1,11 @@
 #include "reports/catalog_report.hpp"
 
 #include <fmt/core.h>
+#include <algorithm>
 
 #include "hardware/profile.hpp"
 #include "models/sizes.hpp"
+#include "sim/scenario/engine.hpp"
 
 namespace moesim {
 namespace {
@@ -77,11 +79,18 @@ std::vector<CatalogEntry> catalog_entries(const Catalog& catalog) {
 }
 
 std::vector<CatalogSection> catalog_sections() {
+  std::vector<CatalogEntry> engines;
+  std::vector<CatalogEntry> older;
+  for (CatalogEntry& entry : catalog_entries<EngineCosts>(engine_costs_catalog())) {
+    (std::ranges::count(kEngines, entry.name, &Choice<Engine>::name) > 0 ? engines : older)
+        .push_back(std::move(entry));
+  }
   return {{"models", "Models", catalog_entries<Model>(model_catalog())},
           {"gpus", "GPUs", catalog_entries<Gpu>(gpu_catalog())},
           {"nodes", "Nodes", catalog_entries<Node>(node_catalog())},
           {"fabrics", "Fabrics", catalog_entries<Fabric>(fabric_catalog())},
-          {"engines", "Engines", catalog_entries<EngineCosts>(engine_costs_catalog())},
+          {"engines", "Engines", engines},
+          {"engine_costs", "Older releases, for a profile's engine_costs", older},
           {"profiles", "Profiles", catalog_entries<Profile>(profile_catalog())}};
 }
 

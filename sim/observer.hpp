@@ -27,7 +27,7 @@ struct StepRecord {
 };
 
 // Lets a caller follow a run, which itself does no input or output. It changes no result, except
-// by stopping the run.
+// by stopping the run or leaving out router health.
 class Observer {
  public:
   virtual ~Observer() = default;
@@ -35,6 +35,9 @@ class Observer {
   // Called now and then with the share of the workload done.
   virtual bool keep_going(double /*progress*/) { return true; }
   virtual void ended(const Sequence& /*sequence*/, Ending /*ending*/, Duration /*now*/) {}
+
+  // Router health is a third of a short run's time, so a search may leave it out of the result.
+  virtual bool wants_health() const { return true; }
 
   // Steps and flows are reported only at times that are watched.
   virtual bool watches(Duration /*time*/) const { return false; }

@@ -54,6 +54,13 @@ Result simulate(const Scenario& scenario) {
   return simulate(scenario, nobody);
 }
 
+Result simulate_without_health(const Scenario& scenario) {
+  struct Searcher final : Observer {
+    bool wants_health() const override { return false; }
+  } searcher;
+  return simulate(scenario, searcher);
+}
+
 Result simulate(const Scenario& given, Observer& observer) {
   Result result{.scenario = resolve(given)};
   const Scenario& scenario = result.scenario;

@@ -7,6 +7,8 @@ namespace moesim {
 
 // Throws InputError if the scenario cannot run. Runs share nothing, so threads may each make one.
 Result simulate(const Scenario& scenario);
+// The same, for searches and fits: `routing.health` is left at zero.
+Result simulate_without_health(const Scenario& scenario);
 Result simulate(const Scenario& given, Observer& observer);
 
 }  // namespace moesim

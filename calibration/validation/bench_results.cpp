@@ -124,6 +124,7 @@ std::vector<MeasuredRun> read_bench_results(const Path& file, const Path& scenar
         bench.value("dataset_name", Json()) == "random" && !document.contains("routing");
     const Scenario resolved = resolve(from_json<Scenario>(document, Place{scenario}));
     run.scenario = resolved;
+    run.release = release_of(resolved.deployment.engine);
     run.scenario = with_costs(run, costs_of(resolved));
   }
   return runs;

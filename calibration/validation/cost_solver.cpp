@@ -17,24 +17,38 @@ std::optional<double> scatter_of(std::size_t metric) {
 }
 
 constexpr int kReweightings = 30;
-constexpr std::size_t kFormatFactors = kEngines.size() * kKernelFormats.size() * kScaleTerms;
-constexpr auto kFactors =
-    static_cast<Eigen::Index>((1 + kEngines.size()) * kCostTerms + kFormatFactors);
+constexpr std::size_t kFirstReleaseFactor = (1 + kEngines.size()) * kCostTerms;
+constexpr std::size_t kFirstFormatFactor = kFirstReleaseFactor + kReleases.size() * kCostTerms;
+constexpr auto kFactors = static_cast<Eigen::Index>(
+    kFirstFormatFactor + kEngines.size() * kKernelFormats.size() * kScaleTerms);
 
-// Calls visit(term, factor) for each factor that moves a term of that engine and format.
+// Each level's spread, as a multiple of term_spread(). These, the degrees of freedom and the weight
+// of a series were chosen by their held-out error on the published runs (docs/accuracy.md).
+constexpr double kSharedSpread = 1.5;
+constexpr double kEngineSpread = 0.3;
+constexpr double kReleaseSpread = 0.5;
+constexpr double kFormatSpread = 0.5;
+constexpr double kFreedom = 2;
+constexpr double kSeriesDiscount = 0.25;
+
+// Calls visit(term, factor, spread) for each factor that moves a term of that release and format.
 template <class Visit>
-void for_each_factor(Engine engine, ExpertFormat format, const Visit& visit) {
-  const auto own = static_cast<std::size_t>(engine);
+void for_each_factor(std::size_t release, ExpertFormat format, const Visit& visit) {
+  const auto engine = static_cast<std::size_t>(kReleases[release].engine);
   for (std::size_t term = 0; term < kCostTerms; ++term) {
-    visit(term, static_cast<Eigen::Index>(term));
-    visit(term, static_cast<Eigen::Index>((1 + own) * kCostTerms + term));
+    const auto level = [&](std::size_t factor, double spread) {
+      visit(term, static_cast<Eigen::Index>(factor), spread * term_spread(term));
+    };
+    level(term, kSharedSpread);
+    level((1 + engine) * kCostTerms + term, kEngineSpread);
+    level(kFirstReleaseFactor + release * kCostTerms + term, kReleaseSpread);
     if (!format || !of_experts(term)) continue;
     const std::size_t row =
         std::ranges::find(kKernelFormats, *format, &Choice<WeightFormat>::value) -
         kKernelFormats.begin();
-    visit(term, static_cast<Eigen::Index>((1 + kEngines.size()) * kCostTerms +
-                                          (own * kKernelFormats.size() + row) * kScaleTerms + term -
-                                          kFirstExpertTerm));
+    level(kFirstFormatFactor + (engine * kKernelFormats.size() + row) * kScaleTerms + term -
+              kFirstExpertTerm,
+          kFormatSpread);
   }
 }
 
@@ -46,9 +60,8 @@ struct Equation {
   std::vector<std::pair<Eigen::Index, double>> slopes;
 };
 
-void add_equations(const Scenario& scenario, const Sensitivity& found, const EngineCosts& prior,
-                   double weight, std::vector<Equation>& equations) {
-  const ExpertFormat format = expert_format(scenario);
+void add_equations(std::size_t release, ExpertFormat format, const Sensitivity& found,
+                   const EngineCosts& prior, double weight, std::vector<Equation>& equations) {
   const CostTerms start = log_terms(prior, format);
   for (const Sensitivity::Figure& figure : found.figures) {
     const std::optional<double> scatter = scatter_of(figure.metric);
@@ -57,14 +70,14 @@ void add_equations(const Scenario& scenario, const Sensitivity& found, const Eng
     for (std::size_t term = 0; term < kCostTerms; ++term) {
       equation.error += figure.slopes[term] * (start[term] - found.at[term]) / *scatter;
     }
-    for_each_factor(scenario.deployment.engine, format, [&](std::size_t term, Eigen::Index factor) {
-      equation.slopes.emplace_back(factor, figure.slopes[term] * term_spread(term) / *scatter);
+    for_each_factor(release, format, [&](std::size_t term, Eigen::Index factor, double spread) {
+      equation.slopes.emplace_back(factor, figure.slopes[term] * spread / *scatter);
     });
     equations.push_back(std::move(equation));
   }
 }
 
-// Reweighted least squares under Student's t with 4 degrees of freedom, so that a run whose
+// Reweighted least squares under Student's t, so that a run whose
 // settings were not what its row says pulls little.
 Eigen::VectorXd most_likely(const std::vector<Equation>& equations) {
   Eigen::VectorXd factors = Eigen::VectorXd::Zero(kFactors);
@@ -74,7 +87,8 @@ Eigen::VectorXd most_likely(const std::vector<Equation>& equations) {
     for (const Equation& equation : equations) {
       double residual = equation.error;
       for (const auto& [factor, slope] : equation.slopes) residual += slope * factors[factor];
-      const double weight = equation.weight * (round == 0 ? 1 : 5 / (4 + residual * residual));
+      const double weight =
+          equation.weight * (round == 0 ? 1 : (kFreedom + 1) / (kFreedom + residual * residual));
       for (const auto& [a, slope] : equation.slopes) {
         pull[a] -= weight * slope * equation.error;
         for (const auto& [b, other] : equation.slopes) normal(a, b) += weight * slope * other;
@@ -87,36 +101,37 @@ Eigen::VectorXd most_likely(const std::vector<Equation>& equations) {
 
 }  // namespace
 
-CostsByEngine solve_costs(std::span<const MeasuredRun> runs, std::span<const Sensitivity> slopes,
-                          const CostsByEngine& prior,
-                          const std::function<bool(std::size_t)>& used) {
+CostsByRelease solve_costs(std::span<const MeasuredRun> runs, std::span<const Sensitivity> slopes,
+                           const CostsByRelease& prior,
+                           const std::function<bool(std::size_t)>& used) {
   std::map<std::string, double> sizes;
   for (const MeasuredRun& run : runs) ++sizes[run.series];
-  std::vector<std::pair<Engine, ExpertFormat>> wanted;
-  for (const auto& engine : kEngines) {
-    wanted.emplace_back(engine.value, std::nullopt);
-    for (const KernelScale& scale : prior[engine.value].kernel_scales) {
-      if (scale.kind == KernelKind::kExperts) wanted.emplace_back(engine.value, scale.format);
+  std::vector<std::pair<std::size_t, ExpertFormat>> wanted;
+  for (std::size_t release = 0; release < kReleases.size(); ++release) {
+    wanted.emplace_back(release, std::nullopt);
+    for (const KernelScale& scale : prior[release].kernel_scales) {
+      if (scale.kind == KernelKind::kExperts) wanted.emplace_back(release, scale.format);
     }
   }
   std::vector<Equation> equations;
   for (std::size_t i = 0; i < runs.size(); ++i) {
-    const std::optional<Scenario>& scenario = runs[i].scenario;
-    if (!scenario || !used(i)) continue;
-    // The runs of a series share their errors, so n of them count as the root of n.
-    add_equations(*scenario, slopes[i], prior.of(runs[i]), 1 / std::sqrt(sizes[runs[i].series]),
-                  equations);
-    wanted.emplace_back(scenario->deployment.engine, expert_format(*scenario));
+    const MeasuredRun& run = runs[i];
+    if (!run.scenario || !used(i)) continue;
+    const ExpertFormat format = expert_format(*run.scenario);
+    // The runs of a series share their errors, so each counts for less in a long one.
+    add_equations(run.release, format, slopes[i], prior[run.release],
+                  std::pow(sizes[run.series], -kSeriesDiscount), equations);
+    wanted.emplace_back(run.release, format);
   }
 
   const Eigen::VectorXd factors = most_likely(equations);
-  CostsByEngine costs = prior;
-  for (const auto& [engine, format] : wanted) {
-    CostTerms terms = log_terms(prior[engine], format);
-    for_each_factor(engine, format, [&](std::size_t term, Eigen::Index factor) {
-      terms[term] += factors[factor] * term_spread(term);
+  CostsByRelease costs = prior;
+  for (const auto& [release, format] : wanted) {
+    CostTerms terms = log_terms(prior[release], format);
+    for_each_factor(release, format, [&](std::size_t term, Eigen::Index factor, double spread) {
+      terms[term] += factors[factor] * spread;
     });
-    costs[engine] = with_log_terms(costs[engine], terms, format);
+    costs[release] = with_log_terms(costs[release], terms, format);
   }
   return costs;
 }

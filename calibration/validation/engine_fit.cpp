@@ -27,7 +27,7 @@ bool several_series(const std::vector<MeasuredRun>& runs) {
 }
 
 Validation held_out(std::vector<MeasuredRun> runs, const std::vector<Sensitivity>& slopes,
-                    const CostsByEngine& prior) {
+                    const CostsByRelease& prior) {
   const bool by_series = several_series(runs);
   std::map<std::string, std::vector<std::size_t>> by_name;
   for (std::size_t i = 0; i < runs.size(); ++i) {
@@ -37,9 +37,9 @@ Validation held_out(std::vector<MeasuredRun> runs, const std::vector<Sensitivity
   for_each_index(by_name.size(), [&](std::size_t index) {
     const std::vector<std::size_t>& fold =
         std::next(by_name.begin(), static_cast<std::ptrdiff_t>(index))->second;
-    const CostsByEngine fitted = solve_costs(
+    const CostsByRelease fitted = solve_costs(
         runs, slopes, prior, [&](std::size_t i) { return !std::ranges::binary_search(fold, i); });
-    for (const std::size_t i : fold) costs[i] = fitted.of(runs[i]);
+    for (const std::size_t i : fold) costs[i] = fitted[runs[i].release];
   });
   Validation validation = validate(std::move(runs), costs);
   validation.held_out = true;
@@ -64,13 +64,11 @@ double expected_change(const std::vector<MeasuredRun>& runs, const std::vector<S
   return mean(changes);
 }
 
-void note_origin(EngineFit& fit, Engine engine) {
+void note_origin(EngineFit& fit, std::size_t release) {
   std::vector<double> errors;
   int runs = 0;
   for (const ValidatedRun& row : fit.held_out.rows) {
-    if (!row.prediction.error.empty() || !row.run.scenario ||
-        row.run.scenario->deployment.engine != engine)
-      continue;
+    if (!row.prediction.error.empty() || row.run.release != release) continue;
     ++runs;
     for (const MetricIndex metric : {kTpotMean, kOutputRate, kInputRate}) {
       const std::optional<double> error = row.error(metric);
@@ -79,16 +77,16 @@ void note_origin(EngineFit& fit, Engine engine) {
       break;
     }
   }
-  EngineCosts& costs = fit.costs[engine];
+  EngineCosts& costs = fit.costs[release];
   costs.origin =
-      fmt::format("fitted to {} serving runs of this engine{}", runs,
+      fmt::format("fitted to {} serving runs{}", runs,
                   costs.origin == EngineCosts{}.origin ? "" : ", from costs " + costs.origin);
   if (!errors.empty()) costs.tpot_error = std::round(quantile(errors, 0.5) * 1000) / 1000;
 }
 
 }  // namespace
 
-EngineFit fit_engine_costs(std::vector<MeasuredRun> runs, const CostsByEngine& prior,
+EngineFit fit_engine_costs(std::vector<MeasuredRun> runs, const CostsByRelease& prior,
                            const Progress& progress) {
   EngineFit fit{.before = validate(runs)};
   if (const auto usable = std::ssize(runs) - fit.before.failed; usable < kLeastRuns) {
@@ -105,12 +103,12 @@ EngineFit fit_engine_costs(std::vector<MeasuredRun> runs, const CostsByEngine& p
       if (progress) progress((round + share) / kMostRounds);
     });
     fit.costs = solve_costs(runs, slopes, prior, [](std::size_t) { return true; });
-    for (std::size_t i = 0; i < runs.size(); ++i) costs[i] = fit.costs.of(runs[i]);
+    for (std::size_t i = 0; i < runs.size(); ++i) costs[i] = fit.costs[runs[i].release];
     if (expected_change(runs, slopes, costs) < kSettled) break;
   }
   fit.fitted = validate(runs, costs);
   fit.held_out = held_out(std::move(runs), slopes, prior);
-  for (const auto& engine : kEngines) note_origin(fit, engine.value);
+  for (std::size_t release = 0; release < kReleases.size(); ++release) note_origin(fit, release);
   return fit;
 }
 
@@ -120,7 +118,7 @@ Validation leave_one_series_out(std::vector<MeasuredRun> runs, const Progress& p
         "--leave-one-series-out needs two series or more; fill in the table's series column");
   }
   const std::vector<Sensitivity> slopes = sensitivities(runs, own_costs(runs), progress);
-  return held_out(std::move(runs), slopes, {});
+  return held_out(std::move(runs), slopes, assumed_costs());
 }
 
 }  // namespace moesim

@@ -6,14 +6,14 @@
 namespace moesim {
 
 struct EngineFit {
-  CostsByEngine costs;
+  CostsByRelease costs;
   Validation before;
   Validation fitted;
   Validation held_out;  // each series, or each run of a lone series, under a fit without it
 };
 
 // Learns engine costs from serving runs. `prior` is what is believed before seeing them.
-EngineFit fit_engine_costs(std::vector<MeasuredRun> runs, const CostsByEngine& prior,
+EngineFit fit_engine_costs(std::vector<MeasuredRun> runs, const CostsByRelease& prior,
                            const Progress& progress = {});
 
 // Simulates each series under costs fitted to the others. The prior is the assumed costs, never the

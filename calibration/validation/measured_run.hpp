@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "calibration/validation/release.hpp"
 #include "sim/result.hpp"
 
 namespace moesim {
@@ -34,6 +35,7 @@ struct MeasuredRun {
   std::string series;
   std::optional<Scenario> scenario;  // resolved; absent if the run cannot be simulated
   std::string error;                 // and then why
+  std::size_t release = 0;           // in kReleases
   bool random_tokens = false;        // its prompts were random, so its skew is the engine costs'
   Figures measured;
 };

@@ -77,19 +77,19 @@ EngineFit correct_profile(std::vector<MeasuredRun> runs, std::string_view engine
                           std::string_view gpu, const Path& out, Warnings& warnings,
                           const Progress& progress) {
   Profile profile = choose_profile(runs, engine, gpu, warnings);
-  CostsByEngine prior;
-  prior.all.fill(profile.engine_costs);
+  CostsByRelease prior;
+  prior.fill(profile.engine_costs);
   EngineFit fit = fit_engine_costs(runs, prior, progress);
   profile.name = out.stem().string();
-  profile.engine_costs = fit.costs.of(runs[0]);
+  profile.engine_costs = fit.costs[runs[0].release];
   profile.engine_costs_name.clear();
   write_file(out, to_json_text(profile));
   return fit;
 }
 
 void save_engine_costs(const EngineFit& fit, const Path& folder) {
-  for (const auto& engine : kEngines) {
-    write_file(folder / fmt::format("{}.json", engine.name), to_json_text(fit.costs[engine.value]));
+  for (std::size_t i = 0; i < kReleases.size(); ++i) {
+    write_file(folder / fmt::format("{}.json", kReleases[i].name), to_json_text(fit.costs[i]));
   }
 }
 

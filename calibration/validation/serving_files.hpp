@@ -17,7 +17,7 @@ EngineFit correct_profile(std::vector<MeasuredRun> runs, std::string_view engine
                           std::string_view gpu, const Path& out, Warnings& warnings,
                           const Progress& progress = {});
 
-// One file for each engine.
+// One file for each release.
 void save_engine_costs(const EngineFit& fit, const Path& folder);
 
 }  // namespace moesim

@@ -187,7 +187,11 @@ void read_row(const CsvReader& row, const std::vector<std::string>& settings, Me
   run.random_tokens = reader.random_tokens() && !document.contains("routing");
   const Scenario scenario = completed(from_json<Scenario>(document, Place{}), row);
   run.scenario = scenario;
-  run.scenario = with_costs(run, costs_of(scenario));
+  run.release = release_of(scenario.deployment.engine, row.optional_text("engine_version"));
+  run.scenario =
+      with_costs(run, document["deployment"].contains("profile")
+                          ? costs_of(scenario)
+                          : engine_costs_catalog().load<EngineCosts>(kReleases[run.release].name));
 }
 
 }  // namespace

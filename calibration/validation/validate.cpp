@@ -56,7 +56,7 @@ std::vector<ErrorSummary> summarise(const std::vector<const ValidatedRun*>& rows
 Prediction predict(const MeasuredRun& run, const std::optional<EngineCosts>& costs) {
   if (!run.scenario) return {.error = run.error};
   try {
-    const Result result = simulate(costs ? with_costs(run, *costs) : *run.scenario);
+    const Result result = simulate_without_health(costs ? with_costs(run, *costs) : *run.scenario);
     if (result.requests.completed == 0) {
       return {
           .error = fmt::format("None of its {} requests could be served.", result.requests.arrived),

@@ -27,8 +27,13 @@ int small_kernels_of(const Model& model, Layer layer) {
   return kernels + (model.experts.shared_width > 0 ? 2 : 0);  // the same, and adding its output
 }
 
-// An MoE layer's own: top-k, sorting, two GEMMs, the activation and the sum.
-constexpr int kExpertKernels = 6;
+// An MoE layer's own besides its two GEMMs: top-k, sorting, the activation and the sum.
+constexpr int kExpertKernels = 4;
+
+// A GEMM whose input must first be quantised takes two.
+int launches_of(WeightFormat format) {
+  return format.dtype == Dtype::kFp8 || format.dtype == Dtype::kNvfp4 ? 2 : 1;
+}
 
 }  // namespace
 
@@ -56,8 +61,8 @@ TokenTimes::TokenTimes(const StageSite& site, Warnings& warnings)
   }
   add_gemms({output_head(model, pool.tp)}, 1, &Row::head, warnings);
   for (const Layer layer : model.layers) small_kernels_ += small_kernels_of(model, layer);
-  kernels_ +=
-      small_kernels_ + layers * (pool.stage_gpus() > 1 ? 3 : 1) + moe_layers * kExpertKernels;
+  kernels_ += small_kernels_ + layers * (pool.stage_gpus() > 1 ? 3 : 1) +
+              moe_layers * (kExpertKernels + 2 * launches_of(model.precision.experts));
 
   if (pool.tp > 1) tensor_group_.check(Collective::kAllReduce, warnings);
   if (pool.dp > 1 && moe_layers > 0 && !pool.exchanges_tokens()) {
@@ -71,7 +76,7 @@ void TokenTimes::add_gemms(const std::vector<Matrix>& matrices, int layers, Seco
   if (layers == 0) return;
   for (const Matrix& matrix : matrices) {
     gemms_.push_back({{site_.gpu(), *site_.profile, matrix, warnings}, layers, part});
-    kernels_ += layers;
+    kernels_ += layers * launches_of(matrix.format);
   }
 }
 

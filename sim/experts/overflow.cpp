@@ -33,34 +33,49 @@ struct Offer {
   int token;
   int slot;
   int holder;
-  double rank = 0;  // the lowest is accepted first
+  bool outranked = false;
 };
 
-bool in_batch_order(const Offer& a, const Offer& b) {
-  return a.token != b.token ? a.token < b.token : a.slot < b.slot;
+// Where a holder has room for only some of its offers, marks those beyond the best.
+void rank_contested(std::vector<Offer>& offers, const std::vector<int>& room, Loser loser,
+                    TokenScores& scores) {
+  std::vector<int> ends(room.size() + 1);
+  for (const Offer& offer : offers) ends[offer.holder + 1] += room[offer.holder] > 0;
+  for (std::size_t holder = 0; holder < room.size(); ++holder) {
+    const int offered = ends[holder + 1];
+    ends[holder + 1] = ends[holder] + (offered > room[holder] ? offered : 0);
+  }
+  std::vector<std::pair<double, int>> ranks(ends.back());  // by holder; the lowest is the best
+  std::vector<int> next = ends;
+  for (int i = 0; i < std::ssize(offers); ++i) {
+    const Offer& offer = offers[i];
+    if (ends[offer.holder] == ends[offer.holder + 1]) continue;
+    ranks[next[offer.holder]++] = {loser == Loser::kRandom ? scores.ticket(offer.token, offer.slot)
+                                                           : -scores.gate(offer.token, offer.slot),
+                                   i};
+  }
+  for (std::size_t holder = 0; holder < room.size(); ++holder) {
+    if (ends[holder] == ends[holder + 1]) continue;
+    const auto losers = ranks.begin() + ends[holder] + room[holder];
+    const auto end = ranks.begin() + ends[holder + 1];
+    std::nth_element(ranks.begin() + ends[holder], losers, end);
+    std::for_each(losers, end, [&](const auto& rank) { offers[rank.second].outranked = true; });
+  }
 }
 
 // Takes accepted offers out of `room`, and leaves the refused ones in `offers`, in batch order.
 void keep_refused(std::vector<Offer>& offers, std::vector<int>& room, Loser loser,
                   TokenScores& scores) {
-  if (loser != Loser::kLatest) {
-    for (Offer& offer : offers) {
-      offer.rank = loser == Loser::kRandom ? scores.ticket(offer.token, offer.slot)
-                                           : -scores.gate(offer.token, offer.slot);
-    }
-    std::stable_sort(offers.begin(), offers.end(),
-                     [](const Offer& a, const Offer& b) { return a.rank < b.rank; });
-  }
+  if (loser != Loser::kLatest) rank_contested(offers, room, loser, scores);
   std::size_t refused = 0;
-  for (const Offer& offer : offers) {
-    if (room[offer.holder] > 0) {
+  for (Offer& offer : offers) {
+    if (!std::exchange(offer.outranked, false) && room[offer.holder] > 0) {
       --room[offer.holder];
     } else {
       offers[refused++] = offer;
     }
   }
   offers.resize(refused);
-  if (loser != Loser::kLatest) std::sort(offers.begin(), offers.end(), in_batch_order);
 }
 
 // Accepts at once all that go to a holder with room for them, and returns the others.

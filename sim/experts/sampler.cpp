@@ -18,6 +18,15 @@ struct SamplingEffort {
 };
 constexpr SamplingEffort kDropless{1 << 15, 1.6, 4};
 constexpr SamplingEffort kWithCapacity{1 << 18, 1.05, 5};
+// A long run's drop rate rests on all its samples, so past this many assignments it takes fewer.
+constexpr double kAmpleAssignments = 1 << 24;
+
+SamplingEffort with_capacity_after(double routed) {
+  const double excess = std::max(1.0, routed / kAmpleAssignments);
+  return {kWithCapacity.burst / (excess * excess),
+          std::min(kDropless.growth, 1 + (kWithCapacity.growth - 1) * excess)};
+}
+
 // A large dropless pass is thinned, until it has only these assignments for each expert or rank.
 constexpr int kThinnedExpertRows = 64;
 constexpr int kThinnedRankRows = 2048;
@@ -122,7 +131,7 @@ int OutcomeSampler::stride(const Pass& pass) const {
 // Every visit samples until each layer has been seen; after that, ever fewer do.
 int OutcomeSampler::layers_due(Class& group, const Pass& pass) const {
   if (group.visits < group.next_sample) return 0;
-  const SamplingEffort effort = scenario_->capacity ? kWithCapacity : kDropless;
+  const SamplingEffort effort = scenario_->capacity ? with_capacity_after(routed_) : kDropless;
   const double cost = 1.0 * pass.tokens / stride(pass) * pass.top_k + fixed_cost_;
   const int due = static_cast<int>(std::clamp(effort.burst / cost, 1.0, 1.0 * layers_));
   const auto grown = static_cast<std::int64_t>(static_cast<double>(group.visits) * effort.growth);
@@ -150,6 +159,7 @@ void OutcomeSampler::add(Class& group, const Pass& pass, const ExpertOutcome& la
   group.layer_sums[group.samples++ % layers_] += whole;
   group.squares += whole * whole;
   group.sum.add(relative);
+  routed_ += layer.assignments.asked;
   group.next_layer = (group.next_layer + 1) % layers_;
   group.deviation = -1;
 }

@@ -20,10 +20,10 @@ class OutcomeSampler {
     int next_layer = 0;
     std::int64_t samples = 0;  // of one layer each
     ExpertOutcome sum;
-    std::vector<double> layer_sums;  // of the slowest rank's time
+    std::vector<double> layer_sums;  // of the time
     double squares = 0;
-    ExpertOutcome mean;  // over all layers
-    double deviation = 0;
+    ExpertOutcome mean;    // over all layers
+    double deviation = 0;  // of the time, as a share of it
   };
 
   OutcomeSampler(const StageSite& site, const LayerTimer& timer, Rng rng);
@@ -54,6 +54,7 @@ class OutcomeSampler {
   double fixed_cost_;  // of routing a layer, in assignments
   int thinned_rows_;
   bool exchanges_;
+  double routed_ = 0;  // assignments, in all samples
   Rng rng_;
   std::vector<int> order_;  // shuffled, so that a few layers in a row stand for all
   std::vector<double> by_domain_;

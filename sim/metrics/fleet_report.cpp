@@ -112,9 +112,10 @@ void report_health(const World& world, const ExpertStages& stages, RoutingResult
   const HealthWeights& weights = world.scenario.routing.health_weights;
   int all = 0;
   for (const auto& stage : stages) {
+    all += stage->router().experts() * stage->router().layers();
+    if (!world.observer.wants_health()) continue;
     routing.health.add(stage->ledger().health(stage->router(), world.scenario.routing.temperature),
                        1.0 / static_cast<double>(stages.size()));
-    all += stage->router().experts() * stage->router().layers();
   }
   routing.health_loss = weights.balance * routing.health.balance_hard +
                         weights.z * routing.health.z_loss +

@@ -60,9 +60,10 @@ void fill_limits(const Scenario& scenario, Pool& pool) {
   if (!pool.graph_max_tokens) {
     const int vllm = std::min({2 * pool.max_batch_requests, 512, pool.max_batch_tokens});
     const int sglang = pool.stage_gpus() < 4 ? 256 : 512;
+    const int trtllm = pool.max_batch_requests;  // as deployments are tuned: every decode batch
     pool.graph_max_tokens = engine == Engine::kVllm     ? vllm
                             : engine == Engine::kSglang ? sglang
-                                                        : 512;
+                                                        : trtllm;
   }
   if (!pool.memory_fraction) {
     pool.memory_fraction = engine == Engine::kSglang ? sglang_memory_fraction(pool, gpu) : 0.9;

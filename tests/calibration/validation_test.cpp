@@ -46,6 +46,14 @@ TEST(ServingTables, ARowThatCannotRunIsReportedAndCountsAsAMiss) {
   EXPECT_TRUE(std::isinf(validation.metrics[0].median));
 }
 
+TEST(ServingTables, AnOldVersionHasItsOwnCosts) {
+  EXPECT_EQ(kReleases[release_of(Engine::kSglang, "v0.4.6.post1")].name, "sglang-0.4");
+  EXPECT_EQ(kReleases[release_of(Engine::kSglang, "0.10.0")].name, "sglang");
+  EXPECT_EQ(kReleases[release_of(Engine::kTrtllm, "0.12.0")].name, "trtllm-0");
+  EXPECT_EQ(kReleases[release_of(Engine::kTrtllm, "nightly-0.8.1")].name, "trtllm");
+  EXPECT_EQ(kReleases[release_of(Engine::kVllm, "0.4.0")].name, "vllm");
+}
+
 // Runs "measured" on an engine whose small kernels and sampling take twice the assumed time.
 std::vector<MeasuredRun> runs_of_a_slow_engine(const ScratchFolder& folder) {
   std::string rows;
@@ -64,7 +72,7 @@ TEST(EngineFits, RecoverPlantedCostsWellEnoughToPredictAModelHeldOut) {
   const ScratchFolder folder;
   const std::vector<MeasuredRun> runs = runs_of_a_slow_engine(folder);
   EXPECT_GT(validate(runs, std::vector<EngineCosts>(runs.size())).metrics[0].median, 0.1);
-  const EngineFit fit = fit_engine_costs(runs, {});
+  const EngineFit fit = fit_engine_costs(runs, assumed_costs());
   EXPECT_LT(fit.fitted.metrics[0].p90, 0.04);
   EXPECT_LT(fit.held_out.metrics[0].median, 0.05);
 }
