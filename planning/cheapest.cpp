@@ -42,14 +42,14 @@ double cost_to_beat(Hunts& hunts) {
 void search(Hunts& hunts, int attempts) {
   on_each(hunts, [&](Hunt& hunt) {
     hunt.climb();
-    hunt.undercut(INFINITY, attempts / 4 + 1);
+    hunt.undercut(INFINITY, attempts / 4);
   });
   const double tco_usd = cost_to_beat(hunts);
   if (std::isfinite(tco_usd)) {
     on_each(hunts, [&](Hunt& hunt) { hunt.undercut(tco_usd, attempts - attempts / 4); });
   } else {
     on_each(hunts, [](Hunt& hunt) { hunt.approach(); });
-    on_each(hunts, [&](Hunt& hunt) { hunt.undercut(INFINITY, attempts / 4); });
+    on_each(hunts, [&](Hunt& hunt) { hunt.undercut(INFINITY, attempts - attempts / 4); });
   }
   if (Hunt* leader = leading(hunts)) leader->polish(attempts / 2);
 }

@@ -16,7 +16,6 @@ constexpr double kLongestFirstTrial = 25'000;
 constexpr std::int64_t kMostTrialRequests = 400'000;
 // A run starts empty and ends by draining, which flatters it unless it spans this many replies.
 constexpr double kSteadyReplies = 5;
-constexpr double kFarBeyondLimit = 1.25;
 
 // Stops a run once more requests are far beyond a limit than its percentile allows for.
 class MissCounter final : public Observer {

@@ -8,6 +8,9 @@
 
 namespace moesim {
 
+// The pressure of a clear miss.
+constexpr double kFarBeyondLimit = 1.25;
+
 // One deployment at one load.
 struct Trial {
   double load = 0;

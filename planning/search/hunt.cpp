@@ -82,15 +82,13 @@ void Hunt::undercut(double tco_usd, int attempts) {
     for (Market::Lot& lot : market_.lots()) {
       if (lot.tco_usd < tco_usd) market_.open(lot, shortlist_);
     }
-    const std::size_t tried =
-        shortlist_
-            .try_next(*trials_, peak_, kRoundSize,
-                      [&](const Entrant& entrant) {
-                        return entrant.tco_usd < tco_usd && within_bounds(entrant);
-                      })
-            .size();
-    if (tried == 0) return;
-    failures = choose_best() ? 0 : failures + static_cast<int>(tried);
+    const std::vector<Entrant*> tried =
+        shortlist_.try_next(*trials_, peak_, kRoundSize, [&](const Entrant& entrant) {
+          return entrant.tco_usd < tco_usd && within_bounds(entrant);
+        });
+    if (tried.empty()) return;
+    for (const Entrant* entrant : tried) failures += entrant->pressure >= kFarBeyondLimit ? 2 : 1;
+    if (choose_best()) failures = 0;
   }
 }
 

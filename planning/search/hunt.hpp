@@ -11,7 +11,8 @@ class Hunt {
 
   // Up through the clusters, trying the likeliest few of each, until one meets the SLO.
   void climb();
-  // Tries what is cheaper than both its best and `tco_usd`, until `attempts` fail in a row.
+  // Tries what is cheaper than both its best and `tco_usd`, until `attempts` fail in a row. One
+  // that misses by far counts twice.
   void undercut(double tco_usd, int attempts);
   // Looks for more headroom, and for the checkpoint's own precision, on the best's hardware.
   void polish(int attempts);
