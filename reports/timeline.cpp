@@ -186,16 +186,17 @@ Timeline::Track Timeline::track(int group, std::string_view group_name, int orde
   constexpr int kFirstTrack = 1'000'000;  // clear of the groups' numbers
   const auto [entry, fresh] =
       tracks_.try_emplace(name, Track{group, kFirstTrack + static_cast<int>(tracks_.size())});
+  const Track found = entry->second;
   const auto label = [&](std::string_view kind, const std::string& details) {
     event(fmt::format(R"({{"ph":"M","pid":{},"tid":{},"name":"{}","args":{{{}}}}})", group,
-                      entry->second.id, kind, details));
+                      found.id, kind, details));
   };
   if (groups_.insert(group).second) label("process_name", R"("name":)" + json_string(group_name));
   if (fresh) {
     label("thread_name", R"("name":)" + json_string(name));
     label("thread_sort_index", fmt::format(R"("sort_index":{})", order));
   }
-  return entry->second;
+  return found;
 }
 
 // Ends are rounded before they are subtracted, so that neighbours never overlap.

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Another project fetches this tree from a git URL, and gets the same result as moesim does.
+# shellcheck source=tests/system/common.sh
 source "$(dirname "$0")/common.sh"
 need git
 git -C "$root" rev-parse 2>/dev/null || skip "needs a git clone"

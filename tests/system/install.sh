@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # An install and a .deb run from any folder, and another project can use the libraries.
+# shellcheck source=tests/system/common.sh
 source "$(dirname "$0")/common.sh"
 
 exits 0 cmake --install "$build" --prefix "$scratch/first place"

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # What is too large, too deep or not a file is refused, and output is whole or absent.
+# shellcheck source=tests/system/common.sh
 source "$(dirname "$0")/common.sh"
 
 echo '{"model": "olmoe-1b-7b", "cluster": {"node": "hgx-h100"}, "workload": {}}' >s.json

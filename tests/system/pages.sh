@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Each report opens in headless Chromium with no network, draws every chart, and prints.
+# shellcheck source=tests/system/common.sh
 source "$(dirname "$0")/common.sh"
 need chromium
 

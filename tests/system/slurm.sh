@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # moesim sweep --slurm against real daemons: one node on loopback, with its own key and state.
+# shellcheck source=tests/system/common.sh
 source "$(dirname "$0")/common.sh"
 PATH=$PATH:/usr/sbin
 need slurmctld slurmd sbatch munged mungekey ss

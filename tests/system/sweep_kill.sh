@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # A sweep that is killed, or stopped, goes on to the same table without repeating a point.
+# shellcheck source=tests/system/common.sh
 source "$(dirname "$0")/common.sh"
 
 points=$((8 * $(nproc)))
