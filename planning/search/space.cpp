@@ -51,8 +51,8 @@ PlanningSettings filled_lists(const Scenario& scenario, const Demand& demand,
       lists.max_batch_tokens = {deployment.pool.max_batch_tokens};
   }
   std::ranges::sort(lists.max_batch_tokens);
-  lists.max_batch_tokens.erase(std::ranges::unique(lists.max_batch_tokens).begin(),
-                               lists.max_batch_tokens.end());
+  std::vector<int>& tokens = lists.max_batch_tokens;
+  tokens.erase(std::unique(tokens.begin(), tokens.end()), tokens.end());
   return lists;
 }
 

@@ -15,7 +15,7 @@ struct ReplicaShape {
   AllToAll all_to_all = AllToAll::kGatherScatter;
 
   int gpus() const { return tp * dp * pp; }
-  auto operator<=>(const ReplicaShape&) const = default;
+  auto operator<=>(const ReplicaShape&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 // What the pools of a deployment have in common.
@@ -24,7 +24,7 @@ struct Storing {
   Dtype kv = Dtype::kBf16;
   int redundant_experts = 0;
 
-  auto operator<=>(const Storing&) const = default;
+  auto operator<=>(const Storing&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 struct ReplicaDesign {
@@ -34,7 +34,7 @@ struct ReplicaDesign {
   int max_batch_requests = 0;
   Phase phase = Phase::kBoth;
 
-  auto operator<=>(const ReplicaDesign&) const = default;
+  auto operator<=>(const ReplicaDesign&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 // A whole deployment. Its loads are estimates, in the demand's unit.
