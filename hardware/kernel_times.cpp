@@ -31,9 +31,9 @@ FlopRate peak_for(const Gpu& gpu, KernelKey key) {
 KernelFit in_engine(KernelFit fit, KernelKey key, const EngineCosts& costs) {
   const KernelScale scale = costs.scale_of(kind_of(key.family), key.format);
   for (double* term : {&fit.fixed_us, &fit.serial_ns, &fit.ramp_us}) *term *= scale.fixed;
-  fit.bandwidth_share /= scale.memory;
+  fit.bandwidth_share = std::min(1.0, fit.bandwidth_share / scale.memory);
   fit.task_ns *= scale.memory;
-  fit.peak_share /= scale.compute;
+  fit.peak_share = std::min(1.0, fit.peak_share / scale.compute);
   for (double* term : {&fit.input_passes, &fit.inner_passes, &fit.output_passes, &fit.query_ns}) {
     *term *= scale.compute;
   }

@@ -10,7 +10,7 @@ namespace moesim {
 namespace {
 
 // These trade speed for agreement with the exact fidelity; none is physical. Drops are rare events,
-// so a run with a capacity samples more.
+// so a run that can drop samples more.
 struct SamplingEffort {
   double burst;   // assignments routed in one sample
   double growth;  // of the visits between samples
@@ -60,6 +60,8 @@ OutcomeSampler::OutcomeSampler(const StageSite& site, const LayerTimer& timer, R
       thinned_rows_(std::max(kThinnedExpertRows * site.model->experts.count,
                              kThinnedRankRows * site.pool->ep)),
       exchanges_(site.pool->exchanges_tokens()),
+      drops_(site.scenario->capacity ||
+             std::ranges::any_of(site.scenario->faults.events, &Fault::strikes_expert)),
       rng_(rng),
       order_(layers_),
       by_domain_(site.scenario->workload.domain_names().size()) {
@@ -131,7 +133,7 @@ int OutcomeSampler::stride(const Pass& pass) const {
 // Every visit samples until each layer has been seen; after that, ever fewer do.
 int OutcomeSampler::layers_due(Class& group, const Pass& pass) const {
   if (group.visits < group.next_sample) return 0;
-  const SamplingEffort effort = scenario_->capacity ? with_capacity_after(routed_) : kDropless;
+  const SamplingEffort effort = drops_ ? with_capacity_after(routed_) : kDropless;
   const double cost = 1.0 * pass.tokens / stride(pass) * pass.top_k + fixed_cost_;
   const int due = static_cast<int>(std::clamp(effort.burst / cost, 1.0, 1.0 * layers_));
   const auto grown = static_cast<std::int64_t>(static_cast<double>(group.visits) * effort.growth);

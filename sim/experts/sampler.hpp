@@ -54,6 +54,7 @@ class OutcomeSampler {
   double fixed_cost_;  // of routing a layer, in assignments
   int thinned_rows_;
   bool exchanges_;
+  bool drops_;
   double routed_ = 0;  // assignments, in all samples
   Rng rng_;
   std::vector<int> order_;  // shuffled, so that a few layers in a row stand for all

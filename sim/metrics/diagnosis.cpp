@@ -157,6 +157,33 @@ MaybeFinding latency_spike(const Result& result) {
       "lower deployment.max_batch_tokens, or add deployment.prefill"};
 }
 
+MaybeFinding slow_replies(const Result& result) {
+  const auto missed = [](const SloCheck& check) {
+    return !check.met && (check.key.starts_with("tpot") || check.key.starts_with("itl") ||
+                          check.key.starts_with("e2e"));
+  };
+  if (result.overloaded || std::ranges::none_of(result.slo.checks, missed)) return {};
+  if (MaybeFinding cause = outside_cause(result)) return named("slow replies", *cause);
+  const StepTime& time = result.request_time;
+  if (result.latency_ms.queue.mean > in_ms(time.total()))
+    return named("slow replies", blame_queue(result));
+  static constexpr std::array<std::string_view, kStepParts.size()> kRemedies{
+      "raise deployment.tp or replicas, or set kv_dtype to fp8",
+      "spread the experts over more GPUs, narrow deployment.weight_dtype, or add replicas",
+      "raise deployment.tp, or add deployment.speculative",
+      "keep a replica inside one node, or set deployment.all_to_all to deepep",
+      "add deployment.prefill, or balance the placement",
+      "raise placement.residency.experts or rebalance.interval_steps",
+      "raise deployment.graph_max_tokens, and keep overlap_scheduling on"};
+  const auto* largest = std::ranges::max_element(
+      kStepParts, {}, [&](const StepPart& part) { return time.*part.time; });
+  return Finding{
+      "slow replies", fmt::format("time_ms.{} is the largest part of a step", largest->name),
+      fmt::format("it takes {:.0f}% of the time, at {:.1f} ms a token",
+                  100 * (time.*largest->time) / time.total(), result.latency_ms.tpot.mean),
+      std::string(kRemedies[largest - kStepParts.begin()])};
+}
+
 MaybeFinding high_drop_rate(const Result& result) {
   const RoutingResult& routing = result.routing;
   const std::optional<Capacity>& capacity = result.scenario.capacity;
@@ -246,8 +273,8 @@ MaybeFinding unused_expert(const Result& result) {
 
 std::vector<Finding> diagnose(const Result& result) {
   std::vector<Finding> findings;
-  for (const auto symptom :
-       {overload, slow_first_token, latency_spike, high_drop_rate, idle_gpus, unused_expert}) {
+  for (const auto symptom : {overload, slow_first_token, latency_spike, slow_replies,
+                             high_drop_rate, idle_gpus, unused_expert}) {
     if (MaybeFinding finding = symptom(result)) findings.push_back(std::move(*finding));
   }
   return findings;

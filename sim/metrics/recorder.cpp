@@ -77,6 +77,7 @@ void Recorder::stepped(const StepOutcome& step, int running, int gpus, Duration 
   ++steps_;
   passes_ += step.passes;
   step_tokens_ += step.tokens;
+  longest_step_ = std::max(longest_step_, step.time.total() - step.time.loading);
   step_time_.add(step.time);
   request_time_.add(step.time, running);
   const ExpertOutcome& experts = step.experts;
@@ -125,9 +126,11 @@ void Recorder::report_requests(Result& result) const {
   result.requests.unfinished = requests_.arrived - requests_.completed - requests_.rejected;
   result.tokens = tokens_;
   // At a load of 1 the queue of a random stream grows as the root of its length, and above 1 in
-  // proportion to it.
-  result.overloaded =
-      static_cast<double>(backlog_) > 2 * std::sqrt(static_cast<double>(requests_.arrived));
+  // proportion to it. What came during the last two steps has not yet had its turn.
+  const auto arrived = static_cast<double>(requests_.arrived);
+  const double recent =
+      share_of(arrived, in_seconds(last_arrival_)) * 2 * in_seconds(longest_step_);
+  result.overloaded = static_cast<double>(backlog_) > 2 * std::sqrt(arrived) + recent;
   const auto rate = [&](std::int64_t count) {
     return share_of(static_cast<double>(count), result.duration_s);
   };

@@ -64,6 +64,7 @@ class Recorder {
   std::int64_t beyond_context_ = 0;
   std::int64_t backlog_ = 0;
   Duration last_arrival_{};
+  Seconds longest_step_{};
   Duration last_finish_{};
   Distribution ttft_ms_;
   Distribution tpot_ms_;

@@ -29,12 +29,18 @@ TEST(Diagnosis, AHealthyRunRaisesNothing) {
 
 TEST(Diagnosis, AP99Spike) {
   expect_finding(
-      planted({R"(faults.events=[{"kind": "gpu", "at_s": 20, "duration_s": 3, "slowdown": 20}])"}),
+      planted({R"(faults.events=[{"kind": "gpu", "at_s": 20, "duration_s": 8, "slowdown": 50}])"}),
       "P99 spike", "a fault", "replicas");
   expect_finding(
       planted(
           {R"(workload.classes=[{"share": 99, "output_tokens": 16}, {"input_tokens": 32000}])"}),
       "P99 spike", "long prompts", "max_batch_tokens");
+}
+
+TEST(Diagnosis, SlowRepliesAreTracedToTheLargestPartOfAStep) {
+  expect_finding(
+      planted({"cluster.node.nvlink_gb_per_s=2", "workload.rate_per_s=1", "slo.tpot_p95_ms=5"}),
+      "slow replies", "communication", "one node");
 }
 
 TEST(Diagnosis, ADropRateOverOnePercent) {

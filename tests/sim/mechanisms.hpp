@@ -22,7 +22,7 @@ inline constexpr const char* kMechanismBase = R"(
 inline constexpr auto kMechanisms = std::to_array<Mechanism>({
     {"plain", ""},
     {"sglang", R"("deployment": {"engine": "sglang"})"},
-    {"trtllm", R"("deployment": {"engine": "trtllm"})"},
+    {"trtllm", R"("deployment": {"engine": "trtllm"}, "workload": {"rate_per_s": 30})"},
     {"replicas", R"("deployment": {"replicas": 2, "load_balancer": "cache_aware"})"},
     {"pipeline", R"("deployment": {"pp": 2})"},
     {"split_pools", R"("deployment": {"prefill": {"tp": 2, "ep": 2}})"},

@@ -55,6 +55,13 @@ TEST(Queueing, AnOverloadedDeploymentIsSaidToBe) {
   EXPECT_THAT(result.warnings, testing::Contains(HasSubstr("overloaded")));
 }
 
+// Up to 500 requests wait for the step in hand, which is no backlog.
+TEST(Queueing, AShortRunAtAHighRateIsNotOverloaded) {
+  EXPECT_FALSE(simulate(toy({kMetronome, R"("workload": {"rate_per_s": 500, "requests": 1900,
+      "input_tokens": 8, "output_tokens": 1})"}))
+                   .overloaded);
+}
+
 TEST(Queueing, ARequestThatCouldNeverFitIsRejectedAndCounted) {
   const ScratchFolder folder;
   const Result result = simulate(
