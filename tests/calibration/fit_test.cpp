@@ -37,7 +37,8 @@ class Fitting : public testing::Test {
     return fit_profile(read_measurements({folder.path()}, warnings), request);
   }
 
-  double gemm_us(const Gpu& gpu, const Profile& profile, int n, int k, int m) {
+  double gemm_us(const Gpu& gpu, Profile profile, int n, int k, int m) {
+    profile.engine_costs = {};  // the kernel alone
     return in_us(GemmTimer(gpu, profile, {k, n}, warnings)(m));
   }
 

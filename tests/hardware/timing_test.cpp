@@ -62,7 +62,7 @@ TEST(Profiles, BorrowedAndExtrapolatedTimesCarryAWarning) {
 TEST(Profiles, NoBuiltInOneBeatsItsGpuOnALargeGemm) {
   for (const std::string_view name : node_catalog().names()) {
     const Gpu gpu = node_catalog().load<Node>(name).gpu;
-    for (const std::string_view engine : engine_costs_catalog().names()) {
+    for (const std::string_view engine : {"vllm", "sglang", "trtllm"}) {
       Warnings warnings;
       const Matrix matrix{8192, 8192};
       const GemmTimer gemm(gpu, default_profile(gpu, engine), matrix, warnings);

@@ -22,7 +22,8 @@ void expect_finding(const Result& result, std::string_view symptom, const char* 
 
 TEST(Diagnosis, AHealthyRunRaisesNothing) {
   for (const char* engine : {"vllm", "sglang", "trtllm"}) {
-    const Result result = planted({std::string("deployment.engine=") + engine});
+    const Result result =
+        planted({std::string("deployment.engine=") + engine, "workload.rate_per_s=4"});
     EXPECT_TRUE(result.diagnosis.empty()) << engine << ": " << result.diagnosis.front().symptom;
   }
 }

@@ -9,14 +9,14 @@ namespace moesim::kernels {
 #define MOESIM_THIRTY_TWO(d, i) \
   MOESIM_EIGHT(d, i), MOESIM_EIGHT(d, i + 8), MOESIM_EIGHT(d, i + 16), MOESIM_EIGHT(d, i + 24)
 #define MOESIM_TO_7 "%0,%1,%2,%3,%4,%5,%6,%7"
-#define MOESIM_TO_31                                                                             \
-  MOESIM_TO_7                                                                                    \
-      ",%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%" \
-      "30,%31"
-#define MOESIM_TO_63                                                                               \
-  MOESIM_TO_31                                                                                     \
-      ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,%48,%49,%50,%51,%52,%53,%" \
-      "54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
+#define MOESIM_TO_31                                                                         \
+  MOESIM_TO_7                                                                                \
+  ",%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%" \
+  "30,%31"
+#define MOESIM_TO_63                                                                           \
+  MOESIM_TO_31                                                                                 \
+  ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,%48,%49,%50,%51,%52,%53,%" \
+  "54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
 
 // d += a b, with neither operand negated or transposed.
 #define MOESIM_WGMMA(shape, operands, ...)                                                         \
