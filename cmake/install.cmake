@@ -14,7 +14,7 @@ install(DIRECTORY ${moesim_libraries} DESTINATION include/moesim FILES_MATCHING 
         REGEX "/(catalog|profiles|kernels)$" EXCLUDE)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/moesim)
-write_basic_package_version_file(moesim-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(moesim-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(EXPORT moesim-targets NAMESPACE moesim:: DESTINATION ${package_folder})
 install(FILES cmake/moesim-config.cmake ${PROJECT_BINARY_DIR}/moesim-config-version.cmake
         DESTINATION ${package_folder})

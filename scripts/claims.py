@@ -7,8 +7,7 @@ import subprocess
 import textwrap
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, reduce
-from operator import getitem
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -36,8 +35,9 @@ def result_of(claim: Table, run: Table) -> Table:
 
 
 def cell(result: Table, figure: Table) -> str:
-    path = [int(part) if part.isdigit() else part for part in figure["key"].split(".")]
-    value: Any = reduce(getitem, path, result)
+    value: Any = result
+    for part in figure["key"].split("."):
+        value = value[int(part) if part.isdigit() else part]
     return str(figure["format"].format(value))
 
 

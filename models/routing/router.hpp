@@ -17,6 +17,7 @@ struct Temperament {
   int first_expert = 0;  // with `expert_count` > 0, the only experts that it may choose
   int expert_count = 0;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): it takes the 0 in a generated comparison for a pointer
   friend auto operator<=>(const Temperament&, const Temperament&) = default;
 };
 

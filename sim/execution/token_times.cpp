@@ -14,10 +14,8 @@ constexpr Bytes kHiddenValue{2};
 int small_kernels_of(const Model& model, Layer layer) {
   const Attention& attention = model.attention;
   int kernels = 4;  // two norms with their residuals, the rotary embedding and the cache write
-  if (layer.reach == Reach::kLinear) {
-    kernels += 4;  // the convolution, the gates and the recurrence
-  } else if (attention.latent()) {
-    kernels += 4;  // two more norms, and absorbing the query and the output
+  if (layer.reach == Reach::kLinear || attention.latent()) {
+    kernels += 4;  // a convolution, gates and a recurrence; or two norms and two absorptions
   } else if (attention.qk_norm == QkNorm::kPerHead) {
     kernels += 2;
   } else if (attention.qk_norm == QkNorm::kAllHeads) {

@@ -39,7 +39,7 @@ class ThreadedDevice : public CpuLike {
   ThreadedDevice() { info_.methods = {ExpertMethod::kMma, ExpertMethod::kWgmma}; }
 
   void run(const Kernel& kernel) override {
-    std::visit([this](const auto& call) { execute(call); }, kernel);
+    std::visit([this](const auto& call) { this->execute(call); }, kernel);
   }
 
  private:

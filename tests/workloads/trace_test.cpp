@@ -102,9 +102,10 @@ TEST_F(Traces, JsonLogsGiveClassesAndConversations) {
 TEST_F(Traces, JsonMayBeOneListOrHaveComments) {
   const std::string first = R"({"time_s": 2, "input_tokens": 1, "output_tokens": 2})";
   const std::string second = "{\"time_s\": 3, \"input_tokens\": 3, \"output_tokens\": 4}";
-  for (const std::string& text :
-       {"[\n  " + first + ",\n  " + second + "\n]\n", "[" + second + "," + first + "]",
-        "// exported on Monday\n" + first + "\n# a gap\n" + second}) {
+  const std::vector<std::string> texts{"[\n  " + first + ",\n  " + second + "\n]\n",
+                                       "[" + second + "," + first + "]",
+                                       "// exported on Monday\n" + first + "\n# a gap\n" + second};
+  for (const std::string& text : texts) {
     EXPECT_THAT(read(text), ElementsAre("0:1:2", "1000:3:4")) << text;
   }
   EXPECT_THAT(error("[" + first + R"(, {"input_tokens": -1}])"),

@@ -32,7 +32,8 @@ Stage row_stage(std::string name, Kernels kernels, const Tensor& output, RowRefe
 // So that an array of indices or floats can be poisoned.
 template <class T>
 Tensor as_output(T* values, int count) {
-  return {reinterpret_cast<char*>(values), Format::kFloat, count, sizeof(T) / sizeof(float)};
+  constexpr std::size_t kFloatBytes = sizeof(float);
+  return {reinterpret_cast<char*>(values), Format::kFloat, count, sizeof(T) / kFloatBytes};
 }
 
 }  // namespace moesim::kernels

@@ -29,7 +29,7 @@ std::vector<float> skewed_logits(const LayerShape& shape, int tokens, Rng& rng) 
     by_rank[e / shape.held()] += std::exp(popularity[e] = kSigma * rng.normal());
   }
   const auto busiest = std::ranges::max_element(by_rank) - by_rank.begin();
-  std::ranges::rotate(popularity, popularity.begin() + busiest * shape.held());
+  std::rotate(popularity.begin(), popularity.begin() + busiest * shape.held(), popularity.end());
   std::vector<float> logits(static_cast<std::size_t>(tokens) * experts);
   for (std::size_t i = 0; i < logits.size(); ++i) {
     logits[i] = static_cast<float>(popularity[i % experts] - std::log(rng.exponential()));

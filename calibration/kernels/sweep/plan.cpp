@@ -95,7 +95,7 @@ std::vector<Format> formats_of(const SweepRequest& request, const DeviceInfo& de
 
 std::vector<ExpertMethod> methods_of(const SweepRequest& request, const DeviceInfo& device) {
   if (request.methods.empty()) return device.methods;
-  const auto methods = named<ExpertMethod>(request.methods, kMethodNames, "--method");
+  auto methods = named<ExpertMethod>(request.methods, kMethodNames, "--method");
   for (const ExpertMethod method : methods) {
     if (std::ranges::count(device.methods, method) > 0) continue;
     throw InputError("--method", fmt::format("{} does not run on {}; leave it out", name_of(method),

@@ -88,7 +88,8 @@ Points points_of(const SweepPlan& plan) {
         kAdders[static_cast<int>(part)](points, plan, subject, tokens);
     }
   }
-  std::ranges::stable_partition(points, is_coarse, &Point::size);
+  std::stable_partition(points.begin(), points.end(),
+                        [&](const Point& point) { return is_coarse(point.size); });
   return points;
 }
 
