@@ -45,6 +45,8 @@ class MissCounter final : public Observer {
     }
   }
 
+  bool wants_health() const override { return false; }
+
  private:
   static constexpr std::array<std::string_view, 3> kLatencies{"ttft", "tpot", "e2e"};
   struct Allowance {
@@ -140,7 +142,7 @@ void Trials::count() {
 
 Result Trials::run_as_written(const Scenario& scenario) {
   count();
-  return simulate(scenario);
+  return simulate_without_health(scenario);
 }
 
 Trial Trials::run(Scenario scenario, double load, bool gives_up) {

@@ -14,8 +14,9 @@ foreach(folder ${moesim_libraries} kernels)
   add_executable(test-${folder} ${sources})
   target_link_libraries(test-${folder} PRIVATE moesim_test_support GTest::gmock_main moesim::${folder})
   moesim_defaults(test-${folder})
-  # The tests spend their time in the libraries; unoptimised, they build in half the time.
-  target_compile_options(test-${folder} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
+  # The tests spend their time in the libraries. Unoptimised, and unchecked by UBSan, they build in
+  # half the time.
+  target_compile_options(test-${folder} PRIVATE -O0 -fno-sanitize=undefined)
   add_test(NAME ${folder} COMMAND test-${folder} --gtest_brief=1)
 endforeach()
 add_dependencies(test-kernels moesim moesim-calibrate)

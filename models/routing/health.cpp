@@ -20,11 +20,12 @@ double softmax(std::span<double> values, double temperature) {
 
 void HealthMeter::add(std::span<const double> logits, std::span<const ExpertId> chosen) {
   std::vector<double> probabilities(logits.begin(), logits.end());
-  z_ += std::pow(softmax(probabilities), 2);
+  const double log_sum = softmax(probabilities);
+  z_ += log_sum * log_sum;
   for (std::size_t expert = 0; expert < probabilities.size(); ++expert) {
     const double p = probabilities[expert];
     probability_[expert] += p;
-    if (p > 0) entropy_ -= p * std::log(p);
+    if (p > 0) entropy_ -= p * (logits[expert] - log_sum);
   }
   for (const ExpertId expert : chosen) {
     if (expert != kNoExpert) ++selections_[expert];

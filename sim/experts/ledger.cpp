@@ -7,7 +7,7 @@ namespace moesim {
 namespace {
 
 // Health needs every expert's logit, so it is measured on a sample.
-constexpr std::size_t kHealthTokens = 1024;
+constexpr std::size_t kHealthTokens = 512;
 constexpr std::size_t kOfferedTokens = 128;  // from one batch
 constexpr int kHealthLayers = 4;
 
