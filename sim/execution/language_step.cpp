@@ -24,7 +24,7 @@ LanguageStep::LanguageStep(const StageSite& site, ExpertStages stages, Warnings&
       attention_(site, warnings),
       tokens_(site, warnings),
       graph_tokens_(site.pool->graph_max_tokens.value_or(0)),
-      graphs_with_prompts_(rules_of(site.scenario->deployment.engine).graphs_with_prompts),
+      graphs_with_prompts_(site.scenario->deployment.graphs_with_prompts),
       rng_(Seed(site.scenario->seed).stream("cached routes", site.first)) {
   const Pool& pool = *site.pool;
   // DeepEP's normal mode makes the host wait for counts, which no graph can hold.

@@ -174,7 +174,7 @@ MaybeFinding slow_replies(const Result& result) {
       "keep a replica inside one node, or set deployment.all_to_all to deepep",
       "add deployment.prefill, or balance the placement",
       "raise placement.residency.experts or rebalance.interval_steps",
-      "raise deployment.graph_max_tokens, and keep overlap_scheduling on"};
+      "set deployment.graphs_with_prompts, and raise graph_max_tokens above a prompt"};
   const auto* largest = std::ranges::max_element(
       kStepParts, {}, [&](const StepPart& part) { return time.*part.time; });
   return Finding{

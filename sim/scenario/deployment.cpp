@@ -112,11 +112,15 @@ void describe_scheduling(Fields& fields, Deployment& deployment) {
     deployment.batching = rules_of(deployment.engine).batching;
     deployment.chunked_prefill = rules_of(deployment.engine).chunked_prefill;
     deployment.trim_windows = rules_of(deployment.engine).trim_windows;
+    deployment.graphs_with_prompts = rules_of(deployment.engine).graphs_with_prompts;
   }
   fields.choice({"batching", "How a step is filled. Default: the engine's"}, deployment.batching,
                 kBatchings);
   fields.flag({"chunked_prefill", "Let a prompt span steps. Default: the engine's"},
               deployment.chunked_prefill);
+  fields.flag({"graphs_with_prompts",
+               "Let a step with prompts replay piecewise CUDA graphs. Default: only in vLLM"},
+              deployment.graphs_with_prompts);
   fields.flag({"overlap_scheduling", "Plan the next step while this one runs"},
               deployment.overlap_scheduling);
   automatic(fields, {"block_tokens", "Tokens in a KV block"}, deployment.block_tokens, 4096);

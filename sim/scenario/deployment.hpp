@@ -87,6 +87,7 @@ struct Deployment {
 
   Batching batching = Batching::kDecodeFirst;
   bool chunked_prefill = true;
+  bool graphs_with_prompts = true;
   bool overlap_scheduling = true;
   int block_tokens = 0;
   bool prefix_cache = true;

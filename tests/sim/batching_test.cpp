@@ -90,6 +90,18 @@ TEST(CudaGraphs, SpareASmallStepItsLaunches) {
   EXPECT_GT(eager.step_time.overhead, graphed.step_time.overhead + microseconds(100));
 }
 
+TEST(CudaGraphs, HoldAPromptOnlyIfPiecewise) {
+  const auto first_overhead = [](const char* setting) {
+    return Watched(toy({kMetronome, R"("deployment": {"engine": "sglang",
+        "profile": {"engine_costs": {"eager_kernel_us": 1e6}}})",
+                        setting}))
+        .steps[0]
+        .time.overhead.count();
+  };
+  EXPECT_GT(first_overhead(""), 20);  // each layer has more than 10 kernels
+  EXPECT_NEAR(first_overhead(R"("deployment": {"graphs_with_prompts": true})"), 1, kTick);
+}
+
 // Four stages of a quarter of a second: a batch leaves every quarter once the first is through.
 TEST(Pipeline, KeepsABatchInEachStage) {
   const Watched run(toy({kMetronome, R"("model": {"layers": 4}, "deployment": {"pp": 4},

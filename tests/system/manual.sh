@@ -26,10 +26,11 @@ done
 
 moesim() { "$moesim" "$@"; }
 count=0
+# shellcheck disable=SC2016 # the backticks are Markdown's
 while read -r command; do
   case $command in
     *--slurm* | *DATA*) continue ;; # slurm.sh runs the first, and the second needs the public data
-    "moesim compare"* | "moesim plan"*) command+=" --set planning.seeds=1 --set planning.attempts=2" ;;
+    "moesim compare"* | "moesim plan"*) command+=" --set planning.seeds=2 --set planning.attempts=2" ;;
   esac
   echo "$command"
   exits 0 eval "$command" </dev/null
