@@ -61,6 +61,10 @@ void check_controls(const Scenario& scenario) {
                      "controls.pinning.group_experts",
                      fmt::format("a token chooses {} of {} experts; choose a size between those",
                                  experts.top_k, experts.count));
+    scenario.require(!scenario.routing.progressive_sparsity_steps || group == experts.count,
+                     "controls.pinning",
+                     "routing.progressive_sparsity_steps starts with more experts than a group "
+                     "has; remove one of them");
   }
   scenario.require(!controls.dynamic_temperature || scenario.routing.noise > 0,
                    "controls.dynamic_temperature",

@@ -109,6 +109,8 @@ TEST(Contradictions, AreRefusedByName) {
       {R"("faults": {"events": [{"kind": "gpu", "gpu": 99}]})", "faults.events[0].gpu"},
       {R"("faults": {"events": [{"kind": "expert", "slowdown": 2}]})", "faults.events[0].slowdown"},
       {R"("controls": {"dynamic_temperature": {}})", "routing.noise"},
+      {R"("controls": {"pinning": {}}, "routing": {"progressive_sparsity_steps": 9})",
+       "controls.pinning"},
       {R"("controls": {"spare_capacity_fill": true})", "priority_tiers"},
       {R"("capacity": {"fixed": 4, "factor": 2})", "capacity.factor"},
       {R"("deployment": {"tp": 3})", "deployment.tp"},
