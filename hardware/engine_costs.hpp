@@ -52,6 +52,11 @@ struct EngineCosts {
 
   // The entry of that format, or else that of the kind, or else ones.
   KernelScale scale_of(KernelKind kind, std::optional<WeightFormat> format) const;
+  // What a step of this many requests costs outside its layers, on the GPU and on the host.
+  Seconds step(double requests) const { return microseconds(step_us + request_us * requests); }
+  Seconds host(double requests) const {
+    return microseconds(host_step_us + host_request_us * requests);
+  }
   // A collective inside the engine, from its time in a benchmark.
   Seconds collective(Seconds alone) const {
     return alone > Seconds{} ? alone * collective_scale + microseconds(collective_sync_us) : alone;

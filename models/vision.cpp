@@ -76,6 +76,15 @@ ConvWork shared_work(const VisionBlock& block) {
   return work;
 }
 
+ConvWork common_work(const VisionModel& vision) {
+  ConvWork work = vision.backbone;
+  for (const VisionBlock& block : vision.blocks) {
+    work.add(router_work(block));
+    work.add(shared_work(block));
+  }
+  return work;
+}
+
 ConvWork whole_blocks(const VisionModel& vision) {
   return blocks_with(vision, &VisionBlock::experts);
 }

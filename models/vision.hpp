@@ -48,6 +48,8 @@ ConvWork expert_work(const VisionBlock& block);
 // The shared expert, the weighted sum and the residual.
 ConvWork shared_work(const VisionBlock& block);
 
+// All but the routed experts: the backbone, the routers and the shared experts.
+ConvWork common_work(const VisionModel& vision);
 // All the blocks, with every expert or with only those that an image chooses.
 ConvWork whole_blocks(const VisionModel& vision);
 ConvWork active_blocks(const VisionModel& vision);

@@ -200,8 +200,7 @@ Assessment assess(Trials& trials, const Scenario& scenario, double guess, bool l
   if (!plan.meets_slo) plan.max_load = plan.seed_loads = {};
   price_highest_load(resolved, *shown, plan);
   if (plan.meets_slo && demand.stated()) plan.at_demand = price_demand(trials, resolved, plan);
-  plan.broken_limits =
-      broken_limits(planning_of(resolved), plan.at_demand ? plan.at_demand->cost : plan.cost);
+  plan.broken_limits = broken_limits(planning_of(resolved), plan.deciding_cost());
   if (plan.at_demand)
     std::ranges::copy(plan.at_demand->shortfalls, std::back_inserter(plan.broken_limits));
   plan.warnings = doubts_about(plan, *shown, edge);

@@ -57,6 +57,7 @@ struct Assessment {
   std::vector<SloCheck> broken_limits;
   Warnings warnings;
 
+  const Cost& deciding_cost() const { return at_demand ? at_demand->cost : cost; }
   bool runs() const { return problem.empty(); }
   // Whether it may fall short of the demand, given its interval.
   bool thin_margin(const Demand& demand) const {

@@ -25,8 +25,7 @@ std::string tightest_limit(const Result& result) {
 
 Bottleneck largest_part(const Result& result, std::string limit) {
   const StepTime& time = result.request_time;
-  const StepPart& part = *std::ranges::max_element(
-      kStepParts, {}, [&](const StepPart& each) { return time.*each.time; });
+  const StepPart& part = largest_part_of(time);
   std::string resource(part.name);
   if (part.time == &StepTime::communication) {
     const Node& node = result.scenario.cluster.node;

@@ -68,8 +68,7 @@ void share_quotes(std::vector<Scenario>& scenarios) {
 }
 
 Assessment assess_plan(Trials& trials, const Scenario& scenario) {
-  const Pool& pool = scenario.deployment.pool;
-  const bool open = pool.tp + pool.dp + pool.ep + pool.pp == 0 && !scenario.deployment.prefill;
+  const bool open = scenario.deployment.pool.layout_is_open() && !scenario.deployment.prefill;
   try {
     const FoundLayout found = open ? best_layout(trials, scenario) : FoundLayout{scenario};
     return assess(trials, found.scenario,
@@ -89,7 +88,7 @@ double load_if_skewed(Trials& trials, const Assessment& plan, double factor) {
   if (!has_skew(plan)) return plan.max_load.value;
   Scenario scenario = plan.scenario;
   const Experts& experts = scenario.model.experts;
-  const double greatest = std::sqrt(1.0 * experts.count / experts.top_k - 1);
+  const double greatest = greatest_load_cv(experts.count, experts.top_k);
   scenario.routing.load_cv = std::min(scenario.routing.load_cv.value_or(0) * factor, greatest);
   return find_edge(trials, scenario, plan.max_load.value, kRoughLoads, kRoughLoads).load();
 }

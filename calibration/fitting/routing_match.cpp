@@ -62,7 +62,7 @@ std::vector<Knob> knobs_for(const RoutingTarget& target, const RoutingSettings& 
                            {-1, 1},
                            [](RoutingSettings& r, double v) { r.cold_tail = three_decimals(v); }}};
   if (target.request_tokens.empty()) return knobs;  // counts give their CV outright
-  const double greatest = std::sqrt(1.0 * target.experts.count / target.experts.top_k - 1);
+  const double greatest = greatest_load_cv(target.experts.count, target.experts.top_k);
   knobs.push_back({std::clamp(start.load_cv.value_or(0), 0.01 * greatest, 0.99 * greatest),
                    {0, greatest},
                    [](RoutingSettings& r, double v) { r.load_cv = three_decimals(v); }});

@@ -19,9 +19,7 @@ Scenario with_costs(const MeasuredRun& run, const EngineCosts& costs) {
 }
 
 const EngineCosts& costs_of(const Scenario& resolved) {
-  const std::optional<Profile>& profile = resolved.deployment.pool.profile;
-  if (!profile) invariant_broken("a pool was not resolved");
-  return profile->engine_costs;
+  return profile_of(resolved.deployment.pool).engine_costs;
 }
 
 }  // namespace moesim

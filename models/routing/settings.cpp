@@ -151,6 +151,8 @@ double sharpness_under_noise(double temperature, double noise) {
   return 1 / std::hypot(1.0, temperature * noise);
 }
 
+double greatest_load_cv(int experts, int top_k) { return std::sqrt(1.0 * experts / top_k - 1); }
+
 double typical_load_cv(int experts, int top_k) {
   return std::min(0.8, 0.06 * (static_cast<double>(experts) / top_k - 1));
 }

@@ -78,5 +78,7 @@ double sharpness_under_noise(double temperature, double noise);
 // An assumption for a model whose routing nobody recorded. Measured load CVs rise with sparsity,
 // from 0.15 (Mixtral, 2 of 8) to between 0.7 and 1.1 (8 of 128 and sparser).
 double typical_load_cv(int experts, int top_k);
+// When every token takes the same k experts.
+double greatest_load_cv(int experts, int top_k);
 
 }  // namespace moesim

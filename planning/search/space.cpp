@@ -63,12 +63,6 @@ AllToAll deepep_for(Engine engine, Phase phase) {
                                                             : AllToAll::kDeepEpLowLatency;
 }
 
-// Where a replica starts that follows `used` GPUs, as site_replicas() has it.
-int next_start(int used, int replica_gpus, int node_gpus) {
-  const int left = node_gpus - used % node_gpus;
-  return left < node_gpus && left < replica_gpus ? used + left : used;
-}
-
 int gpus_after(int used, int replicas, int replica_gpus, int node_gpus) {
   for (int i = 0; i < replicas; ++i)
     used = next_start(used, replica_gpus, node_gpus) + replica_gpus;

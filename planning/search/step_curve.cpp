@@ -29,17 +29,6 @@ Seconds even_exchange(const Model& model, const Collectives& stage, ExchangeMode
   return time.dispatch + time.combine;
 }
 
-ExchangeMode exchange_mode(AllToAll kind, bool prompts) {
-  if (kind == AllToAll::kNccl) return ExchangeMode::kAllToAll;
-  const bool normal = kind == AllToAll::kDeepEpNormal || (kind == AllToAll::kDeepEp && prompts);
-  return normal ? ExchangeMode::kNormal : ExchangeMode::kLowLatency;
-}
-
-const Profile& profile_of(const Pool& pool) {
-  ensure(pool.profile.has_value(), "a pool has no profile");
-  return *pool.profile;
-}
-
 }  // namespace
 
 Seconds StepCurve::Doublings::operator()(double tokens) const {
@@ -109,8 +98,8 @@ Seconds StepCurve::operator()(const Work& work) const {
                  (prompts ? prompt_exchange_ : decode_exchange_)(tokens);
   if (tokens > graph_tokens_ || (prompts && !graphs_with_prompts_))
     time = std::max(time, launches_);
-  time += head_(work.decoders) + microseconds(costs_.step_us + costs_.request_us * work.decoders);
-  return std::max(time, microseconds(costs_.host_step_us + costs_.host_request_us * work.decoders));
+  time += head_(work.decoders) + costs_.step(work.decoders);
+  return std::max(time, costs_.host(work.decoders));
 }
 
 }  // namespace moesim

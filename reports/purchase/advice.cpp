@@ -27,14 +27,10 @@ std::string peak_text(const Demand& demand) {
                      load_text(demand, demand.peak));
 }
 
-const Cost& deciding_cost(const Assessment& plan) {
-  return plan.at_demand ? plan.at_demand->cost : plan.cost;
-}
-
 int copies_of(const Assessment& plan) { return plan.at_demand ? plan.at_demand->copies : 1; }
 
 std::string price_text(const Assessment& plan) {
-  const Cost& cost = deciding_cost(plan);
+  const Cost& cost = plan.deciding_cost();
   return fmt::format(
       "{} an hour, or {} for a million output tokens{}; {} over {} years{}",
       dollars(cost.usd_per_hour), dollars(cost.usd_per_million_output_tokens),
@@ -137,7 +133,7 @@ const Assessment* safe_choice(const Comparison& comparison) {
     if (!plan.at_demand || !plan.broken_limits.empty() || copies_of(plan) > 1 ||
         plan.thin_margin(comparison.demand))
       continue;
-    if (safe == nullptr || deciding_cost(plan).usd_per_hour < deciding_cost(*safe).usd_per_hour)
+    if (safe == nullptr || plan.deciding_cost().usd_per_hour < safe->deciding_cost().usd_per_hour)
       safe = &plan;
   }
   return safe;

@@ -14,7 +14,7 @@ namespace {
 using Plans = std::span<const Assessment>;
 
 void add_plan_figures(Page& page, const Assessment& plan, const Demand& demand) {
-  const Cost& cost = plan.at_demand ? plan.at_demand->cost : plan.cost;
+  const Cost& cost = plan.deciding_cost();
   page.key_figures(
       {{"Up front", dollars(cost.capex_usd), plan.purchase.rented() ? "rented" : plan.name},
        {"Total cost", dollars(cost.tco_usd),

@@ -12,10 +12,6 @@
 namespace moesim {
 namespace {
 
-const Cost& lifetime_cost(const Assessment& plan) {
-  return plan.at_demand ? plan.at_demand->cost : plan.cost;
-}
-
 std::string counted_name(const Assessment& plan) {
   return plan.at_demand && plan.at_demand->copies > 1
              ? fmt::format("{} x {}", plan.at_demand->copies, plan.name)
@@ -84,7 +80,7 @@ Table capital_table(std::span<const Assessment> plans) {
       {"Plan", "GPUs", "Capital", "TCO", "Years", "Mean kW", "Rated kW", "Fabric GB/s per $1M"}};
   for (const Assessment& plan : plans) {
     if (!plan.runs()) continue;
-    const Cost& cost = lifetime_cost(plan);
+    const Cost& cost = plan.deciding_cost();
     const auto power = [&](double kw) { return plan.purchase.rented() ? "-" : figure(kw); };
     table.rows.push_back(
         {counted_name(plan),
@@ -102,7 +98,7 @@ std::vector<BarSeries> cost_items(std::span<const Assessment> plans) {
                                {"Rent", {}}};
   for (const Assessment& plan : plans) {
     if (!plan.runs()) continue;
-    const CostItems& usd = lifetime_cost(plan).items_usd;
+    const CostItems& usd = plan.deciding_cost().items_usd;
     auto item = items.begin();
     for (const double amount : {usd.servers, usd.nics + usd.switches + usd.cables, usd.storage,
                                 usd.electricity, usd.colocation, usd.operations, usd.rent}) {

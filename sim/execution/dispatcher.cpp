@@ -13,10 +13,7 @@ constexpr Duration kPatience = std::chrono::minutes{10};
 constexpr Duration kBackOff = std::chrono::seconds{1};
 
 const EngineCosts& frontend_costs(const Deployment& deployment) {
-  const std::optional<Profile>& profile =
-      deployment.prefill ? deployment.prefill->profile : deployment.pool.profile;
-  if (!profile) invariant_broken("a pool was not resolved");
-  return profile->engine_costs;
+  return profile_of(deployment.prefill ? *deployment.prefill : deployment.pool).engine_costs;
 }
 
 }  // namespace

@@ -55,8 +55,7 @@ void Fleet::add_pool(const Pool& pool, Role role, const std::vector<GpuId>& firs
 }
 
 std::shared_ptr<StepModel> Fleet::make_model(const Pool& pool, GpuId first) {
-  ensure(pool.profile.has_value(), "a pool was not resolved");
-  StageSite site{&world_->scenario,           &world_->model, &pool, &*pool.profile,
+  StageSite site{&world_->scenario,           &world_->model, &pool, &profile_of(pool),
                  &world_->network.topology(), first};
   const bool main = &pool == &world_->scenario.deployment.pool;
   for (const GpuId replica : main ? main_firsts_ : prefill_firsts_) {

@@ -64,8 +64,8 @@ StepOutcome LanguageStep::run(const StepPlan& plan, std::vector<LayerDetail>* de
     time.overhead += std::max(Seconds{}, launches - time.total());
   }
   time.dense += tokens_(shape.sampled).head;
-  time.overhead += microseconds(costs.step_us + costs.request_us * shape.requests);
-  outcome.host = microseconds(costs.host_step_us + costs.host_request_us * shape.requests);
+  time.overhead += costs.step(shape.requests);
+  outcome.host = costs.host(shape.requests);
   return outcome;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <string_view>
 
@@ -46,5 +47,10 @@ inline constexpr std::array<StepPart, 7> kStepParts{{
     {"loading", "Waiting for weights to load or move", &StepTime::loading},
     {"overhead", "Scheduling, kernel launches and sampling", &StepTime::overhead},
 }};
+
+inline const StepPart& largest_part_of(const StepTime& time) {
+  return *std::ranges::max_element(kStepParts, {},
+                                   [&](const StepPart& part) { return time.*part.time; });
+}
 
 }  // namespace moesim

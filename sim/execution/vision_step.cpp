@@ -5,18 +5,6 @@
 #include "models/sizes.hpp"
 
 namespace moesim {
-namespace {
-
-ConvWork common_work(const VisionModel& vision) {
-  ConvWork work = vision.backbone;
-  for (const VisionBlock& block : vision.blocks) {
-    work.add(router_work(block));
-    work.add(shared_work(block));
-  }
-  return work;
-}
-
-}  // namespace
 
 VisionStep::VisionStep(const StageSite& site, const VisionModel& vision, ExpertStages stages,
                        Histogram& experts_per_image, Warnings& warnings)
@@ -59,8 +47,8 @@ StepOutcome VisionStep::run(const StepPlan& plan, std::vector<LayerDetail>* deta
     time.overhead =
         std::max(Seconds{}, microseconds(costs.eager_kernel_us * kernels) - time.total());
   }
-  time.overhead += microseconds(costs.step_us + costs.request_us * busiest);
-  outcome.host = microseconds(costs.host_step_us + costs.host_request_us * busiest);
+  time.overhead += costs.step(busiest);
+  outcome.host = costs.host(busiest);
   return outcome;
 }
 

@@ -9,13 +9,13 @@ namespace {
 constexpr double kFp8Bytes = 1 + 4.0 / 128;
 constexpr Bytes kHeader{16};
 
-ExchangeMode mode_of(AllToAll kind, bool prompts) {
+}  // namespace
+
+ExchangeMode exchange_mode(AllToAll kind, bool prompts) {
   if (kind == AllToAll::kNccl) return ExchangeMode::kAllToAll;
   const bool normal = kind == AllToAll::kDeepEpNormal || (kind == AllToAll::kDeepEp && prompts);
   return normal ? ExchangeMode::kNormal : ExchangeMode::kLowLatency;
 }
-
-}  // namespace
 
 TokenExchange::TokenExchange(const StageSite& site, Warnings& warnings)
     : kind_(site.pool->all_to_all),
@@ -35,15 +35,15 @@ TokenExchange::TokenExchange(const StageSite& site, Warnings& warnings)
     group_of_rank_.push_back(rank * site.pool->slices() / group_gpus_);
   }
   const Phase phase = site.scenario->deployment.phase;
-  if (phase != Phase::kDecode) stage_.check(mode_of(kind_, true), warnings);
-  if (phase != Phase::kPrefill) stage_.check(mode_of(kind_, false), warnings);
+  if (phase != Phase::kDecode) stage_.check(exchange_mode(kind_, true), warnings);
+  if (phase != Phase::kPrefill) stage_.check(exchange_mode(kind_, false), warnings);
   if (gathers_tokens_) group_.check(Collective::kAllGather, warnings);
 }
 
 void TokenExchange::run(const Pass& pass, const PassTokens& tokens,
                         std::span<const ExpertId> choices, const ExpertHomes& homes,
                         ExpertTime& time) {
-  const ExchangeMode mode = mode_of(kind_, pass.prompts);
+  const ExchangeMode mode = exchange_mode(kind_, pass.prompts);
   count_messages(mode, tokens, choices, homes);
   time.sent.add(sum_up(mode));
   const ExchangeTime exchange = stage_.exchange(mode, traffic_, dispatched_, hidden_state_);

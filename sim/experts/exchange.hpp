@@ -9,6 +9,8 @@
 
 namespace moesim {
 
+ExchangeMode exchange_mode(AllToAll kind, bool prompts);
+
 // Sends tokens to their experts and back. Where an expert is cut over several GPUs, or GPUs form
 // groups, a token goes to one GPU of the group, which gathers its tokens and sums the results.
 class TokenExchange {

@@ -54,7 +54,7 @@ TokenKeyer::TokenKeyer(const Scenario& scenario, int tp, Router& router)
 // The top k of logits / t + noise is the top k of logits + t x noise. With the noise in units of a
 // token's own scatter, the two scatters add in quadrature and the experts' popularity counts less.
 double TokenKeyer::sharpness(double temperature) const {
-  return 1 / std::hypot(1, scenario_->routing.noise * temperature);
+  return sharpness_under_noise(temperature, scenario_->routing.noise);
 }
 
 std::uint32_t TokenKeyer::table(const Sequence& sequence, int position) const {

@@ -175,8 +175,7 @@ MaybeFinding slow_replies(const Result& result) {
       "add deployment.prefill, or balance the placement",
       "raise placement.residency.experts or rebalance.interval_steps",
       "set deployment.graphs_with_prompts, and raise graph_max_tokens above a prompt"};
-  const auto* largest = std::ranges::max_element(
-      kStepParts, {}, [&](const StepPart& part) { return time.*part.time; });
+  const StepPart* largest = &largest_part_of(time);
   return Finding{
       "slow replies", fmt::format("time_ms.{} is the largest part of a step", largest->name),
       fmt::format("it takes {:.0f}% of the time, at {:.1f} ms a token",

@@ -38,8 +38,7 @@ void check_routing(const Scenario& scenario) {
   scenario.require(
       experts.count <= kMaxRoutedExperts && experts.groups <= 32, "model",
       fmt::format("moesim routes over at most {} experts in 32 groups", kMaxRoutedExperts));
-  // The CV is greatest when every token takes the same k experts.
-  const double greatest = std::sqrt(static_cast<double>(experts.count) / experts.top_k - 1);
+  const double greatest = greatest_load_cv(experts.count, experts.top_k);
   scenario.require(routing.load_cv.value_or(0) <= greatest, "routing.load_cv",
                    fmt::format("with {} of {} experts it cannot exceed {:.2f}; lower it",
                                experts.top_k, experts.count, greatest));

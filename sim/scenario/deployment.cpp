@@ -2,6 +2,11 @@
 
 namespace moesim {
 
+const Profile& profile_of(const Pool& resolved) {
+  if (!resolved.profile) invariant_broken("a pool was not resolved");
+  return *resolved.profile;
+}
+
 void describe(Fields& fields, Speculation& speculation) {
   fields.integer({"tokens", "Draft tokens that each step verifies for a request"},
                  speculation.tokens, {1, 32});

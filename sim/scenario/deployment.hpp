@@ -35,12 +35,15 @@ struct Pool {
   bool shared_expert_overlap = false;
   std::optional<Profile> profile;
 
+  bool layout_is_open() const { return tp == 0 && dp == 0 && ep == 0 && pp == 0; }
   int stage_gpus() const { return tp * dp; }
   int replica_gpus() const { return tp * dp * pp; }
   int gpus() const { return replicas * replica_gpus(); }
   int slices() const { return tp * dp / ep; }
   bool exchanges_tokens() const { return all_to_all != AllToAll::kGatherScatter; }
 };
+
+const Profile& profile_of(const Pool& resolved);
 
 enum class Phase { kBoth, kPrefill, kDecode };
 enum class Balancer { kLeastLoaded, kRoundRobin, kRandom, kCacheAware };

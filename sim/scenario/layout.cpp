@@ -91,8 +91,7 @@ std::vector<Pool> layouts_of(const Scenario& scenario, const Pool& settings, int
 
 GpuId site_pool(const Pool& pool, int node_gpus, GpuId next, std::vector<GpuId>& firsts) {
   for (int replica = 0; replica < pool.replicas; ++replica) {
-    const int left = node_gpus - next % node_gpus;
-    if (left < node_gpus && left < pool.replica_gpus()) next += left;
+    next = next_start(next, pool.replica_gpus(), node_gpus);
     firsts.push_back(next);
     next += pool.replica_gpus();
   }
@@ -165,6 +164,11 @@ std::string layout_text(const Pool& pool) {
   if (pool.ep > 1) text += fmt::format(", ep {}", pool.ep);
   if (pool.pp > 1) text += fmt::format(", pp {}", pool.pp);
   return text;
+}
+
+int next_start(int used, int replica_gpus, int node_gpus) {
+  const int left = node_gpus - used % node_gpus;
+  return left < node_gpus && left < replica_gpus ? used + left : used;
 }
 
 Siting site_replicas(const Scenario& scenario) {

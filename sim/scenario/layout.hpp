@@ -37,4 +37,7 @@ struct Siting {
 
 Siting site_replicas(const Scenario& scenario);
 
+// The first GPU of a replica, after `used` GPUs. It starts a new node unless it fits in this one.
+int next_start(int used, int replica_gpus, int node_gpus);
+
 }  // namespace moesim

@@ -54,8 +54,8 @@ Pool chosen_layout(const Scenario& scenario, const Pool& given, std::string_view
 }
 
 Pool resolve_pool(const Scenario& scenario, const Pool& given, std::string_view key) {
-  const bool open = given.tp == 0 && given.dp == 0 && given.ep == 0 && given.pp == 0;
-  Pool pool = open ? chosen_layout(scenario, given, key) : with_defaults(scenario, given);
+  Pool pool =
+      given.layout_is_open() ? chosen_layout(scenario, given, key) : with_defaults(scenario, given);
   pool.replicas = std::max(pool.replicas, 1);
   scenario.require(1.0 * pool.tp * pool.dp * pool.pp <= kMaxReplicaGpus, key,
                    fmt::format("tp x dp x pp is over {} GPUs; use more replicas", kMaxReplicaGpus));

@@ -61,12 +61,11 @@ std::vector<Scenario> block_scenarios(const Scenario& scenario) {
 void add_vision_memory(const Scenario& scenario, const VisionModel& vision, const Pool& pool,
                        MemoryPlan& plan) {
   const Bytes value = bytes_of(Dtype::kBf16);
-  double parameters = vision.backbone.parameters;
+  double parameters = common_work(vision).parameters;
   double widest = 0;
   for (const VisionBlock& block : vision.blocks) {
     const int held = ceil_div(block.experts + scenario.placement.redundant_experts, pool.ep);
-    parameters += router_work(block).parameters + shared_work(block).parameters +
-                  held * expert_work(block).parameters;
+    parameters += held * expert_work(block).parameters;
     widest =
         std::max(widest, block.pixels() * (block.channels * (1 + block.top_k * block.expansion) +
                                            block.output_channels * (1 + block.top_k)));
