@@ -121,6 +121,8 @@ std::vector<std::string_view> settings_without_flags(const Scenario& scenario) {
         {deployment.pool.all_to_all == AllToAll::kNccl, "deployment.all_to_all"},
         {deployment.pool.shared_expert_overlap, "deployment.shared_expert_overlap"},
         {deployment.batching != rules_of(deployment.engine).batching, "deployment.batching"},
+        {deployment.graphs_with_prompts != rules_of(deployment.engine).graphs_with_prompts,
+         "deployment.graphs_with_prompts"},
         {weights != Dtype::kFp8 && weights != weight_dtype(scenario.model),
          "deployment.weight_dtype (use such a checkpoint)"},
         {placement.policy == PlacementPolicy::kFile || placement.fp8_experts ||

@@ -43,10 +43,8 @@ StepCurve::StepCurve(const Scenario& scenario, const Model& model, const Pool& p
       prefill_(scenario.cluster.node.gpu, profile_of(pool), prefill_shape(model, pool.tp), doubts_),
       full_layers_(model.layers_with(Reach::kFull)),
       dp_(pool.dp),
-      graph_tokens_(pool.all_to_all == AllToAll::kDeepEpNormal ? 0
-                                                               : pool.graph_max_tokens.value_or(0)),
-      graphs_with_prompts_(rules_of(scenario.deployment.engine).graphs_with_prompts &&
-                           pool.all_to_all != AllToAll::kDeepEp) {
+      decode_graph_tokens_(scenario.deployment.graph_tokens(pool, false)),
+      prompt_graph_tokens_(scenario.deployment.graph_tokens(pool, true)) {
   Cluster cluster = scenario.cluster;
   cluster.nodes = ceil_div(pool.stage_gpus(), cluster.node.gpus);
   const Topology topology({cluster});
@@ -96,7 +94,7 @@ Seconds StepCurve::operator()(const Work& work) const {
   Seconds time = rank_(tokens) + attention(work) +
                  experts_(work.decoders * dp_ + work.all_prompt_tokens) +
                  (prompts ? prompt_exchange_ : decode_exchange_)(tokens);
-  if (tokens > graph_tokens_ || (prompts && !graphs_with_prompts_))
+  if (tokens > (prompts ? prompt_graph_tokens_ : decode_graph_tokens_))
     time = std::max(time, launches_);
   time += head_(work.decoders) + costs_.step(work.decoders);
   return std::max(time, costs_.host(work.decoders));

@@ -38,8 +38,8 @@ class StepCurve {
   PrefillAttentionTimer prefill_;
   int full_layers_;
   int dp_;
-  int graph_tokens_;
-  bool graphs_with_prompts_;
+  int decode_graph_tokens_;
+  int prompt_graph_tokens_;
   Seconds launches_{};
   Doublings rank_, head_, decode_exchange_, prompt_exchange_;  // by the tokens of one rank
   Doublings experts_;                                          // by those of all ranks

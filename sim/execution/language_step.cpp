@@ -23,13 +23,8 @@ LanguageStep::LanguageStep(const StageSite& site, ExpertStages stages, Warnings&
       site_(site),
       attention_(site, warnings),
       tokens_(site, warnings),
-      graph_tokens_(site.pool->graph_max_tokens.value_or(0)),
-      graphs_with_prompts_(site.scenario->deployment.graphs_with_prompts),
       rng_(Seed(site.scenario->seed).stream("cached routes", site.first)) {
   const Pool& pool = *site.pool;
-  // DeepEP's normal mode makes the host wait for counts, which no graph can hold.
-  if (pool.all_to_all == AllToAll::kDeepEpNormal) graph_tokens_ = 0;
-  if (pool.all_to_all == AllToAll::kDeepEp) graphs_with_prompts_ = false;
   if (pool.pp == 1) return;
   // Each GPU sends its share of the hidden states and the residual, over the longest of the hops.
   const auto send = [&](double tokens) {
@@ -85,7 +80,7 @@ LanguageStep::Shape LanguageStep::measure(const StepPlan& plan, StepOutcome& out
   }
   most_rank_tokens_ = std::max(most_rank_tokens_, shape.busiest);
   const bool prompts = outcome.prompt_tokens > 0;
-  shape.graphed = shape.busiest <= graph_tokens_ && (!prompts || graphs_with_prompts_);
+  shape.graphed = shape.busiest <= site_.scenario->deployment.graph_tokens(*site_.pool, prompts);
   const int least = prompts ? kOverlapPromptTokens : kOverlapDecodeTokens;
   if (site_.pool->dual_batch_overlap && shape.idlest >= least) outcome.passes = 2;
   return shape;

@@ -32,8 +32,6 @@ class LanguageStep final : public StepModel {
   StageSite site_;
   AttentionTimes attention_;
   TokenTimes tokens_;
-  int graph_tokens_;
-  bool graphs_with_prompts_;
   Seconds hand_on_fixed_{};
   Seconds hand_on_token_{};
   Rng rng_;

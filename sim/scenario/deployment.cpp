@@ -7,6 +7,13 @@ const Profile& profile_of(const Pool& resolved) {
   return *resolved.profile;
 }
 
+// DeepEP's normal mode makes the host wait for counts, which no graph can hold.
+int Deployment::graph_tokens(const Pool& of, bool prompts) const {
+  if (of.all_to_all == AllToAll::kDeepEpNormal) return 0;
+  if (prompts && (!graphs_with_prompts || of.all_to_all == AllToAll::kDeepEp)) return 0;
+  return of.graph_max_tokens.value_or(0);
+}
+
 void describe(Fields& fields, Speculation& speculation) {
   fields.integer({"tokens", "Draft tokens that each step verifies for a request"},
                  speculation.tokens, {1, 32});

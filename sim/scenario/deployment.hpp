@@ -103,6 +103,8 @@ struct Deployment {
   KvCache kv_cache = KvCache::kShared;
   std::optional<ColdStart> cold_start;
 
+  // The largest step of the pool that replays a CUDA graph; 0 if none does.
+  int graph_tokens(const Pool& of, bool prompts) const;
   int draft_tokens() const { return speculative ? speculative->tokens : 0; }
 };
 
