@@ -8,6 +8,9 @@
 #include <cstdio>
 #include <system_error>
 
+#include "cli/signals.hpp"
+#include "core/overwrite.hpp"
+
 namespace moesim {
 namespace {
 
@@ -114,6 +117,8 @@ int run_command(const Command& command, const std::vector<std::string>& words) {
 }
 
 int run_main(const std::function<int()>& program) {
+  tidy_up_on_signals();
+  detail::start_noting_inputs();
   try {
     const int status = program();
     if (std::fflush(stdout) != 0) {

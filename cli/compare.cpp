@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "cli/commands.hpp"
+#include "cli/outputs.hpp"
 #include "cli/progress.hpp"
 #include "reports/purchase/folders.hpp"
 #include "reports/purchase/terminal.hpp"
@@ -17,6 +18,7 @@ int run_compare(const Arguments& arguments) {
   scenarios.reserve(arguments.operands.size());
   for (const std::string& file : arguments.operands)
     scenarios.push_back(load_scenario(file, arguments.all("set")));
+  check_compare_outputs(arguments, scenarios);
   ProgressBar bar("Comparing");
   const Comparison comparison =
       compare_plans(std::move(scenarios), [&](double share) { bar.show(share); });

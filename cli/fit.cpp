@@ -2,7 +2,9 @@
 
 #include "calibration/validation/serving_files.hpp"
 #include "cli/commands.hpp"
+#include "cli/outputs.hpp"
 #include "cli/progress.hpp"
+#include "core/overwrite.hpp"
 #include "reports/engine_fit_report.hpp"
 #include "reports/fit_report.hpp"
 #include "reports/routing_fit_report.hpp"
@@ -27,11 +29,25 @@ int run_routing_fit(const Arguments& arguments, const std::vector<Path>& files, 
     experts = model_catalog().load<Model>(arguments.text("model")).experts;
   Warnings warnings;
   const RoutingRecordings recordings = read_routing_files(files, warnings);
+  detail::refuse_overwrite({out});
   const RoutingFit fit = fit_routing(recordings, experts, warnings);
   write_file(out, to_json_text(fit.routing));
   print_warnings(fit.warnings);
   fmt::print("{}", arguments.has("json") ? routing_fit_json(fit, out) : routing_fit_text(fit, out));
   return kDone;
+}
+
+// The files that the options name, and those that they name in turn.
+std::vector<Path> files_behind(const FitRequest& request) {
+  const auto is_file = [](const std::string& name) {
+    std::error_code ignored;
+    return std::filesystem::is_regular_file(name, ignored);
+  };
+  if (is_file(request.gpu)) gpu_catalog().load<Gpu>(request.gpu);
+  if (is_file(request.base)) profile_catalog().load<Profile>(request.base);
+  if (is_file(request.node)) node_catalog().load<Node>(request.node);
+  if (is_file(request.fabric)) fabric_catalog().load<Fabric>(request.fabric);
+  return detail::noted_inputs();
 }
 
 int run_timing_fit(const Arguments& arguments, const std::vector<Path>& files, const Path& out) {
@@ -48,7 +64,14 @@ int run_timing_fit(const Arguments& arguments, const std::vector<Path>& files, c
                            .node = option("node"),
                            .fabric = option("fabric")};
   Warnings warnings;
+  // Of a folder, only the files with measurements are inputs: it may hold an earlier profile.
+  std::vector<Path> inputs = files_behind(request);
   const Measurements measurements = read_measurements(files, warnings);
+  inputs.insert(inputs.end(), measurements.paths.begin(), measurements.paths.end());
+  std::vector<Path> outputs{out};
+  if (measurements.device && !std::filesystem::is_regular_file(request.gpu))
+    outputs.push_back(device_path(out));
+  detail::refuse_overwrite(outputs, inputs);
   const FitResult result = fit_profile(measurements, request, warnings);
   save_fit(result, out);
   print_warnings(result.warnings);
@@ -64,6 +87,7 @@ int run_serving_fit(const Arguments& arguments, const std::vector<Path>& files, 
   std::vector<std::string> settings;
   if (arguments.has("base")) settings.push_back("deployment.profile=" + option("base"));
   std::vector<MeasuredRun> runs = read_serving_runs(files, option("scenario"), settings);
+  check_serving_fit_outputs(arguments, runs);
   Warnings warnings;
   ProgressBar bar("Fitting");
   const Progress progress = [&](double share) { bar.show(share); };

@@ -2,6 +2,7 @@
 
 #include "cli/commands.hpp"
 #include "core/json.hpp"
+#include "core/overwrite.hpp"
 #include "core/shell.hpp"
 #include "reports/references.hpp"
 
@@ -12,7 +13,7 @@ int run_init(const Arguments& arguments) {
   const std::string schema_name = "scenario.schema.json";
   const Path file = arguments.operands.empty() ? "scenario.json" : arguments.operands[0];
   const Path schema = file.parent_path() / schema_name;
-  if (std::filesystem::exists(file) || file == schema)
+  if (std::filesystem::exists(file) || detail::same_file(file, schema))
     throw InputError(file.string(), "is taken; name another file");
   write_file(file, starting_scenario("./" + schema_name));
   write_file(schema, scenario_schema());

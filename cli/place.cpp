@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "cli/commands.hpp"
+#include "core/overwrite.hpp"
 #include "reports/placement_report.hpp"
 
 namespace moesim {
@@ -11,8 +12,9 @@ int run_place(const Arguments& arguments) {
   const GpuGroups groups{arguments.integer("gpus"), arguments.integer("nodes", 1),
                          arguments.integer("groups", 1)};
   const int redundant = arguments.integer("redundant", 0);
-  const PlacementResult result =
-      place_experts({arguments.operands.begin(), arguments.operands.end()}, groups, redundant);
+  const std::vector<Path> counts(arguments.operands.begin(), arguments.operands.end());
+  detail::refuse_overwrite({out}, counts);
+  const PlacementResult result = place_experts(counts, groups, redundant);
   write_file(out, placement_text(result.placement));
   print_warnings(result.warnings);
   fmt::print("{}",

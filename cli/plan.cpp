@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "cli/commands.hpp"
+#include "cli/outputs.hpp"
 #include "cli/progress.hpp"
 #include "reports/purchase/folders.hpp"
 #include "reports/purchase/terminal.hpp"
@@ -10,6 +11,7 @@ namespace {
 
 int run_plan(const Arguments& arguments) {
   const Scenario scenario = load_scenario(arguments.operands[0], arguments.all("set"));
+  check_plan_outputs(arguments, scenario);
   ProgressBar bar("Searching");
   const Cheapest cheapest = find_cheapest(
       scenario, arguments.has("exhaustive") ? Thoroughness::kExhaustive : Thoroughness::kPruned,

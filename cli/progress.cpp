@@ -3,48 +3,38 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
-#include <csignal>
 #include <cstdio>
 #include <string>
 
 namespace moesim {
-namespace {
-
-std::atomic<bool> interrupt_seen = false;
-
-extern "C" void note_interrupt(int signal) {
-  interrupt_seen = true;
-  std::signal(signal, SIG_DFL);
-}
-
-}  // namespace
 
 ProgressBar::ProgressBar(std::string_view label)
     : label_(label),
-      wanted_(isatty(STDERR_FILENO) != 0),
-      next_(std::chrono::steady_clock::now() + std::chrono::seconds{1}) {}
+      terminal_(isatty(STDERR_FILENO) != 0),
+      start_(std::chrono::steady_clock::now()),
+      next_(start_ + std::chrono::seconds{terminal_ ? 1 : 5}) {}
 
 void ProgressBar::show(double share) {
   constexpr int kWidth = 40;
-  if (!wanted_ || std::chrono::steady_clock::now() < next_) return;
-  next_ = std::chrono::steady_clock::now() + std::chrono::milliseconds{200};
+  const auto now = std::chrono::steady_clock::now();
+  if (now < next_) return;
+  const std::string label(label_);
+  if (!terminal_) {
+    const auto elapsed = std::chrono::floor<std::chrono::seconds>(now - start_);
+    next_ = now + std::min(elapsed, std::chrono::seconds{60});
+    std::fprintf(stderr, "%s: %.0f%% after %d s\n", label.c_str(), 100 * share,
+                 static_cast<int>(elapsed.count()));
+    return;
+  }
+  next_ = now + std::chrono::milliseconds{200};
   shown_ = true;
   const std::string done(std::clamp(static_cast<int>(share * kWidth), 0, kWidth), '#');
-  std::fprintf(stderr, "\r%s [%-*s] %3.0f%%", std::string(label_).c_str(), kWidth, done.c_str(),
-               100 * share);
+  std::fprintf(stderr, "\r%s [%-*s] %3.0f%%", label.c_str(), kWidth, done.c_str(), 100 * share);
 }
 
 void ProgressBar::clear() {
   if (shown_) std::fputs("\r\033[K", stderr);
   shown_ = false;
 }
-
-void catch_interrupts() {
-  std::signal(SIGINT, note_interrupt);
-  std::signal(SIGTERM, note_interrupt);
-}
-
-bool interrupted() { return interrupt_seen; }
 
 }  // namespace moesim

@@ -3,9 +3,12 @@
 #include <chrono>
 #include <string_view>
 
+#include "cli/signals.hpp"
+
 namespace moesim {
 
-// A bar on standard error, if that is a terminal and the work takes over a second.
+// Progress on standard error. A terminal gets a bar after a second. A pipe or a file gets a line
+// after five, and then further lines ever more rarely, down to one a minute.
 class ProgressBar {
  public:
   explicit ProgressBar(std::string_view label);
@@ -18,13 +21,10 @@ class ProgressBar {
 
  private:
   std::string_view label_;
-  bool wanted_;
+  bool terminal_;
   bool shown_ = false;
+  std::chrono::steady_clock::time_point start_;
   std::chrono::steady_clock::time_point next_;
 };
-
-// From this call on, the first Ctrl-C or SIGTERM only sets a flag. A second ends the program.
-void catch_interrupts();
-bool interrupted();
 
 }  // namespace moesim

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "cli/commands.hpp"
+#include "cli/outputs.hpp"
 #include "cli/progress.hpp"
 #include "reports/html/run_page.hpp"
 #include "reports/request_log.hpp"
@@ -40,6 +41,7 @@ int run_scenario(const Arguments& arguments) {
   scenario.require(
       !arguments.has("check") || !scenario.slo.limits.empty(), "slo",
       "is missing, so --check has nothing to check; add one, such as {\"e2e_p95_ms\": 8000}");
+  check_run_outputs(arguments, scenario);
   const Path out = arguments.has("out") ? arguments.text("out") : "";
   RunWatcher watcher;
   if (!out.empty()) watcher.log.emplace(out / "requests.csv", scenario.workload);

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "cli/commands.hpp"
+#include "cli/outputs.hpp"
 #include "cli/progress.hpp"
 #include "planning/sweep/slurm.hpp"
 #include "reports/html/sweep_page.hpp"
@@ -22,6 +23,7 @@ int run_sweep(const Arguments& arguments) {
   const SlurmSettings slurm{arguments.integer("max-tasks", 0), arguments.all("sbatch")};
   GridSweep sweep(make_grid(arguments.operands[0], arguments.all("set"), arguments.all("vary")),
                   out);
+  check_sweep_outputs(arguments);
 
   ProgressBar bar("Sweeping");
   const SweepWatcher watcher{[&](double share) { bar.show(share); }, interrupted,

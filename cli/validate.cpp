@@ -2,6 +2,7 @@
 
 #include "calibration/validation/serving_files.hpp"
 #include "cli/commands.hpp"
+#include "cli/outputs.hpp"
 #include "cli/progress.hpp"
 #include "reports/validation_report.hpp"
 
@@ -12,6 +13,7 @@ int run_validate(const Arguments& arguments) {
   std::vector<MeasuredRun> runs = read_serving_runs(
       {arguments.operands.begin(), arguments.operands.end()},
       arguments.has("scenario") ? arguments.text("scenario") : "", arguments.all("set"));
+  check_validate_outputs(arguments, runs);
   ProgressBar bar("Validating");
   const Progress progress = [&](double share) { bar.show(share); };
   const Validation validation = arguments.has("leave-one-series-out")

@@ -8,6 +8,8 @@
 #include <cstring>
 
 #include "core/error.hpp"
+#include "core/overwrite.hpp"
+#include "core/partial_files.hpp"
 
 namespace moesim {
 
@@ -21,6 +23,7 @@ std::ifstream open_input(const Path& path) {
     throw InputError(path.string(),
                      fmt::format("cannot be read ({}); check the path", std::strerror(errno)));
   }
+  detail::note_input(path);
   return stream;
 }
 
@@ -50,17 +53,15 @@ OutputFile::OutputFile(Path path) : path_(std::move(path)) {
   }
   partial_ = fmt::format("{}.{}.partial", path_.string(), getpid());
   std::filesystem::create_directories(path_.parent_path(), ignored);
-  stream_.open(partial_, std::ios::binary);
-  if (!stream_) {
+  if (const int error = detail::create_partial_file(partial_); error != 0) {
     throw InputError(path_.string(), fmt::format("cannot be written ({}); choose another place",
-                                                 std::strerror(errno)));
+                                                 std::strerror(error)));
   }
+  // With `in`, a file that a signal has just removed is not made again.
+  stream_.open(partial_, std::ios::binary | std::ios::in);
 }
 
-OutputFile::~OutputFile() {
-  std::error_code ignored;
-  std::filesystem::remove(partial_, ignored);
-}
+OutputFile::~OutputFile() { detail::remove_partial_file(partial_); }
 
 void OutputFile::write(std::string_view text) {
   stream_ << text;

@@ -54,6 +54,12 @@ std::string series_table(const std::vector<SeriesSummary>& all) {
   return text;
 }
 
+Path scenario_file_of(const MeasuredRun& run, std::set<std::string>& taken) {
+  std::string name = file_name_for(run.id);
+  while (!taken.insert(name).second) name += fmt::format("-{}", taken.size());
+  return Path("scenarios") / (name + ".json");
+}
+
 }  // namespace
 
 void describe_errors(Fields& fields, std::vector<ErrorSummary>& metrics) {
@@ -128,10 +134,17 @@ void save_validation(const Validation& validation, const Path& folder) {
   std::set<std::string> taken;
   for (const ValidatedRun& row : validation.rows) {
     if (!row.run.scenario) continue;
-    std::string name = file_name_for(row.run.id);
-    if (!taken.insert(name).second) taken.insert(name += fmt::format("-{}", taken.size()));
-    write_file(folder / "scenarios" / (name + ".json"), to_json_text(*row.run.scenario));
+    write_file(folder / scenario_file_of(row.run, taken), to_json_text(*row.run.scenario));
   }
+}
+
+std::vector<Path> validation_files(const std::vector<MeasuredRun>& runs) {
+  std::vector<Path> files{"validation.json", "plot.svg", "report.html"};
+  std::set<std::string> taken;
+  for (const MeasuredRun& run : runs) {
+    if (run.scenario) files.push_back(scenario_file_of(run, taken));
+  }
+  return files;
 }
 
 }  // namespace moesim

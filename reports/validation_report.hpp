@@ -11,6 +11,8 @@ std::string validation_json(Validation validation);
 
 // Also writes each run's scenario, as it was simulated.
 void save_validation(const Validation& validation, const Path& folder);
+// What save_validation() will write for these runs, from its folder.
+std::vector<Path> validation_files(const std::vector<MeasuredRun>& runs);
 
 void describe_errors(Fields& fields, std::vector<ErrorSummary>& metrics);
 

@@ -79,6 +79,7 @@ bool read_if_known(const Path& file, Measurements& into, Warnings& warnings) {
   if (kind == nullptr) return false;
   kind->read(file, into, warnings);
   into.files.push_back(file.filename().string());
+  into.paths.push_back(file);
   return true;
 }
 

@@ -52,6 +52,7 @@ struct Measurements {
   std::vector<CollectiveSample> collectives;
   std::optional<DeviceReport> device;
   std::map<std::string, int> unused_rows;  // by reason
+  std::vector<Path> paths;                 // of `files`
 };
 
 // Recognises each file by its content. A folder stands for the known files in it.

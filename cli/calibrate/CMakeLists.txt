@@ -1,5 +1,5 @@
 # One file to copy to a GPU node: all but the C library and cuBLASLt is linked statically.
-add_executable(moesim-calibrate main.cpp ../command.cpp formatting.cpp)
+add_executable(moesim-calibrate main.cpp ../command.cpp ../signals.cpp formatting.cpp)
 moesim_defaults(moesim-calibrate)
 set_source_files_properties(formatting.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
                             COMPILE_OPTIONS "-O0;$<$<CXX_COMPILER_ID:GNU>:-fkeep-inline-functions>")

@@ -6,6 +6,7 @@
 #include "calibration/kernels/sweep/sweep.hpp"
 #include "cli/command.hpp"
 #include "core/json.hpp"
+#include "core/overwrite.hpp"
 #include "core/statistics.hpp"
 
 namespace moesim::kernels {
@@ -76,12 +77,18 @@ void print_json(const SweepSummary& summary, const std::string& device, const st
   fmt::print("{}\n", document.dump(2, ' ', false, Json::error_handler_t::replace));
 }
 
+std::vector<Path> tables_in(const Path& out) {
+  return {out / "device.csv",           out / "moe_ffn.csv",       out / "gemm.csv",
+          out / "attention_decode.csv", out / "small_kernels.csv", out / "collectives.csv"};
+}
+
 int run_calibrate(const Arguments& arguments) {
   const std::string out = arguments.text("out");
   const SweepRequest request = request_of(arguments);
   Warnings notes;
   const std::unique_ptr<Device> device = open_device(arguments, notes);
   const SweepPlan plan = plan_sweep(request, device->info(), notes);
+  detail::refuse_overwrite(tables_in(out));
   print_warnings(notes);
   SweepSummary summary = run_sweep(
       *device, plan, out, [](const std::string& line) { fmt::print(stderr, "{}\n", line); });

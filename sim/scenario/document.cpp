@@ -1,9 +1,9 @@
 // A scenario file as JSON: bases, settings from the command line, and the paths in both.
+#include "sim/scenario/document.hpp"
+
 #include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>
-
-#include "sim/scenario/scenario.hpp"
 
 namespace moesim {
 namespace {
@@ -29,14 +29,32 @@ void anchor_paths(Json& value, std::string_view key, const Place& place) {
   }
 }
 
+bool is_result_document(const Json& document) {
+  return document.contains("scenario") && document.contains("latency_ms");
+}
+
+// People leave defaults out. moesim writes every key, these obscure ones among them.
+bool is_written_in_full(const Json& document) {
+  const auto has = [&](const char* key) { return document.contains(Json::json_pointer(key)); };
+  return has("/format_version") && has("/deployment/kv_cache") && has("/cost/weight_copies") &&
+         has("/routing/health_weights/z") && !has("/base");
+}
+
+// A scenario writes its paths absolute.
+void collect_files(const Json& value, std::vector<Path>& files) {
+  if (value.is_structured()) {
+    for (const Json& member : value) collect_files(member, files);
+  } else if (value.is_string() && value.get_ref<const std::string&>().starts_with('/')) {
+    files.emplace_back(value.get<std::string>());
+  }
+}
+
 Json with_bases(const Path& file, int depth) {
   constexpr int kMaxBases = 16;
   const Place place{file};
   Json document = read_json(file);
   if (!document.is_object()) place.fail("must be a scenario: an object in {braces}");
-  if (document.contains("scenario") && document.contains("latency_ms")) {
-    document = Json(document["scenario"]);
-  }
+  if (is_result_document(document)) document = Json(document["scenario"]);
   document.erase("$schema");
   if (depth > 0) anchor_paths(document, "", place);
   if (!document.contains("base")) return document;
@@ -84,6 +102,21 @@ Scenario parse_scenario(std::string_view text, const std::vector<std::string>& s
   Json document = parse_json(text, "the scenario");
   apply_settings(document, settings);
   return from_json<Scenario>(document, Place{});
+}
+
+std::vector<Path> detail::files_named_in(Scenario scenario) {
+  std::vector<Path> files;
+  scenario.name.clear();
+  collect_files(write_fields([&](Fields& fields) { describe(fields, scenario); }), files);
+  return files;
+}
+
+// Comments, or a person's own layout of the text, would not come back from the values.
+bool detail::written_by_moesim(const Path& file) {
+  const std::string text = read_file(file);
+  const Json document = parse_json(text, file.string());
+  return is_result_document(document) ||
+         (is_written_in_full(document) && json_text(document) == text);
 }
 
 }  // namespace moesim
