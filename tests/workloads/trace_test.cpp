@@ -114,6 +114,65 @@ TEST_F(Traces, JsonMayBeOneListOrHaveComments) {
   EXPECT_THAT(error("time_s,input_tokens,output_tokens\nn/a,1,1"), HasSubstr("must be a number"));
 }
 
+TEST_F(Traces, AnyUsualNameOfATimeMayEndInItsUnit) {
+  for (const auto& [name, later] : {std::pair{"arrival_time_ns", "1500000000"},
+                                    {"arrivalTimeMs", "1500"},
+                                    {"Start time (seconds)", "1.5"},
+                                    {"created_at_us", "1500000"}}) {
+    const std::string text =
+        std::string(name) + ",input_toks,output_toks\n0,1,2\n" + later + ",3,4";
+    EXPECT_THAT(read(text), ElementsAre("0:1:2", "1500:3:4")) << name;
+  }
+}
+
+TEST_F(Traces, TheDateMayHaveAColumnOfItsOwn) {
+  for (const char* rows :
+       {"Date,Time,input_tokens,output_tokens\n2024-05-12,23:59:59.5,1,2\n2024-05-13,0:00:01,3,4",
+        "time,day,input_tokens,output_tokens\n11:59:59.5 PM,5/12/2024,1,2\n12:00:01 "
+        "AM,5/13/2024,3,4",
+        "date,time,input_tokens,output_tokens\n2024-05-12 00:00:00,23:59:59.5,1,2\n"
+        "2024-05-13 00:00:00,00:00:01,3,4",
+        "date,input_tokens,output_tokens\n2024-05-12 23:59:59.5,1,2\n2024-05-13 00:00:01,3,4"}) {
+    EXPECT_THAT(read(rows), ElementsAre("0:1:2", "1500:3:4")) << rows;
+    EXPECT_THAT(open(rows)->warnings(), ElementsAre()) << rows;
+  }
+  EXPECT_THAT(open("date,input_tokens,output_tokens\n2024-05-12,1,2")->warnings(),
+              testing::Contains(HasSubstr("no known column of times")));
+}
+
+TEST_F(Traces, ColumnsThatAreNotReadAreNamed) {
+  const std::string text =
+      "id,time_s,Model,NumImages,videos,tenant,input_tokens,output_tokens\n"
+      "1,0,small,0,0,a,1,1\n2,1,large,2,0,a,1,1\n3,2,small,1,0,b,1,1\n";
+  EXPECT_THAT(open(text)->warnings(),
+              ElementsAre(HasSubstr("several models (large, small)"),
+                          HasSubstr("\"NumImages\" is not read, and 2 requests"),
+                          HasSubstr("not read: tenant.")));
+  EXPECT_THAT(open(R"({"time_s": 0, "images": [{"url": "a"}], )"
+                   R"("usage": {"prompt_tokens": 1, "completion_tokens": 1, "cached_tokens": 1}})")
+                  ->warnings(),
+              ElementsAre(HasSubstr("\"images\""), HasSubstr("not read: usage.cached_tokens.")));
+  EXPECT_THAT(
+      open("time_s,input_tokens,output_tokens\n0,1,1",
+           R"("trace_format": {"date_order": "day_first", "block_tokens": 16})")
+          ->warnings(),
+      ElementsAre(HasSubstr("date_order has no effect"), HasSubstr("block_tokens has no effect")));
+}
+
+TEST_F(Traces, RoundedTimesAreWarnedOfWhileTheyAreReplayed) {
+  std::string rounded = "time,input_tokens,output_tokens\n";
+  std::string exact = rounded;
+  for (int i = 0; i < 60; ++i) {  // 20 a minute
+    const std::string minute = "2024-05-12 10:0" + std::to_string(i / 20);
+    rounded += minute + ",1,1\n";
+    exact += minute + ":" + std::to_string(10 + i % 20) + ",1,1\n";
+  }
+  EXPECT_THAT(open(rounded)->warnings(),
+              ElementsAre(testing::AllOf(HasSubstr("rounded to 60 s"), HasSubstr("to 0.333 "))));
+  EXPECT_THAT(open(rounded, R"("rate_per_s": 1)")->warnings(), ElementsAre());
+  EXPECT_THAT(open(exact)->warnings(), ElementsAre());
+}
+
 TEST_F(Traces, PublishedTracesHaveTheirKnownSums) {
   SKIP_WITHOUT_DATA();
   CsvReader table(data_path("traces/expected.csv"));

@@ -5,20 +5,19 @@
 #include <algorithm>
 #include <charconv>
 
+#include "workloads/traces/column_names.hpp"
+
 namespace moesim {
 namespace {
 
 // The names that Azure, BurstGPT, Mooncake, Bailian, Vidur and OpenAI-style logs use.
-constexpr std::string_view kTimeNames[] = {
-    "timestamp",    "arrived_at", "arrival_time", "arrival",     "start_time",   "created_at",
-    "created",      "time",       "datetime",     "timestamp_s", "timestamp_ms", "timestamp_us",
-    "timestamp_ns", "arrival_s",  "arrival_ms",   "time_s",      "time_ms"};
 constexpr std::string_view kInputNames[] = {
     "input_tokens",  "ContextTokens",       "Request tokens", "input_length", "num_prefill_tokens",
-    "prompt_tokens", "usage.prompt_tokens", "prompt_len",     "input_len"};
+    "prompt_tokens", "usage.prompt_tokens", "prompt_len",     "input_len",    "input_toks"};
 constexpr std::string_view kOutputNames[] = {
-    "output_tokens",     "GeneratedTokens",   "Response tokens",         "output_length",
-    "num_decode_tokens", "completion_tokens", "usage.completion_tokens", "output_len"};
+    "output_tokens",           "GeneratedTokens",   "Response tokens",
+    "output_length",           "num_decode_tokens", "completion_tokens",
+    "usage.completion_tokens", "output_len",        "output_toks"};
 constexpr std::string_view kConversationNames[] = {"session_id", "conversation_id", "chat_id"};
 
 std::vector<std::string_view> likely_names(const TraceColumns& columns) {
@@ -29,13 +28,6 @@ std::vector<std::string_view> likely_names(const TraceColumns& columns) {
   }
   return names;
 }
-
-struct StampUnit {
-  std::string_view suffix;
-  double seconds;
-};
-
-constexpr StampUnit kStampUnits[] = {{"s", 1}, {"ms", 1e-3}, {"us", 1e-6}, {"ns", 1e-9}};
 
 }  // namespace
 
@@ -48,12 +40,13 @@ RowReader::RowReader(const Workload& workload, DateOrder order)
   const TraceColumns& chosen = format_.columns;
   input_ = locate("input_tokens", chosen.input_tokens, kInputNames, true).value_or(input_);
   output_ = locate("output_tokens", chosen.output_tokens, kOutputNames, true).value_or(output_);
-  time_ = locate("time", chosen.time, kTimeNames, false);
+  locate_time();
   class_ = locate("class", chosen.request_class, {}, false);
   conversation_ = locate("conversation", chosen.conversation, kConversationNames, false);
   if (chosen.conversation.empty()) parent_ = records_->find("parent_chat_id");
   if (parent_) turn_ = records_->find("turn");
   hashes_ = records_->find("hash_ids");
+  block_tokens_given_ = format_.block_tokens.has_value();
   if (!format_.block_tokens) format_.block_tokens = records_->find("chat_id") ? 16 : 512;
 }
 
@@ -74,6 +67,19 @@ std::optional<Column> RowReader::locate(std::string_view setting, const std::str
                                setting, names));
 }
 
+// A column of dates holds either whole times, or the days that go with a column of clock times.
+void RowReader::locate_time() {
+  const std::vector<std::string>& usual = detail::arrival_column_names();
+  time_ = locate("time", format_.columns.time,
+                 std::vector<std::string_view>(usual.begin(), usual.end()), false);
+  const std::optional<Column> date = detail::find_date_column(*records_);
+  if (!date) return;
+  const std::unique_ptr<Records> ahead = open_records(file_, likely_names(format_.columns));
+  if (!ahead->next()) return;
+  if (!time_ && DateParser(dates_).parse(ahead->text(*date))) time_ = date;
+  if (time_ && detail::is_clock_time(ahead->text(*time_))) date_ = date;
+}
+
 std::optional<TraceRow> RowReader::next() {
   if (!records_->next()) return {};
   const auto tokens = [&](Column column) {
@@ -91,7 +97,9 @@ std::optional<TraceRow> RowReader::next() {
 }
 
 long double RowReader::read_stamp(Column column) {
-  const std::string_view text = records_->text(column);
+  std::string joined = date_ ? detail::day_of(records_->text(*date_)) + ' ' : "";
+  if (date_) joined += records_->text(column);
+  const std::string_view text = date_ ? joined : records_->text(column);
   if (!dated_) {
     dated_ = text.find(':') != text.npos || std::ranges::count(text, '/') > 1 ||
              std::ranges::count(text, '-') > 1;
@@ -156,14 +164,10 @@ Seconds RowReader::stamp_unit(long double earliest, long double latest) const {
   if (!time_ || earliest == latest || dated_.value_or(false)) return Duration{1};
   if (format_.time_unit_s > 0) return Seconds{format_.time_unit_s};
   const std::string& name = records_->names()[time_->index];
-  const std::string_view last_word = std::string_view(name).substr(name.find_last_of("_ ([") + 1);
-  for (const StampUnit& unit : kStampUnits) {
-    if (folded(last_word) == unit.suffix) return Seconds{unit.seconds};
-  }
-  for (const StampUnit& unit : kStampUnits) {
-    const bool unix_time =
-        earliest * unit.seconds > 1.4e9 && latest * unit.seconds < 2.6e9;  // 2014-2052
-    if (unix_time) return Seconds{unit.seconds};
+  if (const std::optional<Seconds> named = detail::unit_in_name(name)) return *named;
+  for (const double unit : {1.0, 1e-3, 1e-6, 1e-9}) {
+    const bool unix_time = earliest * unit > 1.4e9 && latest * unit < 2.6e9;  // 2014-2052
+    if (unix_time) return Seconds{unit};
   }
   if (folded(name) == "arrivedat") return Seconds{1};  // Vidur
   if (folded(name) == "timestamp") {
@@ -175,6 +179,35 @@ Seconds RowReader::stamp_unit(long double earliest, long double latest) const {
                    fmt::format("the times in \"{}\" run from {} to {} in an unknown unit; set "
                                "workload.trace_format.time_unit to s, ms, us, ns, min or days",
                                name, static_cast<double>(earliest), static_cast<double>(latest)));
+}
+
+std::vector<Column> RowReader::unread_columns() const {
+  std::vector<bool> read(records_->names().size());
+  for (const std::optional<Column>& column :
+       {std::optional(input_), std::optional(output_), time_, date_, class_, conversation_, parent_,
+        turn_, hashes_}) {
+    if (column) read[column->index] = true;
+  }
+  std::vector<Column> unread;
+  for (std::size_t i = 0; i < read.size(); ++i) {
+    if (!read[i]) unread.push_back({i});
+  }
+  return unread;
+}
+
+Warnings RowReader::unused_settings() const {
+  Warnings all;
+  const auto unused = [&](bool holds, std::string_view key, std::string_view reason) {
+    if (holds)
+      all.push_back(fmt::format("workload.trace_format.{} has no effect: {}.", key, reason));
+  };
+  const bool dated = dated_.value_or(false);
+  unused(format_.time_unit_s > 0 && (dated || !time_), "time_unit",
+         "the trace has no times that are numbers");
+  unused(format_.date_order != DateOrder::kUnknown && !dated, "date_order",
+         "the trace has no dates");
+  unused(block_tokens_given_ && !hashes_, "block_tokens", "the trace has no hash_ids");
+  return all;
 }
 
 }  // namespace moesim

@@ -33,7 +33,14 @@ class RowReader {
   // What a stamp counts, given the least and the greatest. Throws InputError if that is unclear.
   Seconds stamp_unit(long double earliest, long double latest) const;
 
+  // At the row that next() last gave.
+  Records& records() { return *records_; }
+  std::vector<Column> unread_columns() const;
+  // Of trace_format, once a row has been read.
+  Warnings unused_settings() const;
+
  private:
+  void locate_time();
   std::optional<Column> locate(std::string_view setting, const std::string& chosen,
                                std::span<const std::string_view> usual, bool needed) const;
   long double read_stamp(Column column);
@@ -55,6 +62,8 @@ class RowReader {
   std::optional<Column> parent_;
   std::optional<Column> turn_;
   std::optional<Column> hashes_;
+  std::optional<Column> date_;  // if the times are only times of day
+  bool block_tokens_given_ = false;
 };
 
 }  // namespace moesim

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "workloads/arrivals.hpp"
+#include "workloads/traces/doubts.hpp"
 
 namespace moesim {
 
@@ -12,6 +13,8 @@ Trace::Survey Trace::survey(const Workload& workload, DateOrder order) {
   const std::string file = workload.trace.string();
   RowReader reader(workload, order);
   Survey found;
+  detail::UnreadColumns unread(reader.records(), reader.unread_columns());
+  detail::CoarseTimes coarse;
   std::optional<long double> previous;
   while (const auto row = reader.next()) {
     if (row->failed()) continue;
@@ -21,6 +24,8 @@ Trace::Survey Trace::survey(const Workload& workload, DateOrder order) {
     found.latest = previous ? std::max(found.latest, row->stamp) : row->stamp;
     previous = row->stamp;
     ++found.rows;
+    unread.add(reader.records());
+    coarse.add(row->stamp);
   }
   found.order = reader.dates().order();
   if (!reader.dates().doubtful().empty()) {
@@ -31,6 +36,8 @@ Trace::Survey Trace::survey(const Workload& workload, DateOrder order) {
                                  reader.dates().doubtful()));
   }
   if (found.rows == 0) throw InputError(file, "has no row with both a prompt and a reply; add one");
+  found.doubts = reader.unused_settings();
+  unread.warn(found.doubts);
   if (workload.rate_per_s || workload.concurrency) return found;  // the times give only the order
   found.unit = reader.stamp_unit(found.earliest, found.latest);
   if (!((found.latest - found.earliest) * found.unit * workload.time_scale <= kLatestArrival)) {
@@ -38,6 +45,8 @@ Trace::Survey Trace::survey(const Workload& workload, DateOrder order) {
                      "spans over 30 years; look for a stray time, and check "
                      "workload.trace_format.time_unit and workload.time_scale");
   }
+  if (reader.has_times() && workload.time_scale > 0)
+    coarse.warn(found.unit, workload.time_scale, found.doubts);
   return found;
 }
 
@@ -83,6 +92,7 @@ Warnings Trace::warnings() const {
         "The trace has no known column of times, so every request arrives at once. Set "
         "workload.rate_per_s, concurrency or trace_format.columns.time.");
   }
+  all.insert(all.end(), survey_.doubts.begin(), survey_.doubts.end());
   return all;
 }
 

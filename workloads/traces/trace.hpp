@@ -28,6 +28,7 @@ class Trace {
     long double latest = 0;
     Seconds unit{};
     DateOrder order = DateOrder::kUnknown;
+    Warnings doubts = {};
   };
 
   static Survey survey(const Workload& workload, DateOrder order);
