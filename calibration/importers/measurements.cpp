@@ -6,6 +6,7 @@
 #include <cctype>
 #include <set>
 
+#include "calibration/importers/console_text.hpp"
 #include "calibration/importers/readers.hpp"
 
 namespace moesim {
@@ -55,8 +56,9 @@ const FileKind* kind_of(const Path& file) {
   LineReader lines(file);
   while (const auto line = lines.next()) {
     if (lines.line_number() > kLinesSearched) break;
-    const std::vector<std::string> words = lower_case_words(line->substr(0, kLettersSearched));
-    const std::string letters = folded(line->substr(0, kLettersSearched));
+    const std::string text = detail::as_displayed(line->substr(0, kLettersSearched));
+    const std::vector<std::string> words = lower_case_words(text);
+    const std::string letters = folded(text);
     const auto in_line = [&](std::string_view mark) {  // "time_us" may be written "Time (us)"
       return mark.find('_') == mark.npos ? has_word(words, mark)
                                          : letters.find(folded(mark)) != letters.npos;
@@ -77,7 +79,15 @@ std::string unknown_kind_text() {
 bool read_if_known(const Path& file, Measurements& into, Warnings& warnings) {
   const FileKind* kind = kind_of(file);
   if (kind == nullptr) return false;
+  const auto taken = [&] {
+    return std::tuple{into.kernels.size(), into.collectives.size(), into.unused_rows};
+  };
+  const auto before = taken();
   kind->read(file, into, warnings);
+  if (taken() == before && kind->read != read_device_table) {
+    warnings.push_back(fmt::format("{} looks like {}, but gave no measurement; check its rows.",
+                                   file.string(), kind->name));
+  }
   into.files.push_back(file.filename().string());
   into.paths.push_back(file);
   return true;

@@ -7,6 +7,7 @@
 #include <sstream>
 #include <utility>
 
+#include "calibration/importers/console_text.hpp"
 #include "calibration/importers/readers.hpp"
 
 namespace moesim {
@@ -41,6 +42,10 @@ LogWords log_words(std::string_view line) {
   std::istringstream stream{std::string(line)};
   LogWords words{std::istream_iterator<std::string>(stream), {}};
   if (!words.empty() && words[0].ends_with(':')) words.erase(words.begin());
+  if (!words.empty() && words[0].size() > 1 && words[0][0] == '#') {  // "#size"
+    words[0].erase(0, 1);
+    words.insert(words.begin(), "#");
+  }
   return words;
 }
 
@@ -103,6 +108,14 @@ class NcclLog {
     }
   }
 
+  void warn_of_unread_rows() {
+    if (unread_rows_ == 0) return;
+    warn(
+        fmt::format("{} rows are left out, as they do not match a header such as \"# size count "
+                    "type redop root time algbw busbw\" above them",
+                    unread_rows_));
+  }
+
  private:
   void warn(std::string_view problem) {
     warn_once(warnings_, fmt::format("In {}, {}.", file_, problem));
@@ -123,12 +136,21 @@ class NcclLog {
   // The out-of-place figures, which come first. A word after them shows that they are whole.
   void read_row(const LogWords& words) {
     const std::size_t time = place_of(columns_, "time");
-    if (time >= columns_.size() || time + 3 >= words.size()) return;
     const auto number = [&](std::size_t at) { return parse_number(words[at]).value_or(-1); };
+    // A size, a count and a type, and enough figures that it was not cut off.
+    constexpr std::size_t kWordsOfWholeRow = 10;
+    const bool looks_timed =
+        words.size() >= kWordsOfWholeRow && number(0) > 0 && number(1) > 0 && number(2) < 0;
+    if (time >= columns_.size() || time + 3 >= words.size()) {
+      unread_rows_ += looks_timed ? 1 : 0;
+      return;
+    }
     const LogRow row{number(0), number(time), number(time + 1), number(time + 2),
                      place_of(words, "sum") < time};
     if (row.bytes > 0 && row.time_us > 0 && row.algbw >= 0 && row.busbw >= 0) {
       test_.rows.push_back(row);
+    } else if (looks_timed) {
+      ++unread_rows_;
     }
   }
 
@@ -162,6 +184,7 @@ class NcclLog {
   Transport network_ = Transport::kInfiniband;
   LogWords columns_;
   LogTest test_;
+  int unread_rows_ = 0;
 };
 
 }  // namespace
@@ -169,8 +192,9 @@ class NcclLog {
 void read_nccl_log(const Path& file, Measurements& into, Warnings& warnings) {
   NcclLog log(file, into, warnings);
   LineReader lines(file);
-  while (const auto line = lines.next()) log.read(*line);
+  while (const auto line = lines.next()) log.read(detail::as_displayed(*line));
   log.finish(false);
+  log.warn_of_unread_rows();
 }
 
 }  // namespace moesim

@@ -53,6 +53,36 @@ TEST_F(Importing, NcclLogsWithAnyLaunchersTags) {
   EXPECT_THAT(warnings, IsEmpty());
 }
 
+std::string log_with(std::string_view plain, std::string_view written) {
+  std::string log = two_host_log("");
+  for (auto at = log.find(plain); at != log.npos; at = log.find(plain, at + written.size()))
+    log.replace(at, plain.size(), written);
+  return log;
+}
+
+TEST_F(Importing, NcclLogsFromATerminalOrAWebPage) {
+  for (const std::string& log :
+       {log_with(" ", "\u00A0"), log_with("size", "\x1B[1;32msize\x1B[0m"),
+        log_with("#", "\x1B[2m#\x1B(B\x1B[m"), log_with("#  size", "#size")}) {
+    const auto samples = read("log.txt", log).collectives;
+    ASSERT_EQ(samples.size(), 2) << log;
+    EXPECT_EQ(samples[1].gpu, "h200");
+    EXPECT_DOUBLE_EQ(in_us(samples[1].time), 80);
+  }
+  EXPECT_THAT(warnings, IsEmpty());
+}
+
+TEST_F(Importing, RowsAndFilesThatGiveNothingAreWarnedOf) {
+  EXPECT_EQ(read("log.txt", log_with("80.0", "80,0")).collectives.size(), 1);
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("1 rows are left out")));
+  warnings.clear();
+  read("log.txt", log_with("#  size", "size"));
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("2 rows are left out"), HasSubstr("no measurement")));
+  warnings.clear();
+  read("gemm.csv", "gpu,backend,dtype,n,k,m,time_us\n");
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("no measurement")));
+}
+
 TEST_F(Importing, ALogCutAnywhereGivesOnlyWholeRowsAndAWarning) {
   const std::string log = two_host_log("");
   for (std::size_t length = log.find("2000000"); length < log.find("# Avg"); ++length) {
