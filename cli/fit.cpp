@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "calibration/validation/serving_files.hpp"
+#include "calibration/validation/validate.hpp"
 #include "cli/commands.hpp"
 #include "cli/outputs.hpp"
 #include "cli/progress.hpp"
@@ -88,7 +89,7 @@ int run_serving_fit(const Arguments& arguments, const std::vector<Path>& files, 
   if (arguments.has("base")) settings.push_back("deployment.profile=" + option("base"));
   std::vector<MeasuredRun> runs = read_serving_runs(files, option("scenario"), settings);
   check_serving_fit_outputs(arguments, runs);
-  Warnings warnings;
+  Warnings warnings = unrepeated_settings(runs);
   ProgressBar bar("Fitting");
   const Progress progress = [&](double share) { bar.show(share); };
   EngineFit fit;

@@ -20,6 +20,7 @@ int run_validate(const Arguments& arguments) {
                                     ? leave_one_series_out(std::move(runs), progress)
                                     : validate(std::move(runs), {}, progress);
   bar.clear();
+  print_warnings(validation.warnings);
   if (arguments.has("out")) save_validation(validation, arguments.text("out"));
   fmt::print("{}",
              arguments.has("json") ? validation_json(validation) : validation_text(validation));

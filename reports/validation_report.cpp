@@ -124,6 +124,7 @@ std::string validation_json(Validation validation) {
                  });
     fields.items({"rows", "In the table's order"}, validation.rows.size(),
                  [&](Fields& item, std::size_t i) { describe_row(item, validation.rows[i]); });
+    fields.texts({"warnings", "What the table gives and no run repeats"}, validation.warnings);
   });
 }
 

@@ -126,6 +126,13 @@ std::vector<MeasuredRun> read_bench_results(const Path& file, const Path& scenar
     run.scenario = resolved;
     run.release = release_of(resolved.deployment.engine);
     run.scenario = with_costs(run, costs_of(resolved));
+    const bool drafted =
+        positive(bench, "spec_decode_acceptance_length") || positive(bench, "accept_length") > 1;
+    if (drafted && !resolved.deployment.speculative) {
+      run.warnings.push_back(fmt::format(
+          "{} was measured with speculative decoding; add deployment.speculative to {}.",
+          file.string(), scenario.string()));
+    }
   }
   return runs;
 }

@@ -38,6 +38,8 @@ struct MeasuredRun {
   std::size_t release = 0;           // in kReleases
   bool random_tokens = false;        // its prompts were random, so its skew is the engine costs'
   Figures measured;
+  std::vector<std::string> unread_columns = {};  // that its row fills
+  Warnings warnings = {};                        // of what else the scenario does not repeat
 };
 
 // The run's scenario as it is under other engine costs.

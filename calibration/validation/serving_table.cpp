@@ -3,8 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <boost/math/tools/roots.hpp>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <numeric>
+#include <set>
+#include <sstream>
 
 #include "core/csv.hpp"
 #include "sim/scenario/memory.hpp"
@@ -26,6 +30,42 @@ std::string lower(std::string_view text) {
   return result;
 }
 
+// Columns that are read, or that only say where a row is from.
+bool is_known_column(std::string_view header) {
+  constexpr std::string_view kOfRun =
+      "id series source note notes comment model node nodes fabric engine engine_version "
+      "weight_dtype kv_dtype phase batching load_balancer prefix_cache overlap_scheduling "
+      "graphs_with_prompts graph_max_requests trim_windows stream_interval block_tokens "
+      "speculative_tokens acceptance_length acceptance_rate draft_layers expert_balance "
+      "routing_file redundant_experts input_tokens output_tokens min_length_ratio concurrency "
+      "requests rate_per_s burstiness";
+  constexpr std::string_view kOfPool =
+      "replicas tp dp ep pp max_batch_tokens max_batch_requests graph_max_tokens memory_fraction "
+      "all_to_all dual_batch_overlap shared_expert_overlap chunked_prefill";
+  static const std::set<std::string> known = [&] {
+    std::set<std::string> names;
+    std::istringstream of_run{std::string(kOfRun)};
+    for (std::string name; of_run >> name;) names.insert(folded(name));
+    std::istringstream of_pool{std::string(kOfPool)};
+    for (std::string name; of_pool >> name;) names.insert({folded(name), folded("prefill" + name)});
+    for (const Metric& metric : kMetrics) names.insert(folded(metric.column));
+    return names;
+  }();
+  return header.empty() || known.contains(folded(header));
+}
+
+// A step yields 1 + r + ... + r^drafts tokens, where r is the chance that a draft is accepted.
+double acceptance_rate_for(double length, int drafts) {
+  const auto excess = [&](double rate) {
+    double tokens = 1;
+    for (int i = 0; i < drafts; ++i) tokens = 1 + rate * tokens;
+    return tokens - length;
+  };
+  const auto [low, high] =
+      boost::math::tools::bisect(excess, 0.0, 1.0, [](double a, double b) { return b - a < 1e-9; });
+  return std::midpoint(low, high);
+}
+
 // Turns the reader's current row into a scenario document.
 class RowDocument {
  public:
@@ -42,25 +82,60 @@ class RowDocument {
     return row_->optional_text("routing_file").empty() && word("expert_balance") != "perfect";
   }
 
+  // Of those that the row fills.
+  std::vector<std::string> unread_columns() const {
+    std::vector<std::string> unread;
+    const bool split = !layout("prefill_").empty();
+    for (std::size_t i = 0; i < row_->header().size(); ++i) {
+      const std::string& name = row_->header()[i];
+      const bool read = is_known_column(name) && (split || !folded(name).starts_with("prefill"));
+      if (!read && !row_->text(Column{i}).empty()) unread.push_back(name);
+    }
+    return unread;
+  }
+
+  Warnings assumptions() const {
+    const bool accepts = !word("acceptance_length").empty() || !word("acceptance_rate").empty();
+    if (drafts() > 0 && !accepts) {
+      return {
+          fmt::format("Runs with speculative_tokens and no acceptance_length are taken to "
+                      "accept {:.0f}% of their drafts.",
+                      100 * Speculation{}.acceptance_rate)};
+    }
+    if (accepts && word("speculative_tokens").empty())
+      return {"Runs with an acceptance and no speculative_tokens are simulated without drafts."};
+    return {};
+  }
+
  private:
   std::string word(std::string_view column) const { return lower(row_->optional_text(column)); }
 
-  void copy_word(Json& to, std::string_view column) const {
-    if (const std::string text = word(column); !text.empty()) to[column] = text;
+  // A prefill pool's own cell, if it is filled, and otherwise that of both pools.
+  std::string column_for(const std::string& prefix, const std::string& key) const {
+    return row_->optional_text(prefix + key).empty() ? key : prefix + key;
+  }
+
+  void copy_word(Json& to, const std::string& key, const std::string& prefix = "") const {
+    if (const std::string text = word(column_for(prefix, key)); !text.empty()) to[key] = text;
   }
 
   void copy_integer(Json& to, std::string_view key, std::string_view column) const {
     if (const auto value = row_->optional_integer(column)) to[key] = *value;
   }
 
-  void copy_flag(Json& to, std::string_view column) const {
+  void copy_number(Json& to, const std::string& key, const std::string& prefix = "") const {
+    if (const auto value = row_->optional_number(column_for(prefix, key))) to[key] = *value;
+  }
+
+  void copy_flag(Json& to, const std::string& key, const std::string& prefix = "") const {
+    const std::string column = column_for(prefix, key);
     const std::string text = word(column);
     if (text.empty()) return;
     const bool on = text == "true" || text == "1" || text == "yes";
     if (!on && text != "false" && text != "0" && text != "no") {
       row_->fail(column, "must be true or false");
     }
-    to[column] = on;
+    to[key] = on;
   }
 
   // A file beside the table, or else a catalog name.
@@ -83,26 +158,56 @@ class RowDocument {
     return cluster;
   }
 
-  Json pool(const std::string& prefix) const {
+  Json layout(const std::string& prefix) const {
     Json pool = Json::object();
     for (const char* key : {"replicas", "tp", "dp", "ep", "pp"})
       copy_integer(pool, key, prefix + key);
-    if (pool.empty() && !prefix.empty()) return pool;
-    for (const char* key : {"max_batch_tokens", "max_batch_requests"}) copy_integer(pool, key, key);
-    if (const auto share = row_->optional_number("memory_fraction"))
-      pool["memory_fraction"] = *share;
-    copy_word(pool, "all_to_all");
-    copy_flag(pool, "dual_batch_overlap");
     return pool;
+  }
+
+  Json pool(const std::string& prefix) const {
+    Json pool = layout(prefix);
+    if (pool.empty() && !prefix.empty()) return pool;
+    for (const char* key : {"max_batch_tokens", "max_batch_requests", "graph_max_tokens"})
+      copy_integer(pool, key, column_for(prefix, key));
+    copy_number(pool, "memory_fraction", prefix);
+    copy_word(pool, "all_to_all", prefix);
+    for (const char* key : {"dual_batch_overlap", "shared_expert_overlap"})
+      copy_flag(pool, key, prefix);
+    return pool;
+  }
+
+  // A prefill pool alone never drafts.
+  int drafts() const {
+    return word("phase") == "prefill"
+               ? 0
+               : row_->optional_integer("speculative_tokens", {0, 32}).value_or(0);
+  }
+
+  Json speculation() const {
+    Json speculation{{"tokens", drafts()}};
+    if (const auto length = row_->optional_number("acceptance_length", {1, 1.0 + drafts()}))
+      speculation["acceptance_rate"] = acceptance_rate_for(*length, drafts());
+    copy_number(speculation, "acceptance_rate");
+    copy_integer(speculation, "draft_layers", "draft_layers");
+    return speculation;
   }
 
   Json deployment() const {
     Json deployment = pool("");
-    for (const char* key : {"engine", "weight_dtype", "kv_dtype", "phase"})
+    for (const char* key :
+         {"engine", "weight_dtype", "kv_dtype", "phase", "batching", "load_balancer"})
       copy_word(deployment, key);
-    copy_flag(deployment, "prefix_cache");
-    copy_integer(deployment, "stream_interval", "stream_interval");
-    if (const Json prefill = pool("prefill_"); !prefill.empty()) deployment["prefill"] = prefill;
+    for (const char* key :
+         {"prefix_cache", "overlap_scheduling", "graphs_with_prompts", "trim_windows"})
+      copy_flag(deployment, key);
+    for (const char* key : {"stream_interval", "block_tokens"}) copy_integer(deployment, key, key);
+    const Json prefill = pool("prefill_");
+    if (!prefill.empty()) deployment["prefill"] = prefill;
+    copy_flag(deployment, "chunked_prefill", prefill.empty() ? "" : "prefill_");
+    if (drafts() > 0) deployment["speculative"] = speculation();
+    if (const auto requests = row_->optional_integer("graph_max_requests", {0, 1e6}))
+      deployment.emplace("graph_max_tokens", *requests * (1 + drafts()));
     return deployment;
   }
 
@@ -138,7 +243,8 @@ class RowDocument {
         {"output_tokens", length(reply.value_or(phase == "decode" ? kDecodePoolReply : 1))}};
     copy_integer(workload, "concurrency", "concurrency");
     copy_integer(workload, "requests", "requests");
-    if (const auto rate = row_->optional_number("rate_per_s")) workload["rate_per_s"] = *rate;
+    copy_number(workload, "rate_per_s");
+    if (workload.contains("rate_per_s")) copy_number(workload, "burstiness");
     return workload;
   }
 
@@ -162,10 +268,11 @@ Scenario completed(const Scenario& given, const CsvReader& row) {
   Scenario scenario = resolve(given);
   const int longest = row.integer("input_tokens");
   Deployment& deployment = scenario.deployment;
-  if (!row.optional_integer("max_batch_tokens") || !deployment.chunked_prefill) {
+  const bool budgeted = row.optional_integer("max_batch_tokens") ||
+                        (deployment.prefill && row.optional_integer("prefill_max_batch_tokens"));
+  if (!budgeted || !deployment.chunked_prefill) {
     Pool& pool = deployment.prefill ? *deployment.prefill : deployment.pool;
-    const bool beside_decodes = !deployment.chunked_prefill && !deployment.prefill &&
-                                !row.optional_integer("max_batch_tokens");
+    const bool beside_decodes = !deployment.chunked_prefill && !deployment.prefill && !budgeted;
     pool.max_batch_tokens =
         std::max(pool.max_batch_tokens, longest + (beside_decodes ? pool.max_batch_requests : 0));
   }
@@ -181,6 +288,8 @@ void read_row(const CsvReader& row, const std::vector<std::string>& settings, Me
     run.measured[i] = row.optional_number(kMetrics[i].column, kPositive);
   }
   const RowDocument reader(row);
+  run.unread_columns = reader.unread_columns();
+  run.warnings = reader.assumptions();
   Json document = reader.document();
   document["name"] = run.id;
   apply_settings(document, settings);

@@ -1,6 +1,7 @@
 #include "calibration/validation/validate.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
@@ -87,14 +88,37 @@ double SeriesSummary::worst() const {
   return worst;
 }
 
+Warnings unrepeated_settings(const std::vector<MeasuredRun>& runs) {
+  Warnings warnings;
+  std::map<std::string_view, int> unread;
+  for (const MeasuredRun& run : runs) {
+    for (const std::string& warning : run.warnings) warn_once(warnings, warning);
+    for (const std::string& column : run.unread_columns) ++unread[column];
+  }
+  if (unread.empty()) return warnings;
+  std::vector<std::string> columns;
+  columns.reserve(unread.size());
+  for (const auto& [name, rows] : unread) columns.push_back(fmt::format("{} ({})", name, rows));
+  warnings.push_back(
+      fmt::format("Runs are simulated without these columns, which moesim does not read (with the "
+                  "rows that fill each): {}. docs/accuracy.md lists those that it reads.",
+                  fmt::join(columns, ", ")));
+  return warnings;
+}
+
 Validation validate(std::vector<MeasuredRun> runs, const std::vector<EngineCosts>& costs,
                     const Progress& progress) {
-  Validation validation;
+  Validation validation{.warnings = unrepeated_settings(runs)};
   for (MeasuredRun& run : runs) validation.rows.push_back({std::move(run)});
   const auto simulate_row = [&](std::size_t index) {
     ValidatedRun& row = validation.rows[index];
     if (!costs.empty() && row.run.scenario) row.run.scenario = with_costs(row.run, costs[index]);
     row.prediction = predict(row.run);
+    Warnings& warnings = row.prediction.warnings;
+    warnings.insert(warnings.begin(), row.run.warnings.begin(), row.run.warnings.end());
+    if (row.run.unread_columns.empty()) return;
+    warnings.insert(warnings.begin(), fmt::format("It is simulated without its columns {}.",
+                                                  fmt::join(row.run.unread_columns, ", ")));
   };
   for_each_index(validation.rows.size(), simulate_row, progress);
 

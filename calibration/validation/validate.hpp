@@ -50,7 +50,11 @@ struct Validation {
   // "throughput" (output tokens, or input tokens where only those were measured), then each column.
   std::vector<ErrorSummary> metrics;
   std::vector<SeriesSummary> series;  // the worst first
+  Warnings warnings = {};             // as unrepeated_settings() gives them
 };
+
+// What the files say about these runs and their scenarios do not repeat, once for all of them.
+Warnings unrepeated_settings(const std::vector<MeasuredRun>& runs);
 
 // `costs` is empty, or has an entry for each run.
 Validation validate(std::vector<MeasuredRun> runs, const std::vector<EngineCosts>& costs = {},

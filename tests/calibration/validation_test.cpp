@@ -46,6 +46,68 @@ TEST(ServingTables, ARowThatCannotRunIsReportedAndCountsAsAMiss) {
   EXPECT_TRUE(std::isinf(validation.metrics[0].median));
 }
 
+std::vector<MeasuredRun> row_with(const ScratchFolder& folder, std::string_view columns,
+                                  std::string_view cells) {
+  return read_serving_runs(
+      {folder.write("runs.csv",
+                    fmt::format("model,node,tp,concurrency,input_tokens,output_tokens,tpot_mean_ms,"
+                                "{}\nolmoe-1b-7b,hgx-h100,1,2,100,20,5,{}\n",
+                                columns, cells))},
+      {});
+}
+
+TEST(ServingTables, DraftsAreSimulatedWithTheMeasuredAcceptance) {
+  const ScratchFolder folder;
+  const auto runs =
+      row_with(folder, "speculative_tokens,acceptance_length,graph_max_requests", "2,1.75,4");
+  EXPECT_EQ(runs[0].scenario.value_or(Scenario{}).deployment.pool.graph_max_tokens, 4 * (1 + 2));
+  const Speculation drafts =
+      runs[0].scenario.value_or(Scenario{}).deployment.speculative.value_or(Speculation{});
+  EXPECT_EQ(drafts.tokens, 2);
+  EXPECT_NEAR(drafts.acceptance_rate, 0.5, 1e-6);  // 1 + 1/2 + 1/4
+  EXPECT_THAT(unrepeated_settings(runs), testing::IsEmpty());
+  EXPECT_THAT(unrepeated_settings(row_with(folder, "speculative_tokens", "2")),
+              testing::ElementsAre(testing::HasSubstr("no acceptance_length")));
+  EXPECT_THAT(row_with(folder, "speculative_tokens,acceptance_length", "2,3.5")[0].error,
+              testing::HasSubstr("from 1 to 3"));
+}
+
+TEST(ServingTables, APrefillPoolHasItsOwnSettings) {
+  const ScratchFolder folder;
+  const Deployment deployment =
+      row_with(folder, "prefill_tp,max_batch_requests,memory_fraction,prefill_memory_fraction",
+               "2,32,0.8,0.6")[0]
+          .scenario.value_or(Scenario{})
+          .deployment;
+  EXPECT_EQ(deployment.pool.memory_fraction, 0.8);
+  EXPECT_EQ(deployment.prefill.value_or(Pool{}).memory_fraction, 0.6);
+  EXPECT_EQ(deployment.prefill.value_or(Pool{}).max_batch_requests, 32);
+}
+
+TEST(ServingTables, FilledColumnsThatAreNotReadAreNamed) {
+  const ScratchFolder folder;
+  const Validation validation = validate(
+      row_with(folder, "Prefix cache,kv_offload,empty,prefill_memory_fraction", "no,yes,,0.5"));
+  EXPECT_THAT(
+      validation.warnings,
+      testing::ElementsAre(testing::HasSubstr(": kv_offload (1), prefill_memory_fraction (1).")));
+  EXPECT_THAT(validation.rows[0].prediction.warnings,
+              testing::Contains(testing::HasSubstr("kv_offload")));
+}
+
+TEST(BenchResults, DraftsThatTheScenarioLacksAreWarnedOf) {
+  const ScratchFolder folder;
+  const Path bench = folder.write("bench.json", R"({"completed": 2, "total_input_tokens": 20,
+      "total_output_tokens": 20, "mean_tpot_ms": 5, "accept_length": 2.4})");
+  const Path scenario =
+      folder.write("s.json", R"({"model": "olmoe-1b-7b", "cluster": {"node": "hgx-h100"}})");
+  EXPECT_THAT(unrepeated_settings(read_serving_runs({bench}, scenario)),
+              testing::ElementsAre(testing::HasSubstr("deployment.speculative")));
+  EXPECT_THAT(unrepeated_settings(
+                  read_serving_runs({bench}, scenario, {"deployment.speculative.tokens=3"})),
+              testing::IsEmpty());
+}
+
 TEST(ServingTables, AnOldVersionHasItsOwnCosts) {
   EXPECT_EQ(kReleases[release_of(Engine::kSglang, "v0.4.6.post1")].name, "sglang-0.4");
   EXPECT_EQ(kReleases[release_of(Engine::kSglang, "0.10.0")].name, "sglang");
