@@ -49,6 +49,7 @@ void Catalog::expand(Json& value, Place& place, int depth) const {
   Place base_place = place.child("base");
   expand(whole, base_place, depth + 1);
   value.erase("base");
+  if (revise_ != nullptr) revise_(whole, value, place);
   overlay(whole, value);
   value = std::move(whole);
 }

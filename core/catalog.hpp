@@ -15,9 +15,12 @@ class Catalog {
  public:
   // Reads a user's file, where that takes more than read_json.
   using Import = Json (*)(const Path&);
+  // Prepares a base for its changes, where some of its keys do not hold once others have changed.
+  using Revise = void (*)(Json& base, const Json& changes, const Place&);
 
-  Catalog(std::string_view kind, std::span<const EmbeddedFile> entries, Import import = read_json)
-      : kind_(kind), entries_(entries), import_(import) {}
+  Catalog(std::string_view kind, std::span<const EmbeddedFile> entries, Import import = read_json,
+          Revise revise = nullptr)
+      : kind_(kind), entries_(entries), import_(import), revise_(revise) {}
 
   std::vector<std::string_view> names() const;
   bool contains(std::string_view name) const { return find(name) != nullptr; }
@@ -43,6 +46,7 @@ class Catalog {
   std::string_view kind_;
   std::span<const EmbeddedFile> entries_;
   Import import_;
+  Revise revise_;
 };
 
 // Lays `changes` over `base`, object by object. A change inside what `base` only names becomes

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "hardware/node_changes.hpp"
+
 namespace moesim {
 
 std::span<const EmbeddedFile> builtin_gpus();
@@ -116,7 +118,7 @@ void describe(Fields& fields, Cluster& cluster) {
 }
 
 Catalog gpu_catalog() { return {"GPU", builtin_gpus()}; }
-Catalog node_catalog() { return {"node", builtin_nodes()}; }
+Catalog node_catalog() { return {"node", builtin_nodes(), read_json, detail::revise_node}; }
 Catalog fabric_catalog() { return {"fabric", builtin_fabrics()}; }
 
 }  // namespace moesim

@@ -6,6 +6,7 @@
 #include "sim/metrics/diagnosis.hpp"
 #include "sim/metrics/fleet_report.hpp"
 #include "sim/metrics/slo_checks.hpp"
+#include "sim/scenario/unused_keys.hpp"
 
 namespace moesim {
 namespace {
@@ -94,6 +95,8 @@ Result simulate(const Scenario& given, Observer& observer) {
   report_fleet(world, dispatcher, siting, result);
   result.slo = check_slo(scenario.slo, result);
   result.diagnosis = diagnose(result);
+  for (const std::string& warning : detail::unused_key_warnings(result, !observer.wants_health()))
+    warn_once(result.warnings, warning);
   add_warnings(result, *source);
   return result;
 }

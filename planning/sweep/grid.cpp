@@ -6,6 +6,7 @@
 #include <set>
 
 #include "core/lines.hpp"
+#include "sim/scenario/document.hpp"
 
 namespace moesim {
 namespace {
@@ -70,10 +71,11 @@ std::vector<std::string> SweepGrid::values_at(std::size_t point) const {
 Scenario SweepGrid::scenario_at(std::size_t point) const {
   const std::vector<std::string> values = values_at(point);
   Json changed = parse_json(document, source.string());
+  std::vector<std::string> settings;
   for (std::size_t i = 0; i < varied.size(); ++i) {
-    for (const std::string& key : varied[i].keys())
-      apply_settings(changed, {key + "=" + values[i]});
+    for (const std::string& key : varied[i].keys()) settings.push_back(key + "=" + values[i]);
   }
+  detail::apply_settings_at(changed, settings, Place{source});
   return resolve(from_json<Scenario>(changed, Place{source}));
 }
 
@@ -93,8 +95,7 @@ SweepGrid make_grid(const Path& scenario, const std::vector<std::string>& settin
                     const std::vector<std::string>& variations) {
   if (variations.empty())
     throw InputError("--vary", "is missing; add one, such as --vary workload.rate_per_s=5,10,20");
-  SweepGrid grid{
-      std::filesystem::absolute(scenario), json_text(scenario_document(scenario, settings)), {}};
+  SweepGrid grid{std::filesystem::absolute(scenario), {}, {}};
   std::set<std::string> keys;
   for (const std::string& variation : variations) {
     grid.varied.push_back(parse_variation(variation));
@@ -108,6 +109,8 @@ SweepGrid make_grid(const Path& scenario, const std::vector<std::string>& settin
                        fmt::format("makes over {} points; give fewer values", kMostGridPoints));
     }
   }
+  grid.document =
+      json_text(detail::document_to_vary(scenario, settings, {keys.begin(), keys.end()}));
   return grid;
 }
 

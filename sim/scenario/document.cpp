@@ -5,6 +5,8 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "sim/scenario/inheritance.hpp"
+
 namespace moesim {
 namespace {
 
@@ -49,7 +51,32 @@ void collect_files(const Json& value, std::vector<Path>& files) {
   }
 }
 
-Json with_bases(const Path& file, int depth) {
+// A file laid over its bases.
+struct LayeredDocument {
+  Json document;
+  Json written = {};                 // the last base, if moesim wrote it with every default
+  detail::ChangedKeys changed = {};  // since that base
+};
+
+void lay_over(LayeredDocument& layers, Json changes, const Place& place) {
+  Json& whole = layers.document;
+  const Json before = whole;
+  detail::isolate_whole_parts(changes);
+  const detail::ChangedKeys keys = detail::keys_changed_by(changes);
+  detail::prepare_nodes(whole, keys, true);
+  whole.erase("name");
+  for (const auto& part : changes.items()) {
+    if (part.value().is_null()) {
+      whole.erase(part.key());
+    } else {
+      overlay(whole[part.key()], part.value());
+    }
+  }
+  detail::note_carried_over(before, whole, keys, place);
+  layers.changed.insert(layers.changed.end(), keys.begin(), keys.end());
+}
+
+LayeredDocument with_bases(const Path& file, int depth) {
   constexpr int kMaxBases = 16;
   const Place place{file};
   Json document = read_json(file);
@@ -57,41 +84,62 @@ Json with_bases(const Path& file, int depth) {
   if (is_result_document(document)) document = Json(document["scenario"]);
   document.erase("$schema");
   if (depth > 0) anchor_paths(document, "", place);
-  if (!document.contains("base")) return document;
+  if (is_written_in_full(document)) return {.document = document, .written = document};
+  if (!document.contains("base")) return {.document = document};
   if (!document["base"].is_string()) place.child("base").fail("must be another scenario's path");
   if (depth == kMaxBases) place.child("base").fail("the bases form a loop; remove one");
-  Json whole = with_bases(place.resolve(document["base"].get<std::string>()), depth + 1);
-  whole.erase("name");
+  LayeredDocument layers =
+      with_bases(place.resolve(document["base"].get<std::string>()), depth + 1);
   document.erase("base");
-  for (const auto& part : document.items()) {
-    if (part.value().is_null()) {
-      whole.erase(part.key());
-    } else {
-      overlay(whole[part.key()], part.value());
-    }
-  }
-  return whole;
+  lay_over(layers, std::move(document), place);
+  return layers;
+}
+
+detail::ChangedKeys keys_set_by(const std::vector<std::string>& settings) {
+  detail::ChangedKeys keys;
+  keys.reserve(settings.size());
+  for (const std::string& setting : settings) keys.push_back(setting.substr(0, setting.find('=')));
+  return keys;
+}
+
+void apply_setting(Json& document, const std::string& setting) {
+  const std::size_t equals = setting.find('=');
+  if (equals == std::string::npos) set_key(document, setting);  // which explains the form
+  const std::string path = setting.substr(0, equals);
+  Json parsed;
+  set_key(parsed, "value" + setting.substr(equals));
+  Json& value = parsed["value"];
+  anchor_paths(value, path.substr(path.rfind('.') + 1), Place{});
+  detail::prepare_nodes(document, {path}, false);
+  set_key(document, path + "=" + value.dump(-1, ' ', false, Json::error_handler_t::replace));
 }
 
 }  // namespace
 
+void detail::apply_settings_at(Json& document, const std::vector<std::string>& settings,
+                               const Place& place) {
+  if (settings.empty()) return;
+  const Json before = document;
+  for (const std::string& setting : settings) apply_setting(document, setting);
+  note_carried_over(before, document, keys_set_by(settings), place);
+}
+
 void apply_settings(Json& document, const std::vector<std::string>& settings) {
-  for (const std::string& setting : settings) {
-    const std::size_t equals = setting.find('=');
-    if (equals == std::string::npos) set_key(document, setting);  // which explains the form
-    const std::string path = setting.substr(0, equals);
-    Json parsed;
-    set_key(parsed, "value" + setting.substr(equals));
-    Json& value = parsed["value"];
-    anchor_paths(value, path.substr(path.rfind('.') + 1), Place{});
-    set_key(document, path + "=" + value.dump(-1, ' ', false, Json::error_handler_t::replace));
-  }
+  detail::apply_settings_at(document, settings, Place{});
+}
+
+Json detail::document_to_vary(const Path& file, const std::vector<std::string>& settings,
+                              const std::vector<std::string>& varied_keys) {
+  auto [document, written, changed] = with_bases(file, 0);
+  apply_settings_at(document, settings, Place{file});
+  for (const ChangedKeys& keys : {keys_set_by(settings), varied_keys})
+    changed.insert(changed.end(), keys.begin(), keys.end());
+  if (!written.is_null()) forget_derived_values(document, written, changed, Place{file});
+  return document;
 }
 
 Json scenario_document(const Path& file, const std::vector<std::string>& settings) {
-  Json document = with_bases(file, 0);
-  apply_settings(document, settings);
-  return document;
+  return detail::document_to_vary(file, settings, {});
 }
 
 Scenario load_scenario(const Path& file, const std::vector<std::string>& settings) {

@@ -48,6 +48,11 @@ void describe(Fields& fields, Scenario& scenario) {
   fields.object(
       {"planning", "Read only by compare and plan: what to search, budgets and other prices"},
       scenario.planning, expand_planning);
+  if (fields.present("carried_over", !scenario.carried_over.empty())) {
+    fields.texts({"carried_over",
+                  "Set by moesim: keys that were given before the GPU or the engine was changed"},
+                 scenario.carried_over);
+  }
 }
 
 Model served_model(const Scenario& scenario) {

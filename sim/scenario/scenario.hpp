@@ -39,6 +39,7 @@ struct Scenario {
   Slo slo;
   CostSettings cost;
   std::optional<PlanningSettings> planning;
+  std::vector<std::string> carried_over = {};  // keys that were given for another GPU or engine
 
   const Node& node_of(const Pool& pool) const { return pool.node ? *pool.node : cluster.node; }
   // Throws an InputError at this key of the scenario.
