@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "models/attention/kind.hpp"
 #include "models/huggingface/import.hpp"
 
 namespace moesim {
@@ -13,7 +14,7 @@ int Model::moe_layers() const {
 }
 
 int Model::layers_with(Reach reach) const {
-  return static_cast<int>(std::ranges::count(layers, reach, &Layer::reach));
+  return detail::count_layers(*this, detail::attention_kind({reach}));
 }
 
 Model vision_model(std::string name, VisionModel vision) {

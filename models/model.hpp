@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -11,7 +12,11 @@
 
 namespace moesim {
 
-// How far back a layer's attention looks.
+namespace detail {
+struct AttentionKind;
+}
+
+// Names for four of the kinds of attention. models/attention/ has them all, and what each means.
 enum class Reach { kFull, kSliding, kChunked, kLinear };
 
 inline constexpr std::array<Choice<Reach>, 4> kReaches{{
@@ -24,6 +29,10 @@ inline constexpr std::array<Choice<Reach>, 4> kReaches{{
 struct Layer {
   Reach reach = Reach::kFull;
   bool moe = false;
+  // A kind that `reach` has no name for. Read the layer's kind with detail::attention_kind().
+  const detail::AttentionKind* attention = nullptr;
+
+  friend bool operator==(const Layer&, const Layer&) = default;
 };
 
 // What the norm on queries and keys spans, where it has weights.
@@ -82,6 +91,8 @@ struct Precision {
   WeightFormat experts;
   Dtype kv = Dtype::kBf16;
   std::optional<WeightFormat> attention_output;  // where it differs from the rest of attention
+
+  WeightFormat attention_output_format() const { return attention_output.value_or(attention); }
 };
 
 struct Model {

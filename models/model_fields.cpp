@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/error.hpp"
+#include "models/attention/kind.hpp"
 #include "models/model.hpp"
 
 namespace moesim {
@@ -52,7 +53,7 @@ std::vector<std::string> shortest_cycle(std::vector<std::string> names) {
 LayerPlan plan_of(const Model& model) {
   LayerPlan plan{static_cast<int>(model.layers.size())};
   for (const Layer& layer : model.layers) {
-    plan.attention.emplace_back(name_of(kReaches, layer.reach));
+    plan.attention.emplace_back(detail::attention_kind(layer).name);
     if (layer.moe || !plan.ffn.empty()) plan.ffn.emplace_back(name_of(kFfnKinds, layer.moe));
   }
   if (!plan.ffn.empty()) plan.first_dense = plan.count - static_cast<int>(plan.ffn.size());
@@ -71,12 +72,31 @@ auto pattern_at(const std::vector<std::string>& pattern, int position, const Tab
   place.fail(fmt::format("\"{}\" is not a kind of layer; {}", name, suggest(name, known)));
 }
 
+std::vector<Choice<const detail::AttentionKind*>> attention_choices() {
+  std::vector<Choice<const detail::AttentionKind*>> choices;
+  for (const auto* kind : detail::attention_kinds()) choices.push_back({kind->name, {}, kind});
+  return choices;
+}
+
+std::string_view attention_pattern_help() {
+  static const std::string help = [] {
+    std::string names;
+    for (const auto* kind : detail::attention_kinds()) {
+      names += fmt::format("{}\"{}\"", names.empty() ? "" : ", ", kind->name);
+    }
+    return "Repeats over all layers, each one of " + names;
+  }();
+  return help;
+}
+
 std::vector<Layer> layers_of(LayerPlan plan, bool has_experts, const Place& place) {
   if (plan.attention.empty()) plan.attention = {"full"};
   if (plan.ffn.empty()) plan.ffn = {has_experts ? "moe" : "dense"};
   std::vector<Layer> layers(plan.count);
+  const auto kinds = attention_choices();
   for (int i = 0; i < plan.count; ++i) {
-    layers[i].reach = pattern_at(plan.attention, i, kReaches, place.child("attention_pattern"));
+    detail::set_attention_kind(
+        layers[i], *pattern_at(plan.attention, i, kinds, place.child("attention_pattern")));
     layers[i].moe = i >= plan.first_dense && pattern_at(plan.ffn, i - plan.first_dense, kFfnKinds,
                                                         place.child("ffn_pattern"));
   }
@@ -90,9 +110,7 @@ void describe_layers(Fields& fields, Model& model) {
                  plan.first_dense, {0, kMostLayers});
   fields.texts({"ffn_pattern", "Repeats over the layers after those: \"moe\" or \"dense\""},
                plan.ffn);
-  fields.texts({"attention_pattern",
-                "Repeats over all layers: \"full\", \"sliding\", \"chunked\" or \"linear\""},
-               plan.attention);
+  fields.texts({"attention_pattern", attention_pattern_help()}, plan.attention);
   if (fields.reading()) model.layers = layers_of(plan, model.experts.count > 0, fields.place());
 }
 
@@ -112,11 +130,12 @@ void complete_model(const Fields& fields, Model& model) {
                "is used by no layer; remove it, or lower first_dense_layers");
   fields.check(moe_layers == std::ssize(model.layers) || model.dense_width > 0, "dense_width",
                "is missing; add it, since some layers are dense");
-  fields.check(model.layers_with(Reach::kSliding) + model.layers_with(Reach::kChunked) == 0 ||
-                   model.attention.window > 0,
-               "attention.window", "is missing; add it, since some layers are sliding or chunked");
-  fields.check(model.layers_with(Reach::kLinear) == 0 || model.linear.key_heads > 0,
-               "linear_attention", "is missing; add it, since some layers are linear");
+  for (const detail::LayerClass& alike : detail::attention_classes(model)) {
+    const detail::AttentionKind& kind = detail::attention_kind(alike.layer);
+    const std::string_view missing = kind.missing_key(model);
+    fields.check(missing.empty(), missing,
+                 fmt::format("is missing; add it, since some layers are {}", kind.name));
+  }
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "models/sizes.hpp"
 
+#include "models/attention/kind.hpp"
 #include "models/operators.hpp"
 
 namespace moesim {
@@ -19,27 +20,6 @@ struct WeightTally {
 };
 
 double norm_parameters(const Model& model) { return model.hidden * (model.norm_bias ? 2.0 : 1.0); }
-
-// Biases, inner norms and sinks.
-double attention_vectors(const Model& model) {
-  const Attention& attention = model.attention;
-  const double queries = attention.heads * attention.head_dim;
-  const double keys = attention.kv_heads * attention.head_dim;
-  double count = attention.q_rank + attention.kv_rank;
-  if (attention.qk_norm == QkNorm::kPerHead) count += 2 * attention.head_dim;
-  if (attention.qk_norm == QkNorm::kAllHeads) count += queries + keys;
-  if (attention.qkv_bias) count += attention_projections(model, Reach::kFull, 1).front().outputs;
-  if (attention.output_bias) count += model.hidden;
-  if (attention.sinks) count += attention.heads;
-  return count;
-}
-
-// The convolution, two decay parameters a head, and the output norm.
-double linear_vectors(const Model& model) {
-  const LinearAttention& linear = model.linear;
-  return static_cast<double>(linear_conv_channels(model, 1)) * linear.conv_kernel +
-         2 * linear.value_heads + linear.value_dim;
-}
 
 WeightTally expert_weights(const Model& model) {
   WeightTally tally;
@@ -70,8 +50,9 @@ WeightTally all_weights(const Model& model) {
   tally.add(norm_parameters(model) + (model.head_bias ? model.vocabulary : 0));
   for (const Layer& layer : model.layers) {
     tally.add(2 * norm_parameters(model));
-    tally.add(attention_projections(model, layer.reach, 1));
-    tally.add(layer.reach == Reach::kLinear ? linear_vectors(model) : attention_vectors(model));
+    const detail::AttentionLayer attention = detail::attention_of(model, layer, 1);
+    tally.add(attention.projections());
+    tally.add(attention.vector_parameters);
     if (layer.moe) {
       add_moe_block(tally, model);
     } else {
@@ -112,10 +93,14 @@ Bytes expert_bytes(const Model& model, int slices) {
 CacheSizes cache_sizes(Model model, Dtype kv_dtype) {
   if (model.vision) return {};
   model.precision.kv = kv_dtype;
-  const Bytes per_layer = kv_bytes_per_token(model, 1);
-  const int linear = model.layers_with(Reach::kLinear);
-  return {(std::ssize(model.layers) - linear) * per_layer,
-          model.layers_with(Reach::kFull) * per_layer, linear * linear_state_bytes(model, 1)};
+  CacheSizes sizes;
+  for (const auto& [layer, count] : detail::attention_classes(model)) {
+    const detail::AttentionCache cache = detail::attention_of(model, layer, 1).cache;
+    sizes.per_token += count * cache.per_token;
+    if (cache.window == 0) sizes.per_token_beyond_window += count * cache.per_token;
+    sizes.fixed_state += count * cache.state;
+  }
+  return sizes;
 }
 
 }  // namespace moesim

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "models/attention/kind.hpp"
 #include "models/sizes.hpp"
 
 namespace moesim {
@@ -37,9 +38,9 @@ std::string attention_shape_text(const Model& model) {
                                        attention.kv_rank, attention.rope_dim)
                          : fmt::format("{} heads of {}, {} KV heads", attention.heads,
                                        attention.head_dim, attention.kv_heads);
-  for (const auto& reach : kReaches) {
-    const int layers = model.layers_with(reach.value);
-    if (layers > 0) text += fmt::format("; {} {} layers", layers, reach.name);
+  for (const auto* kind : detail::attention_kinds()) {
+    const int layers = detail::count_layers(model, *kind);
+    if (layers > 0) text += fmt::format("; {} {} layers", layers, kind->name);
   }
   return attention.window > 0 ? fmt::format("{}; window {}", text, attention.window) : text;
 }

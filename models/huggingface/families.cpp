@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "models/attention/kind.hpp"
 #include "models/huggingface/config.hpp"
 
 namespace moesim {
@@ -20,9 +21,10 @@ void mark_moe(Model& model, const std::function<bool(int)>& is_moe) {
   for (int i = 0; i < std::ssize(model.layers); ++i) model.layers[i].moe = is_moe(i);
 }
 
-void mark_reach(Model& model, Reach reach, const std::function<bool(int)>& applies) {
+void mark_attention(Model& model, const detail::AttentionKind& kind,
+                    const std::function<bool(int)>& applies) {
   for (int i = 0; i < std::ssize(model.layers); ++i) {
-    if (applies(i)) model.layers[i].reach = reach;
+    if (applies(i)) detail::set_attention_kind(model.layers[i], kind);
   }
 }
 
@@ -34,7 +36,7 @@ void slide(const HubConfig& config, Model& model, const std::function<bool(int)>
   const int window = config.size("sliding_window", 0);
   if (window == 0 || window >= model.max_context) return;
   model.attention.window = window;
-  mark_reach(model, Reach::kSliding, slides);
+  mark_attention(model, detail::kSlidingAttention, slides);
 }
 
 void route_everywhere(Model& model, int count, int top_k, int width) {
@@ -58,13 +60,14 @@ void read_layer_types(const HubConfig& config, Model& model) {
   if (types.empty()) return;
   if (types.size() != model.layers.size()) config.fail("layer_types", "must list every layer once");
   for (std::size_t i = 0; i < types.size(); ++i) {
-    const auto* row = std::ranges::find_if(kReaches, [&](const auto& kind) {
-      return types[i] == std::string(kind.name) + "_attention";
+    const auto kinds = detail::attention_kinds();
+    const auto row = std::ranges::find_if(kinds, [&](const auto* kind) {
+      return types[i] == std::string(kind->name) + "_attention";
     });
-    if (row == kReaches.end()) config.refuse("layer_types", types[i]);
-    model.layers[i].reach = row->value;
+    if (row == kinds.end()) config.refuse("layer_types", types[i]);
+    detail::set_attention_kind(model.layers[i], **row);
   }
-  if (model.layers_with(Reach::kSliding) > 0)
+  if (detail::count_layers(model, detail::kSlidingAttention) > 0)
     model.attention.window = config.size("sliding_window");
 }
 
@@ -153,7 +156,7 @@ void qwen3_next(const HubConfig& config, Model& model) {
                   config.size("linear_key_head_dim"), config.size("linear_value_head_dim"),
                   config.size("linear_conv_kernel_dim")};
   const int every = interval(config, "full_attention_interval", 4);
-  mark_reach(model, Reach::kLinear, [=](int i) { return (i + 1) % every != 0; });
+  mark_attention(model, detail::kLinearAttention, [=](int i) { return (i + 1) % every != 0; });
   model.mtp_layers = 1;  // the checkpoints have one that no key mentions
 }
 
@@ -211,7 +214,7 @@ void llama4(const HubConfig& config, Model& model) {
   const int every =
       interval(config, "no_rope_layer_interval", config.size("nope_layer_interval", 4));
   const std::vector<int> rotary = config.sizes("no_rope_layers");
-  mark_reach(model, Reach::kChunked, [&](int i) {
+  mark_attention(model, detail::kChunkedAttention, [&](int i) {
     return model.attention.window > 0 &&
            (i < std::ssize(rotary) ? rotary[i] == 1 : (i + 1) % every != 0);
   });

@@ -3,16 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "models/attention/kind.hpp"
+
 namespace moesim {
 namespace {
 
 SchedulerSettings scheduler_settings(const World& world, const Pool& pool, Role role) {
   const Deployment& deployment = world.scenario.deployment;
   const Controls& controls = world.scenario.controls;
-  Reach reach = Reach::kFull;
-  for (const Reach windowed : {Reach::kSliding, Reach::kChunked}) {
-    if (world.model.layers_with(windowed) > 0) reach = windowed;
-  }
   return {.role = role,
           .batching = deployment.batching,
           .chunked_prefill = deployment.chunked_prefill,
@@ -24,9 +22,8 @@ SchedulerSettings scheduler_settings(const World& world, const Pool& pool, Role 
               controls.spare_capacity_fill && role != Role::kDecode && role != Role::kDecodeAlone,
           .draft_tokens = deployment.draft_tokens(),
           .acceptance_rate = deployment.speculative ? deployment.speculative->acceptance_rate : 0,
-          .reach = reach,
-          .window = world.model.attention.window,
-          .domains = static_cast<int>(world.scenario.workload.domain_names().size())};
+          .domains = static_cast<int>(world.scenario.workload.domain_names().size()),
+          .masks = detail::windowed_masks(world.model)};
 }
 
 // The links that a stage's collectives cross, beyond NVLink if they go that far.

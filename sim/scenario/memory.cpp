@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 #include <set>
-#include <span>
+
+#include "models/attention/kind.hpp"
 #include "sim/scenario/vision_scenario.hpp"
 
 namespace moesim {
@@ -41,27 +43,35 @@ Bytes expert_bytes_per_layer(const Scenario& scenario, const Model& model, const
   return held * (share * shape.bytes() + (1 - share) * full);
 }
 
-Bytes layer_weights(const Scenario& scenario, const Model& model, const Pool& pool, Layer layer) {
-  const Bytes attention = bytes_of_all(attention_projections(model, layer.reach, pool.tp));
-  if (!layer.moe) return attention + bytes_of_all(ffn_matrices(model, model.dense_width, pool.tp));
+Bytes ffn_weights(const Scenario& scenario, const Model& model, const Pool& pool, bool moe) {
+  if (!moe) return bytes_of_all(ffn_matrices(model, model.dense_width, pool.tp));
   const bool local_router = scenario.deployment.router.location == RouterLocation::kExpertGpus;
-  return attention + bytes_of_all(ffn_matrices(model, model.experts.shared_width, pool.tp)) +
+  return bytes_of_all(ffn_matrices(model, model.experts.shared_width, pool.tp)) +
          (local_router ? served_router(scenario, model).bytes() : Bytes{}) +
          expert_bytes_per_layer(scenario, model, pool);
 }
 
-void add_cache(KvFootprint& footprint, const Scenario& scenario, const Model& model, int tp,
-               Layer layer) {
-  const bool per_expert = layer.moe && scenario.deployment.kv_cache == KvCache::kPerExpert;
-  const Bytes token = kv_bytes_per_token(model, tp) * (per_expert ? model.experts.top_k : 1);
-  footprint.window = model.attention.window;
-  if (layer.reach == Reach::kLinear) {
-    footprint.fixed += linear_state_bytes(model, tp);
-  } else if (layer.reach == Reach::kFull || !scenario.deployment.trim_windows) {
+void add_cache(KvFootprint& footprint, const Deployment& deployment, const Model& model,
+               const detail::LayerClass& alike, const detail::AttentionCache& cache) {
+  const bool per_expert = alike.layer.moe && deployment.kv_cache == KvCache::kPerExpert;
+  const Bytes token = cache.per_token * alike.count * (per_expert ? model.experts.top_k : 1);
+  footprint.fixed += cache.state * alike.count;
+  if (cache.window == 0 || !deployment.trim_windows) {
     footprint.per_token += token;
-  } else {
+  } else if (cache.window == footprint.window) {
     footprint.per_windowed_token += token;
+  } else {
+    footprint.other_windows.push_back({token, cache.window});
   }
+}
+
+// A hit must suit the layers of every stage.
+int prefix_reuse_tokens(const Model& model) {
+  int tokens = 1;
+  for (const detail::LayerClass& alike : detail::attention_classes(model)) {
+    tokens = std::lcm(tokens, detail::attention_of(model, alike.layer, 1).cache.reuse_tokens);
+  }
+  return tokens;
 }
 
 Bytes activation_bytes(const Scenario& scenario, const Model& model, const Pool& pool) {
@@ -101,9 +111,13 @@ void add_stage(const Scenario& scenario, const Model& model, const Pool& pool, i
   if (last && scenario.deployment.speculative) {
     held.insert(held.end(), scenario.deployment.speculative->draft_layers, model.layers.back());
   }
-  for (const Layer layer : held) {
-    plan.weights += layer_weights(scenario, model, pool, layer);
-    add_cache(plan.footprint, scenario, model, pool.tp, layer);
+  plan.footprint.window = model.attention.window;
+  plan.footprint.reuse_tokens = prefix_reuse_tokens(model);
+  for (const detail::LayerClass& alike : detail::layer_classes(held)) {
+    const detail::AttentionLayer attention = detail::attention_of(model, alike.layer, pool.tp);
+    plan.weights += alike.count * (bytes_of_all(attention.projections()) +
+                                   ffn_weights(scenario, model, pool, alike.layer.moe));
+    add_cache(plan.footprint, scenario.deployment, model, alike, attention.cache);
   }
   const int embeddings = pool.pp == 1 && model.tied_embeddings ? 1 : (stage == 0) + last;
   plan.weights += embeddings * output_head(model, pool.tp).bytes();

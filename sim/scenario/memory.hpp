@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
+#include <vector>
 
 #include "models/operators.hpp"
 #include "sim/scenario/scenario.hpp"
@@ -14,8 +16,19 @@ struct KvFootprint {
   int window = 0;
   Bytes fixed;  // the state of linear-attention layers
 
+  struct Window {
+    Bytes per_token;
+    int tokens = 0;
+  };
+  std::vector<Window> other_windows;  // of layers whose window is not `window`
+  int reuse_tokens = 1;  // a prefix can be reused up to a multiple of this; 0 if it never can
+
   Bytes of(double tokens) const {
-    return per_token * tokens + per_windowed_token * std::min<double>(tokens, window) + fixed;
+    Bytes size = per_token * tokens + per_windowed_token * std::min<double>(tokens, window) + fixed;
+    for (const Window& other : other_windows) {
+      size += other.per_token * std::min<double>(tokens, other.tokens);
+    }
+    return size;
   }
 };
 

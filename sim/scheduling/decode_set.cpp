@@ -2,51 +2,70 @@
 
 #include <algorithm>
 
+#include "models/attention/kind.hpp"
+
 namespace moesim {
 
+DecodeSet::DecodeSet(int block_tokens, const std::vector<detail::AttentionMask>& masks, int domains)
+    : by_phase_(block_tokens), by_domain_(domains) {
+  windows_.reserve(masks.size());
+  for (const detail::AttentionMask& mask : masks) windows_.push_back({mask});
+}
+
 DecodeSet::DecodeSet(int block_tokens, Reach reach, int window, int domains)
-    : reach_(reach), window_(window), by_phase_(block_tokens), by_domain_(domains) {}
+    : DecodeSet(block_tokens, detail::windowed_masks(reach, window), domains) {}
 
-bool DecodeSet::grows(int computed) const {
-  return reach_ == Reach::kChunked || (reach_ == Reach::kSliding && computed < window_);
-}
-
-int DecodeSet::windowed(int computed) const {
-  if (reach_ == Reach::kFull) return 0;
-  return reach_ == Reach::kChunked ? computed % window_ : std::min(computed, window_);
-}
-
-// Its end, or sooner the edge of a window, where its sums stop growing as the others do.
+// Its end, or sooner the edge of a window, where its keys stop growing as they have.
 int DecodeSet::steps_to_appointment(const Sequence& member) const {
-  const int to_end = member.request.output_tokens - member.generated;
-  return grows(member.computed) ? std::min(to_end, window_ - windowed(member.computed)) : to_end;
+  int steps = member.request.output_tokens - member.generated;
+  for (const WindowSum& window : windows_) {
+    steps = std::min(steps, window.mask.keys_read(member.computed).holds_for);
+  }
+  return steps;
 }
 
-void DecodeSet::count(const Sequence& member, int window_context, bool growing, int sign) {
+void DecodeSet::count(const Sequence& member, int sign) {
   const int block = static_cast<int>(by_phase_.size());
   by_phase_[(phase_ + block - member.computed % block) % block] += sign;
   by_domain_[member.request.domain] += sign;
   context_ += sign * member.computed;
   remaining_ += sign * (member.request.output_tokens - member.generated);
-  windowed_context_ += sign * window_context;
-  growing_ += growing ? sign : 0;
+}
+
+void DecodeSet::count_keys(int cached_at_joining, int steps, int sign) {
+  for (WindowSum& window : windows_) {
+    const detail::KeysRead read = window.mask.keys_read(cached_at_joining);
+    window.keys += sign * (read.keys + read.growth * steps);
+    window.growth += sign * read.growth;
+  }
+}
+
+// A mask without a running sum costs a visit to every member.
+std::int64_t DecodeSet::windowed_keys_read(const detail::AttentionMask& mask) const {
+  const auto kept = std::ranges::find(windows_, mask, &WindowSum::mask);
+  if (kept != windows_.end()) return kept->keys;
+  std::int64_t keys = 0;
+  for (const Sequence* member : members_) {
+    keys += mask.keys_read(member->computed + steps_since_joining(*member)).keys;
+  }
+  return keys;
 }
 
 void DecodeSet::join(Sequence& sequence) {
   sequence.joined_at_step = step_;
   sequence.decode_index = members_.size();
   members_.push_back(&sequence);
-  count(sequence, windowed(sequence.computed), grows(sequence.computed), 1);
+  count(sequence, 1);
+  count_keys(sequence.computed, 0, 1);
   calendar_.push({step_ + steps_to_appointment(sequence), sequence.admission, &sequence});
 }
 
 void DecodeSet::leave(Sequence& sequence) {
   const int steps = steps_since_joining(sequence);
-  const bool growing = grows(sequence.computed);
-  const int window_context = windowed(sequence.computed) + (growing ? steps : 0);
+  count_keys(sequence.computed, steps, -1);
   sequence.computed += steps;
   sequence.generated += steps;
-  count(sequence, window_context, growing, -1);
+  count(sequence, -1);
   members_[sequence.decode_index] = members_.back();
   members_.back()->decode_index = sequence.decode_index;
   members_.pop_back();
@@ -64,7 +83,7 @@ void DecodeSet::advance(std::vector<Sequence*>& completed) {
   if (++phase_ == std::ssize(by_phase_)) phase_ = 0;
   context_ += size();
   remaining_ -= size();
-  windowed_context_ += growing_;
+  for (WindowSum& window : windows_) window.keys += window.growth;
   while (!calendar_.empty() && calendar_.top().step <= step_) {
     const Appointment due = calendar_.top();
     calendar_.pop();

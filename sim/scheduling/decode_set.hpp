@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "models/attention/mask.hpp"
 #include "models/model.hpp"
 #include "sim/scheduling/sequence.hpp"
 
@@ -14,7 +15,9 @@ namespace moesim {
 // set keeps running sums and a calendar of who ends when, and a step need not visit its members.
 class DecodeSet {
  public:
-  // `reach` is kSliding or kChunked if the model has windowed layers, and kFull otherwise.
+  // It keeps a running sum of the keys read under each of `masks`.
+  DecodeSet(int block_tokens, const std::vector<detail::AttentionMask>& masks, int domains);
+  // With the mask of that one kind of layer.
   DecodeSet(int block_tokens, Reach reach, int window, int domains);
 
   void join(Sequence& sequence);
@@ -33,7 +36,11 @@ class DecodeSet {
   // For the coming step, over all members.
   int blocks_due() const { return by_phase_[phase_]; }
   std::int64_t context() const { return context_; }
-  std::int64_t windowed_context() const { return windowed_context_; }
+  std::int64_t keys_read(const detail::AttentionMask& mask) const {
+    return mask.windowed() ? windowed_keys_read(mask) : context_;
+  }
+  // Under the first mask.
+  std::int64_t windowed_context() const { return windows_.empty() ? 0 : windows_.front().keys; }
   std::int64_t remaining_tokens() const { return remaining_; }
   std::span<const int> by_domain() const { return by_domain_; }
 
@@ -48,14 +55,19 @@ class DecodeSet {
     }
   };
 
-  void count(const Sequence& member, int window_context, bool growing, int sign);
-  bool grows(int computed) const;
-  int windowed(int computed) const;
+  struct WindowSum {
+    detail::AttentionMask mask;
+    std::int64_t keys = 0;
+    std::int64_t growth = 0;  // in each step
+  };
+
+  void count(const Sequence& member, int sign);
+  void count_keys(int cached_at_joining, int steps, int sign);
+  std::int64_t windowed_keys_read(const detail::AttentionMask& mask) const;
   int steps_to_appointment(const Sequence& member) const;
   bool stands(const Appointment& appointment) const;
 
-  Reach reach_;
-  int window_;
+  std::vector<WindowSum> windows_;
   std::vector<Sequence*> members_;
   std::priority_queue<Appointment> calendar_;
   std::int64_t step_ = 0;
@@ -63,9 +75,7 @@ class DecodeSet {
   std::vector<int> by_phase_;  // members whose last block is full at that phase
   std::vector<int> by_domain_;
   std::int64_t context_ = 0;
-  std::int64_t windowed_context_ = 0;
   std::int64_t remaining_ = 0;
-  int growing_ = 0;  // members whose windowed context still grows
 };
 
 }  // namespace moesim

@@ -10,7 +10,7 @@ KvMemory::KvMemory(const MemoryPlan& plan, int block_tokens, bool prefix_cache)
       token_size_(std::llround(plan.footprint.per_token.value)),
       footprint_(plan.footprint),
       block_tokens_(block_tokens),
-      prefix_cache_(prefix_cache) {
+      prefix_cache_(prefix_cache && plan.footprint.reuse_tokens > 0) {
   footprint_.per_token = {};  // the rest is what does not grow
 }
 
@@ -35,7 +35,8 @@ PrefixCache::Hashes KvMemory::hashes_within(const Request& request, int tokens) 
 int KvMemory::cached_tokens(const Sequence& sequence) const {
   const int known = sequence.known_tokens();
   const int blocks = cache_.match(hashes_within(sequence.request, known)).blocks;
-  return std::min(blocks * sequence.request.block_tokens, known - 1);
+  const int hit = std::min(blocks * sequence.request.block_tokens, known - 1);
+  return hit > 0 ? hit - hit % footprint_.reuse_tokens : 0;
 }
 
 std::optional<int> KvMemory::admit(Sequence& sequence, int tokens, double spare_tokens) {

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <tuple>
 
+#include "models/attention/kind.hpp"
+
 namespace moesim {
 namespace {
 
@@ -24,7 +26,10 @@ Scheduler::Scheduler(const SchedulerSettings& settings, KvMemory& memory,
       token_gaps_ms_(&token_gaps_ms),
       rng_(rng),
       waiting_(settings.priority_tiers),
-      decoding_(memory.block_tokens(), settings.reach, settings.window, settings.domains),
+      decoding_(memory.block_tokens(),
+                settings.masks.empty() ? detail::windowed_masks(settings.reach, settings.window)
+                                       : settings.masks,
+                settings.domains),
       gaps_(settings.stream_interval, token_gaps_ms),
       output_reserve_(kFirstReserve) {
   settings_.max_requests =

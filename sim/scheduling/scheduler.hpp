@@ -62,6 +62,7 @@ struct SchedulerSettings {
   Reach reach = Reach::kFull;
   int window = 0;
   int domains = 1;
+  std::vector<detail::AttentionMask> masks;  // if empty, that of `reach` and `window`
 };
 
 // Continuous batching on one attention rank.

@@ -1,0 +1,62 @@
+#include "models/attention/softmax.hpp"
+
+namespace moesim::detail {
+namespace {
+
+// Biases, inner norms and sinks.
+double softmax_vectors(const Model& model, int tp, const Matrix& input) {
+  const Attention& attention = model.attention;
+  const int heads = ceil_div(attention.heads, tp);
+  double count = attention.q_rank + attention.kv_rank;
+  if (attention.qk_norm == QkNorm::kPerHead) count += 2 * attention.head_dim;
+  if (attention.qk_norm == QkNorm::kAllHeads) {
+    count += 1.0 * (heads + ceil_div(attention.kv_heads, tp)) * attention.head_dim;
+  }
+  if (attention.qkv_bias) count += input.outputs;
+  if (attention.output_bias) count += model.hidden;
+  if (attention.sinks) count += heads;
+  return count;
+}
+
+}  // namespace
+
+// A cached block is valid for any request that starts with its tokens, so any prefix can be reused.
+AttentionLayer softmax_attention(const Model& model, int tp, const SoftmaxShape& shape) {
+  AttentionLayer layer{
+      .operators = {{.kind = op::DecodeAttention{shape.decode},
+                     .part = Part::kAttention,
+                     .launches = 1},
+                    {op::PrefillAttention{shape.prefill}, Part::kAttention},
+                    small_kernels(2 + shape.small_kernels)},
+      .cache = {.per_token = shape.cached_values * bytes_of(model.precision.kv), .reuse_tokens = 1},
+      .vector_parameters = softmax_vectors(model, tp, shape.projections.front())};
+  for (const Matrix& matrix : shape.projections) {
+    layer.operators.push_back(gemm(matrix, Part::kAttention));
+  }
+  if (model.attention.qk_norm == QkNorm::kAllHeads) {  // the shards sum two FP32 variances a token
+    layer.operators.push_back({.kind = op::AllReduce{Bytes{8}}, .group = Group::kTensorParallel});
+  }
+  return layer;
+}
+
+// Assumptions: wherever the other layers' blocks hit, the window before that point is still cached;
+// and work on the cached tokens, of which a window holds few, costs nothing.
+AttentionLayer windowed_attention(const Model& model, int tp, const MaskRule& rule) {
+  const AttentionMask mask{&rule, model.attention.window};
+  AttentionLayer layer = kFullAttention.build(model, tp);
+  layer.cache.window = mask.window;
+  std::erase_if(layer.operators, [](const Operator& each) {
+    return std::holds_alternative<op::CacheGemm>(each.kind);
+  });
+  for (Operator& each : layer.operators) {
+    if (auto* decode = std::get_if<op::DecodeAttention>(&each.kind)) decode->mask = mask;
+    if (auto* prefill = std::get_if<op::PrefillAttention>(&each.kind)) prefill->mask = mask;
+  }
+  return layer;
+}
+
+std::string_view missing_window(const Model& model) {
+  return model.attention.window > 0 ? "" : "attention.window";
+}
+
+}  // namespace moesim::detail
