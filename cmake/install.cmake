@@ -12,6 +12,8 @@ list(TRANSFORM moesim_libraries PREPEND moesim_ OUTPUT_VARIABLE targets)
 install(TARGETS ${targets} EXPORT moesim-targets)
 install(DIRECTORY ${moesim_libraries} DESTINATION include/moesim FILES_MATCHING PATTERN *.hpp
         REGEX "/(catalog|profiles|kernels)$" EXCLUDE)
+# Released headers that have since moved, at their old paths.
+install(DIRECTORY compat/ DESTINATION include/moesim FILES_MATCHING PATTERN *.hpp)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/moesim)
 write_basic_package_version_file(moesim-config-version.cmake COMPATIBILITY AnyNewerVersion)

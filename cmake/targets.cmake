@@ -2,6 +2,7 @@
 function(moesim_defaults target)
   target_compile_features(${target} PUBLIC cxx_std_20)
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>
+                                              $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/compat>
                                               $<INSTALL_INTERFACE:include/moesim>)
   # No fused multiply-add: a seed gives the same bytes whichever instructions a CPU has.
   set(options -Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off

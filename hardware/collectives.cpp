@@ -8,7 +8,12 @@ namespace {
 constexpr int kMaxEngineAllReduceRanks = 8;  // the engines' own kernels stop there
 
 Transport transport_at(const Topology& topology, Tier tier) {
-  return tier <= Tier::kPcie ? Transport::kNvlink : topology.fabric().transport;
+  return crosses_network(tier) ? topology.fabric().transport : Transport::kNvlink;
+}
+
+constexpr std::size_t row_of(Collective operation) {
+  return std::ranges::find(kCollectives, operation, &Choice<Collective>::value) -
+         kCollectives.begin();
 }
 
 std::pair<Collective, Collective> phases_of(ExchangeMode mode) {
@@ -42,8 +47,8 @@ Collectives::Collectives(const Topology& topology, const Profile& profile, const
   if (ranks() < 2) return;
   const bool own_kernel = domains() == 1 && ranks() <= kMaxEngineAllReduceRanks;
   for (std::size_t i = 0; i < kCollectives.size(); ++i) {
-    CollectiveKey key{static_cast<Collective>(i), transport_at(topology, links_.farthest())};
-    if (key.operation <= Collective::kEngineAllReduce) {
+    CollectiveKey key{kCollectives[i].value, transport_at(topology, links_.farthest())};
+    if (key.operation == Collective::kAllReduce || key.operation == Collective::kEngineAllReduce) {
       key.operation = own_kernel ? Collective::kEngineAllReduce : Collective::kAllReduce;
     }
     fits_[i] = find_fit(topology.gpu(group.front()), profile, key, doubts_[i]);
@@ -55,7 +60,7 @@ Collectives::Collectives(const Topology& topology, const Profile& profile, const
 }
 
 Seconds Collectives::time(Collective operation, const LinkLoad& load, Bytes size) const {
-  return collective_time(fits_[static_cast<int>(operation)], load, size);
+  return collective_time(fits_[row_of(operation)], load, size);
 }
 
 Seconds Collectives::all_reduce(Bytes size) const {
@@ -70,18 +75,25 @@ Seconds Collectives::reduce_scatter(Bytes size) const {
   return time(Collective::kReduceScatter, ring_, size);
 }
 
-// The combine retraces the dispatch, and links are as fast one way as the other.
 ExchangeTime Collectives::exchange(ExchangeMode mode, const TokenTraffic& traffic, Bytes dispatched,
                                    Bytes combined) const {
+  return exchange_time(mode, exchange_load(mode, traffic), dispatched, combined);
+}
+
+LinkLoad Collectives::exchange_load(ExchangeMode mode, const TokenTraffic& traffic) const {
   if (ranks() < 2) return {};
-  const LinkLoad load =
-      mode == ExchangeMode::kNormal ? links_.relayed(traffic) : links_.direct(traffic);
+  return mode == ExchangeMode::kNormal ? links_.relayed(traffic) : links_.direct(traffic);
+}
+
+// The combine retraces the dispatch, and links are as fast one way as the other.
+ExchangeTime Collectives::exchange_time(ExchangeMode mode, const LinkLoad& load, Bytes dispatched,
+                                        Bytes combined) const {
   const auto [dispatch, combine] = phases_of(mode);
   return {time(dispatch, load, dispatched), time(combine, load, combined)};
 }
 
 void Collectives::check(Collective operation, Warnings& warnings) const {
-  for (const std::string& doubt : doubts_[static_cast<int>(operation)]) warn_once(warnings, doubt);
+  for (const std::string& doubt : doubts_[row_of(operation)]) warn_once(warnings, doubt);
 }
 
 void Collectives::check(ExchangeMode mode, Warnings& warnings) const {

@@ -35,6 +35,7 @@ class Collectives {
   // The group's NVLink domains, numbered from 0.
   int domains() const { return links_.domains(); }
   int domain_of(int rank) const { return links_.domain_of(rank); }
+  bool crosses_network() const { return moesim::crosses_network(links_.farthest()); }
 
   Seconds all_reduce(Bytes size) const;  // the engine's own kernel where it has one
   Seconds all_gather(Bytes size) const;
@@ -43,6 +44,10 @@ class Collectives {
   // An uneven all-to-all and its way back, from the size of one message in each direction.
   ExchangeTime exchange(ExchangeMode mode, const TokenTraffic& traffic, Bytes dispatched,
                         Bytes combined) const;
+  // The same in two steps. A load grows in proportion to its traffic.
+  LinkLoad exchange_load(ExchangeMode mode, const TokenTraffic& traffic) const;
+  ExchangeTime exchange_time(ExchangeMode mode, const LinkLoad& load, Bytes dispatched,
+                             Bytes combined) const;
 
   // Adds the doubts about an operation that the run uses: borrowed or extrapolated numbers.
   void check(Collective operation, Warnings& warnings) const;

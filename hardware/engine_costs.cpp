@@ -1,13 +1,27 @@
 #include "hardware/engine_costs.hpp"
 
+#include "core/error.hpp"
+
 namespace moesim {
 
 std::span<const EmbeddedFile> builtin_engine_costs();
 
 KernelKind kind_of(KernelFamily family) {
-  if (family >= KernelFamily::kPrefillGqa) return KernelKind::kPrefillAttention;
-  if (family >= KernelFamily::kDecodeGqa) return KernelKind::kDecodeAttention;
-  return family == KernelFamily::kGemm ? KernelKind::kGemm : KernelKind::kExperts;
+  switch (family) {
+    case KernelFamily::kGemm:
+      return KernelKind::kGemm;
+    case KernelFamily::kExperts:
+    case KernelFamily::kGroupedExperts:
+      return KernelKind::kExperts;
+    case KernelFamily::kDecodeGqa:
+    case KernelFamily::kDecodeMla:
+      return KernelKind::kDecodeAttention;
+    case KernelFamily::kPrefillGqa:
+    case KernelFamily::kPrefillMla:
+    case KernelFamily::kPrefillAbsorbed:
+      return KernelKind::kPrefillAttention;
+  }
+  invariant_broken("a kernel family has no kind");
 }
 
 KernelScale EngineCosts::scale_of(KernelKind kind, std::optional<WeightFormat> format) const {

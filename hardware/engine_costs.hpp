@@ -18,7 +18,12 @@ inline constexpr std::array<Choice<KernelKind>, 4> kKernelKinds{{
     {"prefill_attention", "Attention of prompts", KernelKind::kPrefillAttention},
 }};
 
+// The families of one kind share a formula.
 KernelKind kind_of(KernelFamily family);
+
+constexpr bool is_attention(KernelKind kind) {
+  return kind == KernelKind::kDecodeAttention || kind == KernelKind::kPrefillAttention;
+}
 
 // A kernel's time inside a busy engine / its time alone in a benchmark, term by term. They differ
 // through clocks under sustained power, cold caches, fusion, and which backend the engine picks.

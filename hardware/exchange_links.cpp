@@ -30,7 +30,7 @@ float accumulate_row(const float* __restrict row, float* __restrict columns, int
 // Uplinks that are not oversubscribed are never busier than the NICs below them.
 int tier_for_load(const Topology& topology, Tier tier) {
   const bool non_blocking = topology.fabric().oversubscription == 1;
-  return static_cast<int>(non_blocking ? std::min(tier, Tier::kLeaf) : tier);
+  return distance_of(non_blocking ? nearer(tier, Tier::kLeaf) : tier);
 }
 
 }  // namespace
@@ -51,7 +51,7 @@ void ExchangeLinks::find_domains(const Topology& topology, const GpuGroup& group
     lanes_ = std::max(lanes_, lane_of_.back() + 1);
     members_[domain].push_back(ranks());
     domain_of_.push_back(domain);
-    farthest_ = std::max(farthest_, topology.tier(group.front(), gpu));
+    farthest_ = farther(farthest_, topology.tier(group.front(), gpu));
   }
   hops_ = 2 * topology.latency(topology.descent(farthest_, group.front()));
 }
@@ -79,7 +79,7 @@ void ExchangeLinks::find_links(const Topology& topology, const GpuGroup& group,
   const auto ports_by_link = [&](const GpuGroup& gpus, std::map<LinkId, std::vector<int>>& ports) {
     for (int tier = 0; tier <= usual_tier_; ++tier) {
       for (std::size_t rank = 0; rank < gpus.size(); ++rank) {
-        for (const LinkId link : topology.descent(static_cast<Tier>(tier), gpus[rank])) {
+        for (const LinkId link : topology.descent(kTiersNearestFirst[tier], gpus[rank])) {
           ports[link].push_back(tier * ranks() + static_cast<int>(rank));
         }
       }

@@ -25,7 +25,7 @@ Flops flops_per_score(const AttentionShape& shape) {
 }
 
 FlopRate peak_for(const Gpu& gpu, KernelKey key) {
-  return gpu.peak(key.family >= KernelFamily::kDecodeGqa ? Dtype::kBf16 : key.format.dtype);
+  return gpu.peak(is_attention(kind_of(key.family)) ? Dtype::kBf16 : key.format.dtype);
 }
 
 KernelFit in_engine(KernelFit fit, KernelKey key, const EngineCosts& costs) {

@@ -26,15 +26,8 @@ double format_distance(WeightFormat a, WeightFormat b) {
   return a.dtype == b.dtype || (four_bits(a) && four_bits(b)) ? 2 : 3;
 }
 
-// The first family of those that share a formula.
-KernelFamily formula_of(KernelFamily family) {
-  if (family >= KernelFamily::kPrefillGqa) return KernelFamily::kPrefillGqa;
-  if (family >= KernelFamily::kDecodeGqa) return KernelFamily::kDecodeGqa;
-  return std::min(family, KernelFamily::kExperts);
-}
-
 double key_distance(KernelKey a, KernelKey b) {
-  if (formula_of(a.family) != formula_of(b.family)) return kUnrelated;
+  if (kind_of(a.family) != kind_of(b.family)) return kUnrelated;
   return (a.family == b.family ? 0 : 4) + format_distance(a.format, b.format);
 }
 

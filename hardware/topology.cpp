@@ -63,7 +63,7 @@ class Topology::Builder {
   };
 
   Vertex vertex() { return add_vertex(graph_); }
-  Vertex hub(Tier tier) { return hubs_[static_cast<int>(tier)].emplace_back(vertex()); }
+  Vertex hub(Tier tier) { return hubs_[distance_of(tier)].emplace_back(vertex()); }
 
   void connect(Vertex upper, Vertex lower, const Link& link, std::string name) {
     add_edge(upper, lower, Edge{static_cast<LinkId>(topology_.links_.size())}, graph_);
@@ -109,7 +109,7 @@ class Topology::Builder {
   }
 
   void add_gpu(const Node& node, Vertex root, const Nic& nic) {
-    const std::vector<Vertex>& domains = hubs_[static_cast<int>(Tier::kNvlink)];
+    const std::vector<Vertex>& domains = hubs_[distance_of(Tier::kNvlink)];
     const GpuId id = topology_.gpus();
     const Vertex gpu = gpus_.emplace_back(vertex());
     const Vertex slot = vertex();
@@ -209,7 +209,7 @@ std::string Topology::link_name(LinkId link) const {
 }
 
 std::span<const LinkId> Topology::descent(Tier tier, GpuId to) const {
-  return seats_[to].descents[static_cast<int>(tier)];
+  return seats_[to].descents[distance_of(tier)];
 }
 
 std::vector<LinkId> Topology::path(GpuId from, GpuId to) const {

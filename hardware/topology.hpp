@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <span>
 #include <string>
@@ -24,9 +25,19 @@ struct Link {
 // Links come in pairs, one for each direction.
 constexpr LinkId opposite(LinkId link) { return link ^ 1; }
 
-// Where the path between two GPUs turns round, nearest first.
+// Where the path between two GPUs turns round.
 enum class Tier { kNvlink, kPcie, kLeaf, kSpine };
-constexpr int kTiers = 4;
+inline constexpr std::array kTiersNearestFirst{Tier::kNvlink, Tier::kPcie, Tier::kLeaf,
+                                               Tier::kSpine};
+constexpr int kTiers = kTiersNearestFirst.size();
+
+// Its place in that list.
+constexpr int distance_of(Tier tier) {
+  return static_cast<int>(std::ranges::find(kTiersNearestFirst, tier) - kTiersNearestFirst.begin());
+}
+constexpr Tier nearer(Tier a, Tier b) { return distance_of(a) < distance_of(b) ? a : b; }
+constexpr Tier farther(Tier a, Tier b) { return distance_of(a) < distance_of(b) ? b : a; }
+constexpr bool crosses_network(Tier tier) { return tier == Tier::kLeaf || tier == Tier::kSpine; }
 
 // What the fabric is built from; nothing for a single node.
 struct FabricParts {

@@ -18,6 +18,13 @@ inline constexpr std::array<Choice<Dtype>, 6> kDtypes{{
     {"int4", "4 bits and a 16-bit scale for every 32", Dtype::kInt4},
 }};
 
+// Those that a KV cache can have.
+inline constexpr std::array<Choice<Dtype>, 3> kKvDtypes{{
+    {"bf16", "16 bits", Dtype::kBf16},
+    {"fp16", "16 bits", Dtype::kFp16},
+    {"fp8", "8 bits", Dtype::kFp8},
+}};
+
 // One value with its share of the scales.
 constexpr Bytes bytes_of(Dtype dtype) {
   switch (dtype) {

@@ -27,13 +27,15 @@ ReplicaEstimate::ReplicaEstimate(const Scenario& scenario, const Demand& demand,
       prefills_(phase != Phase::kDecode),
       decodes_(phase != Phase::kPrefill),
       dp_(pool.dp),
-      lanes_(pool.pp),
+      microbatches_(pool.pp),
+      decode_tokens_(1 + scenario.deployment.draft_tokens()),
       batch_tokens_(pool.max_batch_tokens),
       context_(demand.input_tokens.mean + demand.output_tokens.mean / 2) {
   const double held =
       memory.kv / memory.footprint.of(demand.uncached_tokens.mean + demand.output_tokens.mean / 2);
   most_decoders_ =
-      std::min({held / lanes_, 1.0 * ceil_div(pool.max_batch_requests, lanes_), batch_tokens_});
+      std::min({held / microbatches_, 1.0 * ceil_div(pool.max_batch_requests, microbatches_),
+                batch_tokens_ / decode_tokens_});
   if (const auto& drafts = scenario.deployment.speculative) {
     for (int i = 1; i <= drafts->tokens; ++i)
       tokens_per_step_ += std::pow(drafts->acceptance_rate, i);
@@ -43,17 +45,20 @@ ReplicaEstimate::ReplicaEstimate(const Scenario& scenario, const Demand& demand,
 // Steps of t seconds hold rate x steps of a reply x t decoders (Little's law), and have prompts
 // with the chance 1 - exp(-rate x t). That gives a new t; the least fixed point is the steady
 // state.
-std::optional<ReplicaEstimate::Pace> ReplicaEstimate::settle(double rate, double speed) const {
+std::optional<ReplicaEstimate::Pace> ReplicaEstimate::steady_state(double rate,
+                                                                   double speed) const {
   constexpr int kMostRounds = 200;
   const double length = demand_->uncached_tokens.mean;
   const double chunks = std::max(1.0, length / batch_tokens_);
   const double reply_steps = decodes_ ? (demand_->output_tokens.mean - 1) / tokens_per_step_ : 0;
   Pace pace{.step = microseconds(100)};
   for (int round = 0; round < kMostRounds; ++round) {
-    const double arrivals = rate / lanes_ * in_seconds(pace.step);
+    const double arrivals = rate / microbatches_ * in_seconds(pace.step);
     pace.decoders = arrivals / dp_ * reply_steps;
     const double rank_tokens = prefills_ ? arrivals / dp_ * length : 0;
-    if (pace.decoders > most_decoders_ || pace.decoders + rank_tokens > batch_tokens_) return {};
+    if (pace.decoders > most_decoders_ ||
+        pace.decoders * decode_tokens_ + rank_tokens > batch_tokens_)
+      return {};
 
     pace.decode_step = (*curve_)({pace.decoders, context_}) / speed;
     Seconds step = pace.decode_step;
@@ -96,7 +101,7 @@ double ReplicaEstimate::pressure(const Pace& pace, double speed) const {
 
 double ReplicaEstimate::highest_rate(double speed) const {
   const auto holds = [&](double rate) {
-    const std::optional<Pace> pace = settle(rate, speed);
+    const std::optional<Pace> pace = steady_state(rate, speed);
     return pace && pressure(*pace, speed) <= 1;
   };
   if (!holds(kLeastRate)) return 0;
@@ -110,7 +115,7 @@ double ReplicaEstimate::highest_rate(double speed) const {
 }
 
 double ReplicaEstimate::tpot_ms(double rate) const {
-  const std::optional<Pace> pace = settle(rate, 1);
+  const std::optional<Pace> pace = steady_state(rate, 1);
   return pace ? in_ms(pace->step) / tokens_per_step_ : INFINITY;
 }
 
@@ -121,21 +126,19 @@ double ReplicaEstimate::e2e_ms(double rate) const {
 double ReplicaEstimate::idle_pressure() const { return pressure_at(kLeastRate); }
 
 double ReplicaEstimate::pressure_at(double rate) const {
-  const std::optional<Pace> pace = settle(rate, 1);
+  const std::optional<Pace> pace = steady_state(rate, 1);
   return pace ? pressure(*pace, 1) : INFINITY;
 }
 
 bool estimate_is_a_bound(const Scenario& scenario, const Demand& demand) {
-  constexpr double kMostSkew =
-      1.2;  // beyond this load CV, a batch reads far fewer experts than an even one
-  const Pool& pool = scenario.deployment.pool;
+  // An assumption: beyond this load CV, a batch reads far fewer experts than an even one.
+  constexpr double kMostSkew = 1.2;
   const RoutingSettings& routing = scenario.routing;
   const bool drops = scenario.capacity || scenario.slo.limits.contains("rejected_share");
   const bool narrow = routing.load_cv.value_or(0) > kMostSkew || routing.temperature < 1 ||
                       scenario.controls.pinning;
   return demand.kind == Demand::Kind::kRate && scenario.workload.mix_changes.empty() && !drops &&
-         !narrow && !pool.dual_batch_overlap && !scenario.placement.fp8_experts &&
-         !scenario.placement.residency;
+         !narrow;
 }
 
 }  // namespace moesim

@@ -32,7 +32,7 @@ class ReplicaEstimate {
     Seconds decode_step{};
   };
 
-  std::optional<Pace> settle(double rate, double speed) const;
+  std::optional<Pace> steady_state(double rate, double speed) const;
   Seconds prompt_time(const Pace& pace, double tokens, double speed) const;
   double pressure(const Pace& pace, double speed) const;
 
@@ -42,15 +42,17 @@ class ReplicaEstimate {
   bool prefills_;
   bool decodes_;
   int dp_;
-  int lanes_;
+  int microbatches_;   // in flight: one for each pipeline stage
+  int decode_tokens_;  // of a request in a step, with its drafts
   double batch_tokens_;
   double most_decoders_;
-  double tokens_per_step_ = 1;  // of a request, with drafts
+  double tokens_per_step_ = 1;  // that a request keeps
   double context_;
 };
 
-// Whether no simulation can be much faster than the estimate. Some settings save time in ways that
-// it does not know.
+// Whether no simulation can be much faster than the estimate. Their steps are the same, so it rests
+// on what the estimate assumes of the traffic: steady Poisson arrivals, all served, routed about
+// evenly.
 bool estimate_is_a_bound(const Scenario& scenario, const Demand& demand);
 
 }  // namespace moesim

@@ -181,8 +181,11 @@ const LayoutSpace::Rating& LayoutSpace::rating(const ReplicaDesign& design) {
   rating.misfit = !memory.holds(demand_->input_tokens.p50 + demand_->output_tokens.p50);
   if (rating.misfit) return rating;
 
-  auto& curve = curves_[{design.shape, design.storing.weights, design.storing.kv}];
+  auto& curve =
+      curves_[{design.shape, design.storing.weights, design.storing.kv, pool.graph_max_tokens}];
   if (!curve) {
+    // Copies are there to even out skew. With even routing only their cost would show.
+    scratch_.placement.redundant_experts = 0;
     pool.profile = profile_;
     curve = std::make_shared<StepCurve>(scratch_, model, pool);
   }

@@ -103,7 +103,9 @@ class LayoutSpace {
   Profile profile_;
   bool bounded_;
   std::map<ReplicaDesign, Rating> ratings_;
-  std::map<std::tuple<ReplicaShape, Dtype, Dtype>, std::shared_ptr<const StepCurve>> curves_;
+  std::map<std::tuple<ReplicaShape, Dtype, Dtype, std::optional<int>>,
+           std::shared_ptr<const StepCurve>>
+      curves_;
 };
 
 // The scenario's "planning", or the defaults.

@@ -1,103 +1,117 @@
 #include "planning/search/step_curve.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
-#include "sim/execution/token_times.hpp"
-#include "sim/experts/layer_timer.hpp"
+#include "sim/execution/step_evaluator.hpp"
+#include "sim/scenario/modality.hpp"
 
 namespace moesim {
 namespace {
 
-// One layer's dispatch and combine, when every GPU sends `tokens` evenly to all.
-Seconds even_exchange(const Model& model, const Collectives& stage, ExchangeMode mode,
-                      double tokens) {
-  const int top_k = model.experts.top_k;
-  const auto reached = [&](int places) { return tokens * (1 - std::pow(1 - 1.0 / places, top_k)); };
-  const std::size_t gpus = stage.ranks();
-  const double to_rank =
-      mode == ExchangeMode::kLowLatency ? tokens * top_k / stage.ranks() : reached(stage.ranks());
-  // A model that chooses groups first reaches fewer domains.
-  const double grouped = 1.0 * model.experts.groups_per_token / model.experts.groups;
-  const double to_domain =
-      std::min(reached(stage.domains()), tokens * std::max(grouped, 1.0 / stage.domains()));
-  const TokenTraffic traffic{std::vector(gpus * gpus, static_cast<float>(to_rank)),
-                             std::vector(gpus * stage.domains(), static_cast<float>(to_domain))};
-  const Bytes state{2.0 * model.hidden};
-  const bool fp8 = model.precision.experts.dtype == Dtype::kFp8;
-  const ExchangeTime time = stage.exchange(mode, traffic, fp8 ? state / 2 : state, state);
-  return time.dispatch + time.combine;
-}
+// From here on, rounding to whole requests changes their number by less than 2%.
+constexpr double kManyDecoders = 32;
+constexpr double kMostCount = 1 << 30;  // of tokens, so that sums fit an int
+
+int nearest_count(double value) { return static_cast<int>(std::min(value, kMostCount) + 0.5); }
+
+class EvenRouting final : public detail::ExpertRouting {
+ public:
+  explicit EvenRouting(std::span<const LayerTimer> stacks) : stacks_(stacks) {}
+
+  ExpertOutcome route(int stack, const detail::StepShape& shape) override {
+    const int parts = shape.microbatches;
+    return stacks_[stack].expected(ceil_div(shape.tokens, parts), ceil_div(shape.busiest, parts),
+                                   shape.prompts, parts);
+  }
+
+ private:
+  std::span<const LayerTimer> stacks_;
+};
 
 }  // namespace
 
-Seconds StepCurve::Doublings::operator()(double tokens) const {
-  tokens = std::max(1.0, tokens);
-  const int below = std::min<int>(std::ilogb(tokens), std::ssize(times) - 2);
-  return times[below] + (times[below + 1] - times[below]) * (tokens / (1 << below) - 1);
-}
+class StepCurve::EvenStep {
+ public:
+  EvenStep(const StageSite& site, Warnings& doubts)
+      : evaluator_(site, detail::step_graph(*site.scenario, *site.model, *site.pool), 0, doubts),
+        dp_(site.pool->dp),
+        pp_(site.pool->pp),
+        decode_tokens_(1 + site.scenario->deployment.draft_tokens()),
+        overlaps_scheduling_(site.scenario->deployment.overlap_scheduling) {
+    for (const Scenario& stack : detail::modality_of(*site.model).stack_scenarios(*site.scenario)) {
+      const Model model = served_model(stack);
+      StageSite own = site;
+      own.scenario = &stack;
+      own.model = &model;
+      stacks_.emplace_back(own, ExpertLoad{}, doubts);
+    }
+  }
 
-StepCurve::StepCurve(const Scenario& scenario, const Model& model, const Pool& pool)
-    : costs_(profile_of(pool).engine_costs),
-      decode_(scenario.cluster.node.gpu, profile_of(pool), decode_shape(model, pool.tp), doubts_),
-      prefill_(scenario.cluster.node.gpu, profile_of(pool), prefill_shape(model, pool.tp), doubts_),
-      full_layers_(model.layers_with(Reach::kFull)),
-      dp_(pool.dp),
-      decode_graph_tokens_(scenario.deployment.graph_tokens(pool, false)),
-      prompt_graph_tokens_(scenario.deployment.graph_tokens(pool, true)) {
+  StepTime time(const Work& work, int decoders) const {
+    const double others = std::max(0.0, work.all_prompt_tokens - work.prompt_tokens);
+    std::array<detail::RankLoad, 2> ranks;
+    fill(ranks[0], work, decoders, work.prompt_tokens);
+    const bool alike = dp_ == 1 || work.prompt_tokens == 0;
+    if (!alike) fill(ranks[1], work, decoders, others / (dp_ - 1));
+    ranks[0].ranks = alike ? dp_ : 1;
+    ranks[1].ranks = dp_ - 1;
+
+    EvenRouting routing(stacks_);
+    StepOutcome outcome = evaluator_(std::span(ranks).first(alike ? 1 : 2), routing);
+    outcome.time.overhead += outcome.unhidden_host(overlaps_scheduling_, pp_);
+    outcome.time.communication += evaluator_.hand_on(outcome.tokens / dp_) * (pp_ - 1);
+    return outcome.time;
+  }
+
+ private:
+  // A step with a part of a prompt takes the average of that prompt's steps.
+  void fill(detail::RankLoad& load, const Work& work, int decoders, double prompt_tokens) const {
+    const int length = std::max(1, nearest_count(work.prompt_length));
+    load.decoders = decoders;
+    load.decode_tokens = decoders * decode_tokens_;
+    load.prompt_tokens = nearest_count(prompt_tokens);
+    load.prompts = ceil_div(load.prompt_tokens, length);
+    load.cached_tokens = std::max(0, length - load.prompt_tokens) / 2.0;
+    const auto masks = evaluator_.context_operators().masks();
+    for (std::size_t i = 0; i < masks.size(); ++i) {
+      load.keys[i] = 1.0 * decoders * masks[i].keys_read(nearest_count(work.context)).keys;
+      load.pairs[i] = masks[i].pairs(length) * load.prompt_tokens / length;
+    }
+  }
+
+  detail::StepEvaluator evaluator_;
+  std::vector<LayerTimer> stacks_;
+  int dp_;
+  int pp_;
+  int decode_tokens_;  // of a request
+  bool overlaps_scheduling_;
+};
+
+StepCurve::StepCurve(const Scenario& scenario, const Model& model, const Pool& pool) {
   Cluster cluster = scenario.cluster;
-  cluster.nodes = ceil_div(pool.stage_gpus(), cluster.node.gpus);
+  cluster.node = scenario.node_of(pool);
+  cluster.nodes = ceil_div(pool.replica_gpus(), cluster.node.gpus);
   const Topology topology({cluster});
-  const StageSite site{&scenario, &model, &pool, &profile_of(pool), &topology};
-  TokenTimes token_times(site, doubts_);
-  launches_ = microseconds(costs_.eager_kernel_us * token_times.kernels());
-  std::optional<LayerTimer> layer;
-  if (model.moe_layers() > 0) layer.emplace(site, ExpertLoad{}, doubts_);
-  std::optional<Collectives> stage;
-  if (pool.exchanges_tokens()) stage = site.collectives(pool.stage_gpus());
-
-  for (std::size_t i = 0; i < rank_.times.size(); ++i) {
-    const int tokens = 1 << i;
-    const TokenTimes::Row row = token_times(tokens);
-    rank_.times[i] = row.projections + row.dense + row.shared + row.router + row.collectives;
-    head_.times[i] = row.head;
-    if (!layer) continue;
-    experts_.times[i] = layer->even(tokens, model.experts.top_k).time * model.moe_layers() +
-                        token_times.gathering(tokens).time;
-    if (!stage) continue;
-    const auto exchange = [&](bool prompts) {
-      return even_exchange(model, *stage, exchange_mode(pool.all_to_all, prompts),
-                           1.0 * tokens / pool.tp) *
-             (model.moe_layers() * costs_.collective_scale);
-    };
-    decode_exchange_.times[i] = exchange(false);
-    prompt_exchange_.times[i] = exchange(true);
-  }
-  doubts_.clear();
+  StageSite site{&scenario, &model, &pool, &profile_of(pool), &topology};
+  for (int stage = 1; stage < pool.pp; ++stage)
+    site.neighbours.push_back(stage * pool.stage_gpus());
+  Warnings doubts;  // the simulation repeats them
+  step_ = std::make_shared<const EvenStep>(site, doubts);
 }
 
-// Windowed and linear layers are left out.
-Seconds StepCurve::attention(const Work& work) const {
-  Seconds time{};
-  if (work.decoders > 0) {
-    const double decoders = std::max(1.0, work.decoders);
-    time += decode_(decoders, decoders * work.context);
-  }
-  if (work.prompt_tokens > 0)
-    time += prefill_(work.prompt_tokens, work.prompt_tokens * work.prompt_length / 2);
-  return time * full_layers_;
-}
-
-Seconds StepCurve::operator()(const Work& work) const {
-  const bool prompts = work.prompt_tokens > 0;
-  const double tokens = work.decoders + work.prompt_tokens;
-  Seconds time = rank_(tokens) + attention(work) +
-                 experts_(work.decoders * dp_ + work.all_prompt_tokens) +
-                 (prompts ? prompt_exchange_ : decode_exchange_)(tokens);
-  if (tokens > (prompts ? prompt_graph_tokens_ : decode_graph_tokens_))
-    time = std::max(time, launches_);
-  time += head_(work.decoders) + costs_.step(work.decoders);
-  return std::max(time, costs_.host(work.decoders));
+// An average number of decoders is a mix of steps with the two nearest whole numbers.
+StepTime StepCurve::parts(const Work& work) const {
+  const double decoders =
+      nearest_count(work.prompt_tokens) > 0 ? work.decoders : std::max(1.0, work.decoders);
+  if (decoders >= kManyDecoders) return step_->time(work, nearest_count(decoders));
+  const int fewer = static_cast<int>(decoders);
+  const double more = decoders - fewer;
+  StepTime time;
+  time.add(step_->time(work, fewer), 1 - more);
+  if (more > 0) time.add(step_->time(work, fewer + 1), more);
+  return time;
 }
 
 }  // namespace moesim

@@ -1,14 +1,16 @@
+// A replica's step time without a simulation: the simulator's own graph and evaluator, with even
+// routing. Experts are evenly loaded, so no rank waits for another's.
 #pragma once
 
-#include <array>
+#include <memory>
 
 #include "hardware/kernel_times.hpp"
+#include "sim/execution/step_time.hpp"
 #include "sim/scenario/scenario.hpp"
 
 namespace moesim {
 
-// A replica's step time in closed form, from the simulator's own kernels and collectives. It
-// routes nothing: experts are evenly loaded, so no rank waits for another's.
+// Threads may share one. It keeps no reference to its arguments.
 class StepCurve {
  public:
   // `pool` has its defaults and its profile, and `model` is as served.
@@ -21,28 +23,13 @@ class StepCurve {
     double all_prompt_tokens = 0;
     double prompt_length = 0;
   };
-  Seconds operator()(const Work& work) const;
+  // Through all pipeline stages, when steps follow each other without a pause.
+  StepTime parts(const Work& work) const;
+  Seconds operator()(const Work& work) const { return parts(work).total(); }
 
  private:
-  // Times at 1, 2, 4... tokens, joined by straight lines.
-  struct Doublings {
-    std::array<Seconds, 20> times{};
-    Seconds operator()(double tokens) const;
-  };
-
-  Seconds attention(const Work& work) const;
-
-  Warnings doubts_;  // the simulation repeats them
-  EngineCosts costs_;
-  DecodeAttentionTimer decode_;
-  PrefillAttentionTimer prefill_;
-  int full_layers_;
-  int dp_;
-  int decode_graph_tokens_;
-  int prompt_graph_tokens_;
-  Seconds launches_{};
-  Doublings rank_, head_, decode_exchange_, prompt_exchange_;  // by the tokens of one rank
-  Doublings experts_;                                          // by those of all ranks
+  class EvenStep;
+  std::shared_ptr<const EvenStep> step_;
 };
 
 }  // namespace moesim

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "sim/execution/language_step.hpp"
-#include "sim/execution/vision_step.hpp"
+#include "sim/execution/routed_step.hpp"
 
 namespace moesim {
 namespace {
@@ -63,20 +62,8 @@ std::shared_ptr<StepModel> Fleet::make_model(const Pool& pool, GpuId first) {
       site.neighbours.push_back(replica + stage * pool.stage_gpus());
   }
   std::erase(site.neighbours, first);
-  const std::optional<VisionModel>& vision = world_->model.vision;
-  Histogram& experts_per_token = world_->recorder.experts_per_token();
-  ExpertStages stages;
-  for (const ExpertStack& stack : world_->stacks) {
-    StageSite own = site;
-    own.scenario = &stack.scenario;
-    own.model = &stack.model;
-    stages.push_back(
-        std::make_unique<ExpertStage>(own, stack.router, stack.expected, world_->network,
-                                      vision ? nullptr : &experts_per_token, world_->warnings));
-  }
-  if (!vision) return std::make_shared<LanguageStep>(site, std::move(stages), world_->warnings);
-  return std::make_shared<VisionStep>(site, *vision, std::move(stages), experts_per_token,
-                                      world_->warnings);
+  return detail::make_step_model(site, world_->stacks, world_->network,
+                                 world_->recorder.experts_per_token(), world_->warnings);
 }
 
 bool Fleet::could_ever_run(const Request& request) const {

@@ -175,8 +175,7 @@ void Replica::add_delays(StepOutcome& outcome, bool back_to_back) {
     time.communication +=
         world_->network.contend(collective_links_, time.communication, time.total());
   }
-  const Seconds hidden = back_to_back ? time.total() / pool_->pp : Seconds{};
-  time.overhead += std::max(Seconds{}, outcome.host - hidden);
+  time.overhead += outcome.unhidden_host(back_to_back, pool_->pp);
   for (const auto& stage : model_->stages()) time.loading += stage->rebalance_if_due(use_.steps);
   if (const auto& cold = world_->scenario.deployment.cold_start; cold && !warm_) {
     warm_ = true;

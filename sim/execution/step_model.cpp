@@ -4,24 +4,25 @@
 
 namespace moesim {
 
-ExpertOutcome StepModel::add_experts(ExpertStage& stage, const StepPlan& plan, StepOutcome& outcome,
-                                     std::vector<LayerDetail>* detail) {
+ExpertOutcome StepModel::route_microbatches(ExpertStage& stage, const StepPlan& plan,
+                                            int microbatches, bool prompts,
+                                            std::vector<LayerDetail>* detail) {
   const int top_k = top_k_at(stage.scenario(), plan.step);
   const auto run_part = [&](int part) {
-    Pass pass{plan.ranks, part, outcome.passes, top_k, outcome.prompt_tokens > 0};
+    Pass pass{plan.ranks, part, microbatches, top_k, prompts};
     pass.count_tokens();
     return stage.run(pass, detail);
   };
   ExpertOutcome experts = run_part(0);
-  if (outcome.passes > 1) experts.add(run_part(1));
+  for (int part = 1; part < microbatches; ++part) experts.add(run_part(part));
+  return experts;
+}
 
-  StepTime& time = outcome.time;
-  time.experts += experts.time.average;
-  time.straggling += experts.time.slowest - experts.time.average;
-  time.communication += experts.time.exchange;
-  time.loading += experts.time.loading;
-  outcome.sent.add(experts.time.sent);
-  outcome.experts.add(experts);
+ExpertOutcome StepModel::add_experts(ExpertStage& stage, const StepPlan& plan, StepOutcome& outcome,
+                                     std::vector<LayerDetail>* detail) {
+  const ExpertOutcome experts =
+      route_microbatches(stage, plan, outcome.passes, outcome.prompt_tokens > 0, detail);
+  outcome.add_experts(experts);
   return experts;
 }
 

@@ -1,5 +1,7 @@
+// What a replica asks of the model that times its steps, and what it gets back.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <span>
 #include <vector>
@@ -26,6 +28,24 @@ struct StepOutcome {
   int tokens = 0;
   int prompt_tokens = 0;
   int requests = 0;
+  LinkTimes communication;    // `time.communication` as the step gave it, by class of link
+  double experts_served = 0;  // assignments, in units of the average chosen expert
+
+  void add_experts(const ExpertOutcome& routed) {
+    time.experts += routed.time.average;
+    time.straggling += routed.time.slowest - routed.time.average;
+    time.communication += routed.time.exchange;
+    time.loading += routed.time.loading;
+    communication.nvlink += routed.time.exchange - routed.time.on_network;
+    communication.network += routed.time.on_network;
+    sent.add(routed.time.sent);
+    experts.add(routed);
+  }
+
+  // What the GPUs wait for the host. If it schedules ahead, it does so while a stage runs.
+  Seconds unhidden_host(bool ahead, int pipeline_stages) const {
+    return ahead ? std::max(Seconds{}, host - time.total() / pipeline_stages) : host;
+  }
 };
 
 using ExpertStages = std::vector<std::unique_ptr<ExpertStage>>;
@@ -47,6 +67,10 @@ class StepModel {
   const ExpertStages& stages() const { return stages_; }
 
  protected:
+  // The sum over the step's microbatches.
+  static ExpertOutcome route_microbatches(ExpertStage& stage, const StepPlan& plan,
+                                          int microbatches, bool prompts,
+                                          std::vector<LayerDetail>* detail);
   // Routes the step through the stage, in `outcome.passes` parts. Returns what that added.
   static ExpertOutcome add_experts(ExpertStage& stage, const StepPlan& plan, StepOutcome& outcome,
                                    std::vector<LayerDetail>* detail);

@@ -1,3 +1,4 @@
+// The parts into which a step's time is divided, in results and timelines.
 #pragma once
 
 #include <algorithm>

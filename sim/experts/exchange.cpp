@@ -9,6 +9,22 @@ namespace {
 constexpr double kFp8Bytes = 1 + 4.0 / 128;
 constexpr Bytes kHeader{16};
 
+// That `draws` of `population`, without replacement, include one of the `marked`.
+double chance_of_any(double population, double marked, int draws) {
+  double none = 1;
+  for (int i = 0; i < draws; ++i) none *= std::max(0.0, 1 - marked / (population - i));
+  return 1 - none;
+}
+
+// That a token chooses an expert in one of `places`, which hold equal runs of the experts. It first
+// chooses groups of experts; a place with some of those is taken to have their average number.
+double chance_to_reach(const Experts& experts, int places) {
+  const double groups = std::max(1.0, 1.0 * experts.groups / places);  // that a place has a part of
+  const double open = chance_of_any(experts.groups, groups, experts.groups_per_token);
+  const double candidates = 1.0 * experts.count * experts.groups_per_token / experts.groups;
+  return open * chance_of_any(candidates, candidates / places / open, experts.top_k);
+}
+
 }  // namespace
 
 ExchangeMode exchange_mode(AllToAll kind, bool prompts) {
@@ -23,7 +39,8 @@ TokenExchange::TokenExchange(const StageSite& site, Warnings& warnings)
       gathers_tokens_(group_gpus_ > (site.scenario->placement.sharding == Sharding::kGatherWeights
                                          ? site.pool->slices()
                                          : 1)),
-      costs_(&site.costs()),
+      tp_(site.pool->tp),
+      costs_(site.costs()),
       hidden_state_(2.0 * site.model->hidden),
       stage_(site.collectives(site.pool->stage_gpus())),
       group_(site.collectives(group_gpus_)),
@@ -38,6 +55,13 @@ TokenExchange::TokenExchange(const StageSite& site, Warnings& warnings)
   if (phase != Phase::kDecode) stage_.check(exchange_mode(kind_, true), warnings);
   if (phase != Phase::kPrefill) stage_.check(exchange_mode(kind_, false), warnings);
   if (gathers_tokens_) group_.check(Collective::kAllGather, warnings);
+  even_decode_ = even_unit(exchange_mode(kind_, false), site.model->experts);
+  even_prompts_ = even_unit(exchange_mode(kind_, true), site.model->experts);
+  traffic_ = {};
+}
+
+bool TokenExchange::sends_to_each_expert(ExchangeMode mode) const {
+  return mode == ExchangeMode::kLowLatency && group_gpus_ == 1;
 }
 
 void TokenExchange::run(const Pass& pass, const PassTokens& tokens,
@@ -46,12 +70,46 @@ void TokenExchange::run(const Pass& pass, const PassTokens& tokens,
   const ExchangeMode mode = exchange_mode(kind_, pass.prompts);
   count_messages(mode, tokens, choices, homes);
   time.sent.add(sum_up(mode));
-  const ExchangeTime exchange = stage_.exchange(mode, traffic_, dispatched_, hidden_state_);
-  time.exchange += costs_->collective(exchange.dispatch) + costs_->collective(exchange.combine);
+  add_time(mode, stage_.exchange_load(mode, traffic_), std::ranges::max(received_), time);
+}
+
+void TokenExchange::add_time(ExchangeMode mode, const LinkLoad& load, double most_received,
+                             ExpertTime& time) const {
+  const ExchangeTime both = stage_.exchange_time(mode, load, dispatched_, hidden_state_);
+  detail::add_collective(stage_, costs_.collective(both.dispatch) + costs_.collective(both.combine),
+                         time);
   if (!gathers_tokens_) return;
-  const Bytes gathered = hidden_state_ * *std::max_element(received_.begin(), received_.end());
-  time.exchange += gather_and_scatter(group_, *costs_, gathered);
+  const Bytes gathered = hidden_state_ * most_received;
+  detail::add_collective(group_, gather_and_scatter(group_, costs_, gathered), time);
   time.sent.add(ring_bytes(group_, gathered), 2);
+}
+
+TokenExchange::EvenUnit TokenExchange::even_unit(ExchangeMode mode, const Experts& experts) {
+  const std::size_t gpus = stage_.ranks();
+  const int groups = static_cast<int>(received_.size());
+  const double to_group =
+      sends_to_each_expert(mode) ? 1.0 * experts.top_k / groups : chance_to_reach(experts, groups);
+  const double to_domain = chance_to_reach(experts, std::min(groups, stage_.domains()));
+  traffic_.to_rank.assign(gpus * gpus, 0);
+  traffic_.to_domain.assign(gpus * stage_.domains(), static_cast<float>(to_domain));
+  for (std::size_t from = 0; from < gpus; ++from) {
+    for (std::size_t to = from % group_gpus_; to < gpus; to += group_gpus_) {
+      traffic_.to_rank[from * gpus + to] = static_cast<float>(to_group);
+    }
+  }
+  const LinkBytes sent = sum_up(mode);
+  return {stage_.exchange_load(mode, traffic_), sent, received_.front()};
+}
+
+// The links of the GPU that sends most are the busiest.
+double TokenExchange::add_expected(int tokens, int busiest, bool prompts, ExpertTime& time) const {
+  const EvenUnit& unit = prompts ? even_prompts_ : even_decode_;
+  const double average = 1.0 * tokens / stage_.ranks();
+  LinkLoad load = unit.load;
+  for (Seconds* each : {&load.nvlink, &load.network, &load.tokens}) *each *= ceil_div(busiest, tp_);
+  time.sent.add(unit.sent, average);
+  add_time(exchange_mode(kind_, prompts), load, unit.received * average, time);
+  return unit.received * average;
 }
 
 void TokenExchange::count_messages(ExchangeMode mode, const PassTokens& tokens,
@@ -60,7 +118,7 @@ void TokenExchange::count_messages(ExchangeMode mode, const PassTokens& tokens,
   const std::size_t domains = stage_.domains();
   const int size = static_cast<int>(tokens.gpus.size());
   const auto weight = static_cast<float>(tokens.weight);
-  const bool each_expert = mode == ExchangeMode::kLowLatency && group_gpus_ == 1;
+  const bool each_expert = sends_to_each_expert(mode);
   traffic_.to_rank.assign(gpus * gpus, 0);
   traffic_.to_domain.assign(gpus * domains, 0);
   last_to_gpu_.assign(gpus, -1);

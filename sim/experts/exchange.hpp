@@ -23,7 +23,21 @@ class TokenExchange {
   // Of the last run.
   double received(int rank) const { return received_[group_of_rank_[rank]]; }
 
+  // The same on average, if routing is even. Returns the tokens that a rank receives.
+  double add_expected(int tokens, int busiest, bool prompts, ExpertTime& time) const;
+
  private:
+  // What even routing comes to when each GPU has one token.
+  struct EvenUnit {
+    LinkLoad load;
+    LinkBytes sent;
+    double received = 0;
+  };
+
+  EvenUnit even_unit(ExchangeMode mode, const Experts& experts);
+  bool sends_to_each_expert(ExchangeMode mode) const;
+  void add_time(ExchangeMode mode, const LinkLoad& load, double most_received,
+                ExpertTime& time) const;
   void count_messages(ExchangeMode mode, const PassTokens& tokens,
                       std::span<const ExpertId> choices, const ExpertHomes& homes);
   LinkBytes sum_up(ExchangeMode mode);
@@ -31,7 +45,8 @@ class TokenExchange {
   AllToAll kind_;
   int group_gpus_;
   bool gathers_tokens_;
-  const EngineCosts* costs_;
+  int tp_;
+  EngineCosts costs_;
   Bytes hidden_state_;
   Bytes dispatched_;
   Collectives stage_;
@@ -42,6 +57,8 @@ class TokenExchange {
   std::vector<int> last_to_gpu_;  // the last token sent to each, so that none goes twice
   std::vector<int> last_to_domain_;
   std::vector<unsigned> turns_;  // by expert: its copies take tokens in turn
+  EvenUnit even_decode_;
+  EvenUnit even_prompts_;
 };
 
 }  // namespace moesim

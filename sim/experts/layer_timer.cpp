@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+
 #include "models/sizes.hpp"
+#include "sim/scenario/modality.hpp"
 
 namespace moesim {
 namespace {
@@ -13,10 +15,12 @@ bool gathers_weights(const StageSite& site) {
 }
 
 ExpertKernels expert_timer(const StageSite& site, std::optional<Dtype> dtype, Warnings& warnings) {
-  if (const auto& vision = site.model->vision) {
-    return ConvTimer(site.gpu(), site.costs(), expert_work(vision->blocks.front()), warnings);
+  const auto expert = detail::modality_of(*site.model)
+                          .expert(*site.model, gathers_weights(site) ? 1 : site.pool->slices());
+  if (const auto* convolutions = std::get_if<ConvWork>(&expert)) {
+    return ConvTimer(site.gpu(), site.costs(), *convolutions, warnings);
   }
-  ExpertShape shape = expert_shape(*site.model, gathers_weights(site) ? 1 : site.pool->slices());
+  ExpertShape shape = std::get<ExpertShape>(expert);
   if (dtype) shape.format = {*dtype};
   const bool sorted = site.pool->exchanges_tokens() && site.pool->all_to_all != AllToAll::kNccl;
   return ExpertTimer(site.gpu(), *site.profile, shape, sorted, warnings);
@@ -32,18 +36,48 @@ std::vector<bool> fp8_flags(const Fp8Experts& fp8, const std::vector<double>& lo
   return flags;
 }
 
+int serving_experts(const StageSite& site) {
+  const Experts& experts = site.model->experts;
+  const std::optional<Residency>& residency = site.scenario->placement.residency;
+  if (!residency || residency->on_miss != OnMiss::kStandIn) return experts.count;
+  return std::clamp(residency->experts, experts.top_k, experts.count);
+}
+
+// An expert's rows go to its copies in turn, so its j-th copy has work if it has j rows or more.
+// Its rows are binomial: each of `tokens` chooses it with that `chance`.
+double copies_with_work(int experts, int redundant, int tokens, double chance) {
+  double exactly = std::pow(1 - chance, tokens);  // P(rows = j)
+  double more = 1 - exactly;                      // P(rows > j)
+  double copies = experts * more;
+  for (int j = 1; redundant > 0 && j < tokens; ++j, redundant -= experts) {
+    if (chance < 1) exactly *= (tokens - j + 1) * chance / (j * (1 - chance));
+    more -= exactly;
+    copies += std::min(redundant, experts) * more;
+  }
+  return copies;
+}
+
+// An expert's last tile is half full on average.
+ExpertWork even_work(double tokens, double rows, double experts) {
+  return {tokens, rows, experts, std::max(experts, rows / kTileRows + experts / 2)};
+}
+
 }  // namespace
 
 LayerTimer::LayerTimer(const StageSite& site, const ExpertLoad& load, Warnings& warnings)
     : experts_(site.model->experts.count),
+      top_k_(site.model->experts.top_k),
+      layers_(site.model->moe_layers()),
+      candidates_(serving_experts(site)),
+      redundant_(site.scenario->placement.redundant_experts),
       ranks_(site.pool->ep),
       row_split_(gathers_weights(site) ? site.pool->slices() : 1),
-
-      costs_(&site.costs()),
+      costs_(site.costs()),
       whole_expert_(expert_bytes(*site.model, 1)),
       timer_(expert_timer(site, {}, warnings)) {
   if (const auto& fp8 = site.scenario->placement.fp8_experts) {
     fp8_timer_ = expert_timer(site, Dtype::kFp8, warnings);
+    fp8_share_ = std::min(1.0, 1.0 * fp8->count() / experts_);
     for (const auto& layer : load) in_fp8_.push_back(fp8_flags(*fp8, layer));
   }
   if (site.pool->exchanges_tokens()) exchange_.emplace(site, warnings);
@@ -67,9 +101,44 @@ void LayerTimer::check_tokens(int tokens, Warnings& warnings) const {
 LayerTimer::Even LayerTimer::even(int tokens, int top_k) const {
   const double touched = experts_ * (1 - std::pow(1 - 1.0 * top_k / experts_, tokens));
   const double rows = 1.0 * tokens * top_k / ranks_;
-  const double held = touched / ranks_;
-  return {kernels(timer_, {1.0 * tokens, rows, held, std::max(held, rows / kTileRows + held / 2)}),
-          touched};
+  return {kernels(timer_, even_work(tokens, rows, touched / ranks_)), touched};
+}
+
+ExpertOutcome LayerTimer::expected(int tokens, int busiest, bool prompts, int passes) const {
+  ExpertTime one;
+  const double seen = exchange_ ? exchange_->add_expected(tokens, busiest, prompts, one) : tokens;
+  const double chance = 1.0 * top_k_ / candidates_;
+  const double copies = copies_with_work(candidates_, redundant_, tokens, chance);
+  const double rows = 1.0 * tokens * top_k_ / ranks_;
+  const double held = copies / ranks_;
+  // With two formats, a rank runs the kernel of each only if some of those experts have work.
+  const auto share_of_work = [&](const ExpertKernels& timer, double share) {
+    const double runs = fp8_timer_ ? std::min(1.0, held * share) : 1;
+    if (runs == 0) return Seconds{};
+    return runs * kernels(timer, even_work(seen, rows * share / runs, held * share / runs));
+  };
+  one.average = share_of_work(timer_, 1 - fp8_share_);
+  if (fp8_timer_) one.average += share_of_work(*fp8_timer_, fp8_share_);
+  gather_weights(whole_expert_ * held * (1 - fp8_share_ / 2), one);
+
+  const double times = 1.0 * layers_ * passes;
+  ExpertOutcome outcome{
+      .time = {.slowest = one.average * times,
+               .average = one.average * times,
+               .exchange = one.exchange * times,
+               .on_network = one.on_network * times},
+      .assignments = {.asked = times * tokens * top_k_},
+      .touched =
+          times * (redundant_ > 0 ? copies_with_work(candidates_, 0, tokens, chance) : copies),
+      .imbalance = times};
+  outcome.time.sent.add(one.sent, times);
+  return outcome;
+}
+
+void LayerTimer::gather_weights(Bytes weights, ExpertTime& time) const {
+  if (!slices_) return;
+  detail::add_collective(*slices_, costs_.collective(slices_->all_gather(weights)), time);
+  time.sent.add(ring_bytes(*slices_, weights));
 }
 
 // An expert's rows go to its copies in turn.
@@ -131,10 +200,7 @@ void LayerTimer::time(const Pass& pass, const PassTokens& tokens, const Assigner
     detail->ranks[rank].time = spent;
     detail->ranks[rank].rows = work.rows;
   }
-  if (slices_) {
-    time.exchange += costs_->collective(slices_->all_gather(most_weights));
-    time.sent.add(ring_bytes(*slices_, most_weights));
-  }
+  gather_weights(most_weights, time);
   outcome.touched = static_cast<double>(experts_ - std::count(rows.begin(), rows.end(), 0));
   outcome.imbalance = all_rows > 0 ? most_rows * ranks_ / all_rows : 1;
 }

@@ -30,17 +30,27 @@ class LayerTimer {
   };
   Even even(int tokens, int top_k) const;
 
+  // The average outcome of `passes` passes through all the layers if routing is even, with the
+  // placement's copies, FP8 experts and stand-ins. `busiest`: the tokens of the fullest rank.
+  ExpertOutcome expected(int tokens, int busiest, bool prompts, int passes) const;
+
   void check_tokens(int tokens, Warnings& warnings) const;
 
  private:
   void share_rows(const PassTokens& tokens, std::span<const int> rows, const LayerState& layer,
                   LayerDetail* detail);
   Seconds kernels(const ExpertKernels& timer, ExpertWork work) const;
+  void gather_weights(Bytes weights, ExpertTime& time) const;
 
   int experts_;
+  int top_k_;
+  int layers_;
+  int candidates_;  // the experts that can serve a token
+  int redundant_;
+  double fp8_share_ = 0;  // of the experts
   int ranks_;
   int row_split_;  // GPUs that share a rank's rows, when its weights are gathered
-  const EngineCosts* costs_;
+  EngineCosts costs_;
   Bytes whole_expert_;
   ExpertKernels timer_;
   std::optional<ExpertKernels> fp8_timer_;

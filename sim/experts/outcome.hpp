@@ -17,6 +17,14 @@ struct LinkBytes {
   }
 };
 
+// The time of collectives, by the farthest class of link that each crosses.
+struct LinkTimes {
+  Seconds nvlink{};  // or PCIe, in a node without it
+  Seconds network{};
+
+  Seconds total() const { return nvlink + network; }
+};
+
 // These are of one MoE layer, or sums over layers.
 struct ExpertTime {
   Seconds slowest{};   // the experts' kernels on the rank that ends last
@@ -24,6 +32,7 @@ struct ExpertTime {
   Seconds exchange{};  // dispatch, combine, and gathering inside a group
   Seconds loading{};   // waiting for weights
   LinkBytes sent;
+  Seconds on_network{};  // of `exchange`, in collectives that leave their node
 
   void add(const ExpertTime& other) {
     slowest += other.slowest;
@@ -31,6 +40,7 @@ struct ExpertTime {
     exchange += other.exchange;
     loading += other.loading;
     sent.add(other.sent);
+    on_network += other.on_network;
   }
 };
 

@@ -46,6 +46,7 @@ ExpertOutcome scaled(const ExpertOutcome& outcome, double time, double exchange,
       {},
       outcome.touched * touched,
       outcome.imbalance * imbalance};
+  result.time.on_network = outcome.time.on_network * exchange;
   result.time.sent.add(outcome.time.sent, tokens);
   result.assignments.add(outcome.assignments, tokens);
   return result;

@@ -4,15 +4,13 @@
 #include <cmath>
 
 #include "sim/experts/routing_controls.hpp"
-#include "sim/scenario/vision_scenario.hpp"
+#include "sim/scenario/modality.hpp"
 
 namespace moesim {
 
 std::deque<ExpertStack> expert_stacks(const Scenario& resolved, Warnings& warnings) {
   std::deque<ExpertStack> stacks;
-  if (resolved.model.moe_layers() == 0) return stacks;
-  for (Scenario& scenario :
-       resolved.model.vision ? block_scenarios(resolved) : std::vector{resolved}) {
+  for (Scenario& scenario : detail::modality_of(resolved.model).stack_scenarios(resolved)) {
     Model model = served_model(scenario);
     const Seed seed(scenario.seed);
     Router router(

@@ -11,7 +11,7 @@ Collectives StageSite::collectives(int gpus) const {
     return group;
   };
   std::vector<GpuGroup> alongside;
-  if (topology->tier(first, first + gpus - 1) > Tier::kNvlink) {  // NVLinks are never shared
+  if (topology->tier(first, first + gpus - 1) != Tier::kNvlink) {  // NVLinks are never shared
     for (int offset = 0; offset < pool->stage_gpus(); offset += gpus) {
       if (offset > 0) alongside.push_back(group_from(first + offset));
       for (const GpuId neighbour : neighbours) alongside.push_back(group_from(neighbour + offset));

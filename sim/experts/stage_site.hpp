@@ -31,4 +31,13 @@ Seconds gather_and_scatter(const Collectives& group, const EngineCosts& costs, B
 // What each GPU sends in one pass round a ring, such as an all-gather of `size`.
 LinkBytes ring_bytes(const Collectives& group, Bytes size);
 
+namespace detail {
+
+// Adds a collective of that group to the layer's exchange.
+inline void add_collective(const Collectives& group, Seconds spent, ExpertTime& time) {
+  time.exchange += spent;
+  if (group.crosses_network()) time.on_network += spent;
+}
+
+}  // namespace detail
 }  // namespace moesim

@@ -7,7 +7,7 @@
 
 #include "models/routing/draw.hpp"
 #include "sim/scenario/layout.hpp"
-#include "sim/scenario/vision_scenario.hpp"
+#include "sim/scenario/modality.hpp"
 
 namespace moesim {
 namespace {
@@ -154,9 +154,9 @@ void check_faults(const Scenario& scenario, const Siting& siting) {
     if (!fault.strikes_expert()) continue;
     within(fault.expert, scenario.model.experts.count, "expert");
     within(fault.layer, scenario.model.moe_layers(), "layer");
-    if (scenario.model.vision && fault.layer) {
-      within(fault.expert, scenario.model.vision->blocks[*fault.layer].experts, "expert");
-    }
+    if (!fault.layer) continue;
+    const auto layers = detail::modality_of(scenario.model).experts_by_layer(scenario.model);
+    within(fault.expert, layers[*fault.layer].count, "expert");
   }
 }
 
@@ -169,9 +169,9 @@ void check_against_model(const Scenario& scenario) {
   scenario.require(!scenario.deployment.speculative || scenario.deployment.phase != Phase::kPrefill,
                    "deployment.speculative", "a prefill pool does not decode; remove it");
   if (scenario.model.experts.count == 0) return refuse_expert_settings(scenario);
-  if (scenario.model.vision) refuse_text_settings(scenario);
-  for (const Scenario& block : block_scenarios(scenario)) check_routing(block);
-  check_routing(scenario);
+  const detail::Modality& modality = detail::modality_of(scenario.model);
+  modality.check_settings(scenario);
+  for (const Scenario& stack : modality.stack_scenarios(scenario)) check_routing(stack);
   check_controls(scenario);
   check_expert_memory(scenario);
 }

@@ -177,8 +177,7 @@ void describe(Fields& fields, Deployment& deployment) {
   describe_pool(fields, deployment.pool);
   describe_dtype(fields, {"weight_dtype", "Default: the checkpoint's"}, deployment.weight_dtype,
                  kDtypes);
-  describe_dtype(fields, {"kv_dtype", "Default: the checkpoint's"}, deployment.kv_dtype,
-                 std::span(kDtypes).first(3));
+  describe_dtype(fields, {"kv_dtype", "Default: the checkpoint's"}, deployment.kv_dtype, kKvDtypes);
   describe_scheduling(fields, deployment);
   describe_phases(fields, deployment);
   fields.object({"router", "Where the router runs, and what it reads"}, deployment.router);

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "sim/scenario/memory.hpp"
+#include "sim/scenario/modality.hpp"
 
 namespace moesim {
 namespace {
@@ -118,13 +119,11 @@ std::optional<LayoutProblem> layout_problem(const Scenario& scenario, const Pool
   if (pool.exchanges_tokens() && pool.ep == 1) {
     return LayoutProblem{"all_to_all", "needs experts spread over ranks; raise ep, or remove it"};
   }
-  if (!model.vision) return expert_problem(scenario.placement, model.experts.count, pool);
-  if (pool.slices() > 1 || pool.pp > 1) {
-    return LayoutProblem{"ep",
-                         "a vision model's experts and layers are not cut; make it equal to dp"};
-  }
-  for (const VisionBlock& block : model.vision->blocks) {
-    if (auto problem = expert_problem(scenario.placement, block.experts, pool)) return problem;
+  const detail::Modality& modality = detail::modality_of(model);
+  if (auto problem = modality.layout_problem(pool)) return problem;
+  if (model.experts.count == 0) return expert_problem(scenario.placement, 0, pool);
+  for (const Experts& experts : modality.experts_by_layer(model)) {
+    if (auto problem = expert_problem(scenario.placement, experts.count, pool)) return problem;
   }
   return {};
 }

@@ -4,10 +4,9 @@
 
 #include <algorithm>
 #include <numeric>
-#include <set>
 
 #include "models/attention/kind.hpp"
-#include "sim/scenario/vision_scenario.hpp"
+#include "sim/scenario/modality.hpp"
 
 namespace moesim {
 namespace {
@@ -36,9 +35,7 @@ Bytes expert_bytes_per_layer(const Scenario& scenario, const Model& model, const
   const Bytes full = shape.bytes();
   if (!placement.fp8_experts) return held * full;
   // Over the layers, a rank is taken to hold its even share of the FP8 experts.
-  const Fp8Experts& fp8 = *placement.fp8_experts;
-  const auto named = std::set(fp8.experts.begin(), fp8.experts.end()).size();
-  const double share = std::min(1.0, (fp8.hottest + static_cast<double>(named)) / copies);
+  const double share = std::min(1.0, 1.0 * placement.fp8_experts->count() / copies);
   shape.format = {Dtype::kFp8};
   return held * (share * shape.bytes() + (1 - share) * full);
 }
@@ -102,8 +99,21 @@ Bytes kv_budget(const MemoryPlan& plan, MemoryRule rule, double fraction) {
   }
 }
 
-void add_stage(const Scenario& scenario, const Model& model, const Pool& pool, int stage,
-               MemoryPlan& plan) {
+MemoryPlan plan_stage(const Scenario& scenario, const Model& model, const Pool& pool, int stage) {
+  MemoryPlan plan{.total = scenario.node_of(pool).gpu.memory()};
+  detail::modality_of(model).add_memory(scenario, model, pool, stage, plan);
+  plan.buffers = kContext + (pool.graph_max_tokens != 0 ? kGraphs : Bytes{}) +
+                 (pool.replica_gpus() > 1 ? kNcclBuffers : Bytes{}) +
+                 (pool.exchanges_tokens() ? kExchangeBuffers : Bytes{});
+  plan.kv = kv_budget(plan, rules_of(scenario.deployment.engine).memory,
+                      pool.memory_fraction.value_or(1));
+  return plan;
+}
+
+}  // namespace
+
+void detail::add_transformer_memory(const Scenario& scenario, const Model& model, const Pool& pool,
+                                    int stage, MemoryPlan& plan) {
   const std::size_t layers = model.layers.size();
   std::vector<Layer> held(model.layers.begin() + layers * stage / pool.pp,
                           model.layers.begin() + layers * (stage + 1) / pool.pp);
@@ -123,23 +133,6 @@ void add_stage(const Scenario& scenario, const Model& model, const Pool& pool, i
   plan.weights += embeddings * output_head(model, pool.tp).bytes();
   plan.activations = activation_bytes(scenario, model, pool);
 }
-
-MemoryPlan plan_stage(const Scenario& scenario, const Model& model, const Pool& pool, int stage) {
-  MemoryPlan plan{.total = scenario.node_of(pool).gpu.memory()};
-  if (model.vision) {
-    add_vision_memory(scenario, *model.vision, pool, plan);
-  } else {
-    add_stage(scenario, model, pool, stage, plan);
-  }
-  plan.buffers = kContext + (pool.graph_max_tokens != 0 ? kGraphs : Bytes{}) +
-                 (pool.replica_gpus() > 1 ? kNcclBuffers : Bytes{}) +
-                 (pool.exchanges_tokens() ? kExchangeBuffers : Bytes{});
-  plan.kv = kv_budget(plan, rules_of(scenario.deployment.engine).memory,
-                      pool.memory_fraction.value_or(1));
-  return plan;
-}
-
-}  // namespace
 
 Matrix served_router(const Scenario& scenario, const Model& model) {
   Matrix router = router_matrix(model);

@@ -53,4 +53,11 @@ Matrix served_router(const Scenario& scenario, const Model& model);
 
 std::string memory_table(const MemoryPlan& plan);
 
+namespace detail {
+
+// Fills in the weights, the activations and a request's footprint, in that pipeline stage.
+void add_transformer_memory(const Scenario& scenario, const Model& model, const Pool& pool,
+                            int stage, MemoryPlan& plan);
+
+}  // namespace detail
 }  // namespace moesim

@@ -1,6 +1,7 @@
 #include "sim/scenario/placement_settings.hpp"
 
 #include <nlohmann/json.hpp>
+#include <set>
 
 namespace moesim {
 namespace {
@@ -25,6 +26,10 @@ void describe(Fields& fields, Rebalancing& rebalancing) {
                  rebalancing.window_steps, {1, 1e9});
   fields.check(rebalancing.window_steps <= rebalancing.interval_steps, "window_steps",
                "is longer than \"interval_steps\"; shorten it");
+}
+
+int Fp8Experts::count() const {
+  return hottest + static_cast<int>(std::set(experts.begin(), experts.end()).size());
 }
 
 void describe(Fields& fields, Fp8Experts& fp8) {

@@ -20,6 +20,8 @@ struct Rebalancing {
 struct Fp8Experts {
   int hottest = 0;
   std::vector<int> experts;
+
+  int count() const;  // if none of `experts` is among the hottest
 };
 
 struct Residency {

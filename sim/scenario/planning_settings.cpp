@@ -54,7 +54,7 @@ void describe_search(Fields& fields, PlanningSettings& planning) {
       {"weight_dtypes", "For plan. Default: the deployment's, or else the checkpoint's and FP8"},
       planning.weight_dtypes, kDtypes);
   describe_dtypes(fields, {"kv_dtypes", "The same, for the KV cache"}, planning.kv_dtypes,
-                  std::span(kDtypes).first(3));
+                  kKvDtypes);
   fields.integers(
       {"max_batch_tokens", "Those to try. Default: the deployment's, or else 2048 and 8192"},
       planning.max_batch_tokens, {1, 1 << 22});

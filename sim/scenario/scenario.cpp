@@ -1,6 +1,7 @@
 #include "sim/scenario/scenario.hpp"
 
 #include <fmt/core.h>
+#include "sim/scenario/modality.hpp"
 
 namespace moesim {
 
@@ -38,9 +39,7 @@ void describe(Fields& fields, Scenario& scenario) {
       scenario.capacity);
   fields.object({"controls", "Measures against overload"}, scenario.controls);
   fields.object({"faults", "Failures and slowdowns"}, scenario.faults);
-  if (fields.reading() && scenario.model.vision) {
-    scenario.workload.input_tokens = scenario.workload.output_tokens = Length::fixed(1);
-  }
+  if (fields.reading()) detail::modality_of(scenario.model).set_lengths(scenario.workload);
   fields.object(required("workload", R"(The traffic, such as {"trace": "requests.csv"})"),
                 scenario.workload);
   fields.object({"slo", "Limits that the result is checked against"}, scenario.slo);

@@ -3,8 +3,63 @@
 #include <algorithm>
 
 #include "core/random.hpp"
+#include "sim/scenario/modality.hpp"
 
 namespace moesim {
+namespace {
+
+// An image is a request of one token, and each block an ExpertStack of one layer.
+class ImageModality final : public detail::Modality {
+ public:
+  void set_lengths(Workload& workload) const override {
+    workload.input_tokens = workload.output_tokens = Length::fixed(1);
+  }
+  void set_lengths(Request& request) const override {
+    request.input_tokens = request.output_tokens = 1;
+  }
+  std::optional<double> images_per_s(double requests_per_s) const override {
+    return requests_per_s;
+  }
+
+  void check_settings(const Scenario& scenario) const override { refuse_text_settings(scenario); }
+  std::optional<LayoutProblem> layout_problem(const Pool& pool) const override {
+    if (pool.slices() == 1 && pool.pp == 1) return {};
+    return LayoutProblem{"ep",
+                         "a vision model's experts and layers are not cut; make it equal to dp"};
+  }
+  void add_memory(const Scenario& scenario, const Model& model, const Pool& pool, int /*stage*/,
+                  MemoryPlan& plan) const override {
+    add_vision_memory(scenario, vision_of(model), pool, plan);
+  }
+
+  std::vector<Experts> experts_by_layer(const Model& model) const override {
+    std::vector<Experts> layers;
+    layers.reserve(model.layers.size());
+    for (const VisionBlock& block : vision_of(model).blocks) {
+      layers.push_back({block.experts, block.top_k});
+    }
+    return layers;
+  }
+  std::vector<Scenario> stack_scenarios(const Scenario& scenario) const override {
+    return block_scenarios(scenario);
+  }
+  std::variant<ExpertShape, ConvWork> expert(const Model& stack, int /*slices*/) const override {
+    return expert_work(vision_of(stack).blocks.front());
+  }
+
+ private:
+  static const VisionModel& vision_of(const Model& model) {
+    if (!model.vision) invariant_broken("a language model is taken for a vision model");
+    return *model.vision;
+  }
+};
+
+}  // namespace
+
+const detail::Modality& detail::image_modality() {
+  static const ImageModality images;
+  return images;
+}
 
 void refuse_text_settings(const Scenario& scenario) {
   const auto refuse = [&](bool given, std::string_view key) {

@@ -1,11 +1,10 @@
+// What is different in a scenario whose model is a vision model.
 #pragma once
 
 #include "sim/scenario/memory.hpp"
 #include "sim/scenario/scenario.hpp"
 
 namespace moesim {
-
-// What is different in a scenario whose model is a vision model.
 
 // Refuses the settings that need text, a KV cache or a recording.
 void refuse_text_settings(const Scenario& scenario);
@@ -17,4 +16,11 @@ std::vector<Scenario> block_scenarios(const Scenario& scenario);
 void add_vision_memory(const Scenario& scenario, const VisionModel& vision, const Pool& pool,
                        MemoryPlan& plan);
 
+namespace detail {
+
+class Modality;
+// All of the above, for the rest of the simulator.
+const Modality& image_modality();
+
+}  // namespace detail
 }  // namespace moesim

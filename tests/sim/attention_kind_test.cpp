@@ -40,6 +40,20 @@ TEST(AttentionKinds, ANewOneSaysWhatARequestCaches) {
             (500 + kOpeningTokens) * layer_token + kOpeningState.value);
 }
 
+// Of two full layers one is replaced, and then each costs half of what two of its kind do.
+TEST(AttentionKinds, ANewOneIsTimedByItsOwnMask) {
+  const std::string workload =
+      R"("workload": {"requests": 1, "input_tokens": 5000, "output_tokens": 2})";
+  const auto decode_us = [](const Scenario& scenario) {
+    return in_us(Watched(scenario).steps.back().time.attention);
+  };
+  const double full = decode_us(toy({workload}));
+  const double narrow = decode_us(toy(
+      {workload, R"("model": {"attention_pattern": ["sliding"], "attention": {"window": 32}})"}));
+  EXPECT_LT(narrow, full);
+  EXPECT_NEAR(decode_us(with_opening_layer(workload)), (full + narrow) / 2, 1e-9);
+}
+
 // The second request finds the 256 shared tokens, and the last stored state among them is at 200.
 TEST(AttentionKinds, ANewOneSaysHowMuchOfAPrefixIsReused) {
   const std::string workload = R"("workload": {"concurrency": 1, "requests": 2,

@@ -1,0 +1,88 @@
+// Times the operators that depend on the contexts of a rank's requests: attention without its
+// projections.
+#pragma once
+
+#include <array>
+#include <span>
+#include <vector>
+
+#include "sim/scheduling/scheduler.hpp"
+#include "sim/step/token_operators.hpp"
+
+namespace moesim::detail {
+
+// What an attention rank has in a step: all that its time depends on, routing apart.
+struct RankLoad {
+  static constexpr std::size_t kMostMasks = 8;
+
+  int ranks = 1;  // that have just this
+  int decoders = 0;
+  int decode_tokens = 0;
+  int prompts = 0;
+  int prompt_tokens = 0;
+  double cached_tokens = 0;  // of the prompts, before this step
+  double cached_routes = 0;  // the share of tokens that skip the router
+  double rounding = 0;       // added to the others before they are rounded down
+  // Under each of ContextOperators::masks(): what the decoders read, and the prompts' unmasked
+  // pairs.
+  std::array<double, kMostMasks> keys{};
+  std::array<double, kMostMasks> pairs{};
+
+  int tokens() const { return decode_tokens + prompt_tokens; }
+};
+
+class ContextOperators {
+ public:
+  void add(const op::DecodeAttention& decode, const PlacedOperator& placed);
+  void add(const op::PrefillAttention& prefill, const PlacedOperator& placed);
+  void add(const op::CacheGemm& gemm, const PlacedOperator& placed);
+  void add(const op::Recurrence& recurrence, const PlacedOperator& placed);
+
+  std::span<const AttentionMask> masks() const { return masks_; }
+  // Fills in the load's requests, tokens and contexts.
+  void measure(const RankStep& step, RankLoad& load) const {
+    load.decoders = step.decoders;
+    load.decode_tokens = step.decode_tokens;
+    load.prompts = static_cast<int>(step.chunks.size());
+    load.prompt_tokens = step.prompt_tokens;
+    if (load.prompts > 0) measure_prompts(step.chunks, load);
+    if (load.decoders == 0) return;
+    double* keys = load.keys.data();
+    for (const AttentionMask& mask : masks_) {
+      *keys++ = static_cast<double>(step.decoding->keys_read(mask));
+    }
+  }
+
+  // Over all layers.
+  Seconds operator()(const RankLoad& load) const {
+    Seconds time = load.prompts > 0 ? of_prompts(load) : Seconds{};
+    if (load.decoders == 0) return time;
+    for (const auto& each : decodes_) {
+      time += each.layers * each.timer(load.decoders, load.keys[each.mask]);
+    }
+    return time + load.decoders * state_;
+  }
+
+  void check_sizes(int decoders, int prompt_tokens, Warnings& warnings) const;
+
+ private:
+  template <class Timer>
+  struct Kernel {
+    Timer timer;
+    double layers = 0;
+    std::size_t mask = 0;
+  };
+
+  std::size_t number_of(const AttentionMask& mask);
+  void measure_prompts(std::span<const Chunk> chunks, RankLoad& load) const;
+  Seconds of_prompts(const RankLoad& load) const;
+
+  std::vector<AttentionMask> masks_;
+  std::vector<Kernel<DecodeAttentionTimer>> decodes_;
+  std::vector<Kernel<PrefillAttentionTimer>> prefills_;
+  std::vector<Kernel<GemmTimer>> cache_gemms_;
+  Seconds state_{};  // of the recurrences, for each request
+  Seconds token_{};  // and for each token of a prompt
+};
+
+}  // namespace moesim::detail

@@ -1,0 +1,118 @@
+// Times the operators that depend only on a number of tokens, and remembers the answers.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <vector>
+
+#include "hardware/kernel_times.hpp"
+#include "models/layer_operators.hpp"
+#include "sim/experts/stage_site.hpp"
+
+namespace moesim::detail {
+
+// An operator of a graph, with what it takes to build its timer.
+struct PlacedOperator {
+  const StageSite& site;
+  const Operator& op;
+  int layers;
+  Warnings& warnings;
+};
+
+// What some collectives come to.
+struct Traffic {
+  LinkTimes time;
+  Seconds of_experts{};  // of that time, on Stream::kExpertTraffic
+  LinkBytes sent;
+};
+
+// Over all layers.
+struct TokenCosts {
+  Seconds attention{};
+  Seconds dense{};
+  Seconds shared_expert{};  // on its own stream; otherwise it is in `dense`
+  Seconds router{};
+  Seconds head{};
+  Traffic traffic;
+};
+
+class TokenOperators {
+ public:
+  // It remembers the costs of fewer tokens than `memo_tokens`. With 0, threads may share it.
+  TokenOperators(EngineCosts costs, int memo_tokens);
+
+  void add(const op::Gemm& gemm, const PlacedOperator& placed);
+  void add(const op::SmallKernels& kernels, const PlacedOperator& placed);
+  void add(const op::Convolutions& convolutions, const PlacedOperator& placed);
+  void add(const op::RemoteRouter& router, const PlacedOperator& placed);
+  void add(const op::AllReduce& reduce, const PlacedOperator& placed);
+  void add(const op::GatherScatter& gather, const PlacedOperator& placed);
+
+  // Of a rank with that many tokens.
+  TokenCosts of_rank(int tokens) const {
+    return rank_memo_.get(tokens, [this](int size) { return work_out_rank(size); });
+  }
+  // Of the collectives that carry the tokens of all the ranks.
+  Traffic of_stage(int tokens) const {
+    if (gathers_.empty()) return {};
+    return stage_memo_.get(tokens, [this](int size) { return work_out_stage(size); });
+  }
+
+  bool has_shared_expert_stream() const { return shared_expert_stream_; }
+  void check_tokens(int tokens, Warnings& warnings) const;
+
+ private:
+  template <class Value>
+  struct Memo {
+    struct Entry {
+      Value value;
+      bool known = false;
+    };
+
+    template <class WorkOut>
+    Value get(int tokens, const WorkOut& work_out) const {
+      if (tokens < size && table[tokens].known) return table[tokens].value;
+      if (tokens >= limit) return work_out(tokens);
+      if (tokens >= size) table.resize(size = tokens + 1);
+      table[tokens] = {work_out(tokens), true};
+      return table[tokens].value;
+    }
+
+    int limit = 0;
+    mutable int size = 0;
+    mutable std::vector<Entry> table;
+  };
+
+  template <class Timer>
+  struct Computation {
+    Timer timer;
+    int layers;
+    Seconds TokenCosts::*part;
+  };
+
+  struct Communication {
+    Bytes per_token;
+    int layers;
+    Group group;
+    bool of_experts;
+  };
+
+  Seconds TokenCosts::*part_of(const Operator& op);
+  void add_computation(std::function<Seconds(double)> timer, const PlacedOperator& placed);
+  const Collectives& group_of(const PlacedOperator& placed);
+  void count(const Communication& each, Seconds once, Bytes size, Traffic& traffic) const;
+  TokenCosts work_out_rank(int tokens) const;
+  Traffic work_out_stage(int tokens) const;
+
+  EngineCosts costs_;
+  std::vector<Computation<GemmTimer>> gemms_;
+  std::vector<Computation<std::function<Seconds(double)>>> others_;
+  std::vector<Communication> reductions_;
+  std::vector<Communication> gathers_;
+  std::map<Group, Collectives> groups_;
+  bool shared_expert_stream_ = false;
+  Memo<TokenCosts> rank_memo_;
+  Memo<Traffic> stage_memo_;
+};
+
+}  // namespace moesim::detail
