@@ -1,14 +1,19 @@
+// The KV blocks of one attention rank that a later request can reuse.
 #pragma once
 
 #include <cstdint>
 #include <list>
 #include <span>
 #include <unordered_map>
+#include <vector>
 
 namespace moesim {
 
 // Blocks of KV named by their hashes. Those that no request pins wait, least recently used first,
 // until their memory is wanted. Sizes are in bytes.
+//
+// A hash names its block together with all before it. So blocks that were used together are kept as
+// one segment, as in a radix tree, and a call costs about the same for 10 blocks and for 10,000.
 class PrefixCache {
  public:
   using Hashes = std::span<const std::uint64_t>;
@@ -19,6 +24,7 @@ class PrefixCache {
   };
 
   Match match(Hashes hashes) const;
+  // `hashes` start a prompt, or continue those that the caller has pinned.
   void pin(Hashes hashes, std::int64_t block_size);
   // Blocks after the first `computed` hold nothing, and are forgotten.
   void unpin(Hashes hashes, std::size_t computed);
@@ -28,14 +34,22 @@ class PrefixCache {
   std::int64_t idle() const { return idle_; }
 
  private:
-  struct Block {
-    std::int64_t size = 0;
+  struct Segment {
+    std::vector<std::uint64_t> hashes;
+    std::int64_t block_size = 0;
     int pins = 0;
-    std::list<std::uint64_t>::iterator place;  // in `oldest_first_`, while it has no pins
-  };
 
-  std::unordered_map<std::uint64_t, Block> blocks_;
-  std::list<std::uint64_t> oldest_first_;
+    std::int64_t size() const { return block_size * std::ssize(hashes); }
+  };
+  using Segments = std::list<Segment>;
+
+  void split(Segments::iterator segment, std::size_t blocks);
+  void forget(Segments& from, Segments::iterator segment);
+
+  Segments in_use_;
+  Segments oldest_first_;  // those without pins; each loses its last block first
+  std::unordered_map<std::uint64_t, Segments::iterator> by_first_hash_;
+  std::vector<Segments::iterator> path_;  // scratch space
   std::int64_t pinned_ = 0;
   std::int64_t idle_ = 0;
 };

@@ -1,0 +1,71 @@
+#include "sim/scheduling/prefix_cache.hpp"
+
+#include <gmock/gmock.h>
+
+#include <map>
+
+#include "core/random.hpp"
+
+namespace moesim {
+namespace {
+
+// The same rules, a block at a time.
+class PlainCache {
+ public:
+  int match(PrefixCache::Hashes hashes) const {
+    return static_cast<int>(
+        std::ranges::find_if(hashes, [&](auto hash) { return !pins_.contains(hash); }) -
+        hashes.begin());
+  }
+  void pin(PrefixCache::Hashes hashes) {
+    for (const std::uint64_t hash : hashes) {
+      if (pins_[hash]++ == 0) idle_.remove(hash);
+    }
+  }
+  void unpin(PrefixCache::Hashes hashes) {
+    for (std::size_t i = hashes.size(); i-- > 0;) {
+      if (--pins_[hashes[i]] == 0) idle_.push_back(hashes[i]);
+    }
+  }
+  void shrink_idle_to(std::size_t blocks) {
+    for (; idle_.size() > blocks; idle_.pop_front()) pins_.erase(idle_.front());
+  }
+  std::int64_t idle() const { return std::ssize(idle_); }
+  std::int64_t pinned() const { return std::ssize(pins_) - idle(); }
+
+ private:
+  std::map<std::uint64_t, int> pins_;
+  std::list<std::uint64_t> idle_;
+};
+
+// Prompts branch from one another at any block, and are held in two parts, as a reply is.
+TEST(PrefixCacheSegments, BehaveAsSingleBlocksWould) {
+  Rng rng = Seed(1).stream("test");
+  PrefixCache cache;
+  PlainCache plain;
+  std::vector<std::vector<std::uint64_t>> held;
+  for (int round = 0; round < 20000; ++round) {
+    std::vector<std::uint64_t> hashes{rng.below(3)};
+    while (!rng.chance(0.1)) hashes.push_back(hash_pair(hashes.back(), rng.chance(0.15) ? 1 : 0));
+    ASSERT_EQ(cache.match(hashes).blocks, plain.match(hashes)) << round;
+    const std::size_t prompt = rng.below(hashes.size() + 1);
+    cache.pin(std::span(hashes).first(prompt), 2);
+    cache.pin(std::span(hashes).subspan(prompt), 2);
+    plain.pin(hashes);
+    held.push_back(hashes);
+    while (held.size() > rng.below(6)) {
+      std::swap(held[rng.below(held.size())], held.back());
+      cache.unpin(held.back(), held.back().size());
+      plain.unpin(held.back());
+      held.pop_back();
+    }
+    const std::uint32_t room = 20 + rng.below(80);
+    cache.shrink_idle_to(2 * room + 1);
+    plain.shrink_idle_to(room);
+    ASSERT_EQ(cache.idle(), 2 * plain.idle()) << round;
+    ASSERT_EQ(cache.pinned(), 2 * plain.pinned()) << round;
+  }
+}
+
+}  // namespace
+}  // namespace moesim
