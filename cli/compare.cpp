@@ -24,10 +24,10 @@ int run_compare(const Arguments& arguments) {
       compare_plans(std::move(scenarios), [&](double share) { bar.show(share); });
   bar.clear();
 
+  if (arguments.has("out")) save_comparison(comparison, arguments.text("out"));
   print_warnings(comparison.warnings);
   fmt::print("{}",
              arguments.has("json") ? comparison_json(comparison) : comparison_text(comparison));
-  if (arguments.has("out")) save_comparison(comparison, arguments.text("out"));
   if (std::ranges::none_of(comparison.plans, &Assessment::runs))
     throw InputError("no plan can run; each one's row says why");
   return arguments.has("check") && !comparison.decision.favourite ? kSloMissed : kDone;

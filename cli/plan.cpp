@@ -13,14 +13,19 @@ int run_plan(const Arguments& arguments) {
   const Scenario scenario = load_scenario(arguments.operands[0], arguments.all("set"));
   check_plan_outputs(arguments, scenario);
   ProgressBar bar("Searching");
+  catch_interrupts();
   const Cheapest cheapest = find_cheapest(
       scenario, arguments.has("exhaustive") ? Thoroughness::kExhaustive : Thoroughness::kPruned,
-      [&](double share) { bar.show(share); });
+      [&](double share) { bar.show(share); }, interrupted);
   bar.clear();
 
+  // Saved first, as after a hang-up there may be no terminal to print to. A search that was stopped
+  // with nothing to show leaves an earlier one's files alone.
+  if (arguments.has("out") && (cheapest.best || !cheapest.interrupted))
+    save_cheapest(cheapest, arguments.text("out"), scenario.source);
   print_warnings(cheapest.warnings);
   fmt::print("{}", arguments.has("json") ? cheapest_json(cheapest) : cheapest_text(cheapest));
-  if (arguments.has("out")) save_cheapest(cheapest, arguments.text("out"), scenario.source);
+  if (cheapest.interrupted) return kFailed;
   return arguments.has("check") && !cheapest.best ? kSloMissed : kDone;
 }
 

@@ -3,6 +3,7 @@
 #include "cli/commands.hpp"
 #include "cli/outputs.hpp"
 #include "cli/progress.hpp"
+#include "planning/remedies/remedies.hpp"
 #include "reports/html/run_page.hpp"
 #include "reports/request_log.hpp"
 #include "reports/run_report.hpp"
@@ -50,8 +51,12 @@ int run_scenario(const Arguments& arguments) {
   if (window || arguments.has("timeline"))
     watcher.timeline.emplace(arguments.text("timeline"), scenario, window);
   catch_interrupts();
-  const Result result = simulate(scenario, watcher);
+  Result result = simulate(scenario, watcher);
   watcher.bar.clear();
+  ProgressBar trying("Trying remedies");
+  try_remedies(
+      result, [&](double share) { trying.show(share); }, interrupted);
+  trying.clear();
 
   if (watcher.log) {
     watcher.log->commit();

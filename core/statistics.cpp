@@ -55,13 +55,33 @@ void Histogram::add(double value, double weight) {
     return;
   }
   const std::uint64_t bin = std::bit_cast<std::uint64_t>(value) >> kBinShift;
-  if (bins_.empty()) first_bin_ = bin;
-  if (bin < first_bin_) {
-    bins_.insert(bins_.begin(), first_bin_ - bin, 0.0);
-    first_bin_ = bin;
+  if (bin - first_bin_ >= bins_.size()) cover(bin);  // one below the first wraps round
+  bins_[bin - first_bin_] += weight;
+}
+
+void Histogram::merge(const Histogram& other) {
+  weight_ += other.weight_;
+  sum_ += other.sum_;
+  zeros_ += other.zeros_;
+  min_ = std::min(min_, other.min_);
+  max_ = std::max(max_, other.max_);
+  if (other.bins_.empty()) return;
+  cover(other.first_bin_);
+  cover(other.first_bin_ + other.bins_.size() - 1);
+  const std::size_t offset = other.first_bin_ - first_bin_;
+  for (std::size_t i = 0; i < other.bins_.size(); ++i) bins_[offset + i] += other.bins_[i];
+}
+
+// Room below is made an octave at a time, since it moves every bin.
+void Histogram::cover(std::uint64_t bin) {
+  constexpr std::uint64_t kWithinOctave = (1 << 9) - 1;
+  const std::uint64_t first = bin & ~kWithinOctave;
+  if (bins_.empty()) first_bin_ = first;
+  if (first < first_bin_) {
+    bins_.insert(bins_.begin(), first_bin_ - first, 0.0);
+    first_bin_ = first;
   }
   if (bin - first_bin_ >= bins_.size()) bins_.resize(bin - first_bin_ + 1);
-  bins_[bin - first_bin_] += weight;
 }
 
 double Histogram::quantile(double share) const {
@@ -69,7 +89,7 @@ double Histogram::quantile(double share) const {
   if (weight_ == 0 || (zeros_ > 0 && remaining <= 0)) return 0;
   for (std::size_t i = 0; i < bins_.size(); ++i) {
     remaining -= bins_[i];
-    if (remaining <= 0) return std::clamp(bin_middle(first_bin_ + i), min_, max_);
+    if (remaining <= 0 && bins_[i] > 0) return std::clamp(bin_middle(first_bin_ + i), min_, max_);
   }
   return max_;
 }

@@ -25,12 +25,15 @@ struct Summary {
 class Histogram {
  public:
   void add(double value, double weight = 1);
+  void merge(const Histogram& other);
   double weight() const { return weight_; }
   double mean() const { return weight_ > 0 ? sum_ / weight_ : 0; }
   double quantile(double share) const;
   Summary summary() const;
 
  private:
+  void cover(std::uint64_t bin);
+
   std::vector<double> bins_;
   std::uint64_t first_bin_ = 0;
   double zeros_ = 0;

@@ -19,10 +19,10 @@ TokenRates rates_of(const Demand& demand, const Trial& trial) {
     return {trial.result.throughput.input_tokens_per_s,
             trial.result.throughput.output_tokens_per_s};
   }
-  // What is offered: a run's own throughput is lowered by the time that it takes to drain.
+  // What is offered, which has none of the chance in a run's own throughput.
   const RequestCounts& requests = trial.result.requests;
   const double served = trial.load * demand.turns * static_cast<double>(requests.completed) /
-                        static_cast<double>(requests.arrived);
+                        static_cast<double>(requests.completed + requests.rejected);
   const bool replies = trial.result.scenario.deployment.phase != Phase::kPrefill;
   return {served * demand.input_tokens.mean, served * (replies ? demand.output_tokens.mean : 1)};
 }
@@ -132,14 +132,29 @@ Warnings doubts_about(const Assessment& plan, const Trial& trial, const LoadEdge
         "The demand asks for less than slo.output_tokens_per_s, which is checked at the highest "
         "load instead.");
   }
-  if (!trial.steady)
-    warnings.emplace_back(
-        "The requests run out before the system fills, which flatters the highest load; give a "
-        "longer trace.");
+  if (!trial.steady) {
+    warnings.push_back(
+        fmt::format("The trials ended before {} had settled, which may flatter the highest load{}.",
+                    trial.result.lasting().slowest,
+                    plan.scenario.workload.trace.empty() ? "" : "; give a longer trace"));
+  }
   if (edge.within && !edge.beyond)
     warnings.emplace_back(
         "No load that could be tried missed the SLO, so the highest load is a lower bound.");
   return warnings;
+}
+
+Assessment unassessed(const Scenario& scenario, const Scenario& resolved, bool layout_searched) {
+  Assessment plan{.name = resolved.name,
+                  .scenario = resolved,
+                  .layout_searched = layout_searched,
+                  .purchase = purchase_of(resolved),
+                  .profile_error = profile_error(resolved)};
+  // The built-in profile is left for the next reader to look up.
+  plan.scenario.deployment.pool.profile = scenario.deployment.pool.profile;
+  if (plan.scenario.deployment.prefill && scenario.deployment.prefill)
+    plan.scenario.deployment.prefill->profile = scenario.deployment.prefill->profile;
+  return plan;
 }
 
 }  // namespace
@@ -165,26 +180,33 @@ double copies_paid_for(const Scenario& scenario, const Demand& demand, double ma
   return paid / units / kBilledPartsOfDay;
 }
 
+Assessment assess_at_peak(Trials& trials, const Scenario& scenario) {
+  const Scenario resolved = resolve(scenario);
+  Assessment plan = unassessed(scenario, resolved, true);
+  const double peak = trials.demand().peak;
+  const Trial trial = trials.test(resolved, peak);
+  plan.meets_slo = true;
+  plan.max_load = plan.seed_loads = {peak, peak, peak};
+  plan.service = service_of(trials.demand(), trial);
+  plan.bottleneck = find_bottleneck(trial);
+  price_highest_load(resolved, trial, plan);
+  plan.at_demand = price_demand(trials, resolved, plan);
+  plan.warnings = trial.result.warnings;
+  return plan;
+}
+
 Assessment assess(Trials& trials, const Scenario& scenario, double guess, bool layout_searched) {
   const Demand& demand = trials.demand();
   const Scenario resolved = resolve(scenario);
-  Assessment plan{.name = resolved.name,
-                  .scenario = resolved,
-                  .layout_searched = layout_searched,
-                  .purchase = purchase_of(resolved),
-                  .profile_error = profile_error(resolved)};
-  // The built-in profile is left for the next reader to look up.
-  plan.scenario.deployment.pool.profile = scenario.deployment.pool.profile;
-  if (plan.scenario.deployment.prefill && scenario.deployment.prefill)
-    plan.scenario.deployment.prefill->profile = scenario.deployment.prefill->profile;
-
+  Assessment plan = unassessed(scenario, resolved, layout_searched);
   LoadEdge edge = find_edge(trials, resolved, guess, 1.08, kFineLoads);
   if (edge.within) edge = measure_loads(trials, resolved, std::move(edge), plan);
   // A failed trial may have given up early, so it is run again to its end.
   std::optional<Trial> beyond;
   if (edge.beyond) {
     const auto index = static_cast<int>(edge.beyond->result.scenario.seed - resolved.seed);
-    beyond = edge.beyond->result.interrupted
+    const Result& failed = edge.beyond->result;
+    beyond = failed.interrupted || (!edge.within && !failed.steady_state.reached)
                  ? trials.run(reseeded(resolved, index), edge.beyond->load)
                  : edge.beyond;
   }

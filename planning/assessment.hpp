@@ -68,6 +68,8 @@ struct Assessment {
 // `scenario` has its layout, and `guess` is near its highest load. Throws InputError if it cannot
 // run.
 Assessment assess(Trials& trials, const Scenario& scenario, double guess, bool layout_searched);
+// Of a plan that is known to carry the peak, which then stands for its highest load.
+Assessment assess_at_peak(Trials& trials, const Scenario& scenario);
 
 // How many of the plan are paid for, on average over the day, if one carries `max_load`.
 double copies_paid_for(const Scenario& scenario, const Demand& demand, double max_load);

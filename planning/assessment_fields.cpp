@@ -38,7 +38,7 @@ void describe(Fields& fields, DemandCost& priced) {
 
 void describe(Fields& fields, Demand& demand) {
   std::string unit(demand.unit());
-  fields.text({"unit", "Of every load: requests/s or clients"}, unit);
+  fields.text({"unit", "Of every load: requests/s, sessions/s or clients"}, unit);
   fields.number({"mean", "0 if the workload names no load"}, demand.mean);
   fields.number({"peak", "The top of the daily cycle"}, demand.peak);
 }

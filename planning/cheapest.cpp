@@ -134,6 +134,14 @@ void count_candidates(Hunts& hunts, Cheapest& found) {
   }
 }
 
+void list_by_node(Hunts& hunts, Cheapest& found) {
+  for (Hunt& hunt : hunts) {
+    if (hunt.best() != nullptr) found.by_node.push_back(contender_of(*hunt.best()));
+  }
+  std::ranges::stable_sort(found.by_node, {},
+                           [](const Contender& each) { return each.cost.tco_usd; });
+}
+
 void report_winner(Trials& trials, Hunts& hunts, const Entrant& winner, Cheapest& found) {
   const Demand& demand = trials.demand();
   for_each_index(2, [&, scenario = named_scenario(winner)](std::size_t job) {
@@ -141,11 +149,7 @@ void report_winner(Trials& trials, Hunts& hunts, const Entrant& winner, Cheapest
     found.best = assess(trials, scenario, demand.peak, true);
   });
   found.frontier = frontier_of(hunts, winner);
-  for (Hunt& hunt : hunts) {
-    if (hunt.best() != nullptr) found.by_node.push_back(contender_of(*hunt.best()));
-  }
-  std::ranges::stable_sort(found.by_node, {},
-                           [](const Contender& each) { return each.cost.tco_usd; });
+  list_by_node(hunts, found);
   test_safety(trials, found.by_node);
   test_safety(trials, found.frontier);
   if (!found.best) return;
@@ -153,9 +157,23 @@ void report_winner(Trials& trials, Hunts& hunts, const Entrant& winner, Cheapest
   found.by_node[0].safe = found.frontier[0].safe = !found.best->thin_margin(demand);
   found.warnings = found.best->warnings;
   if (winner.lengthened)
-    found.warnings.push_back(fmt::format(
-        "The workload ends before the system fills, so the winner's scenario has {} requests.",
-        winner.requests));
+    found.warnings.emplace_back(
+        "The workload is too short to show the steady state, so the winner's scenario has no "
+        "length, "
+        "and runs until its figures settle.");
+  found.launches = launch_commands(found.best->scenario, found.warnings);
+}
+
+// The leader is priced from one more run at the peak. Its highest load is not searched for.
+void report_best_so_far(Hunts& hunts, Cheapest& found) {
+  found = {.demand = found.demand, .slo = found.slo, .interrupted = true};
+  found.warnings.emplace_back("The search was stopped early, so a cheaper plan may exist.");
+  const Hunt* leader = leading(hunts);
+  if (leader == nullptr) return;
+  Trials trials(found.demand, {}, 1);
+  found.best = assess_at_peak(trials, named_scenario(*leader->best()));
+  list_by_node(hunts, found);
+  std::ranges::copy(found.best->warnings, std::back_inserter(found.warnings));
   found.launches = launch_commands(found.best->scenario, found.warnings);
 }
 
@@ -196,6 +214,11 @@ void report_nearest(Trials& trials, Hunts& hunts, const Scenario& scenario, Chea
 
 Cheapest find_cheapest(const Scenario& scenario, Thoroughness thoroughness,
                        const Progress& progress) {
+  return find_cheapest(scenario, thoroughness, progress, {});
+}
+
+Cheapest find_cheapest(const Scenario& scenario, Thoroughness thoroughness,
+                       const Progress& progress, const std::function<bool()>& stopped) {
   scenario.require(
       !scenario.slo.limits.empty(), "slo",
       R"(is missing, so any deployment would do; add one, such as {"ttft_p95_ms": 1000, "tpot_p95_ms": 50})");
@@ -210,19 +233,23 @@ Cheapest find_cheapest(const Scenario& scenario, Thoroughness thoroughness,
                 kUsualSimulationsForNode * static_cast<int>(offers.size() + 1));
   Hunts hunts;
   for (const Scenario& offer : offers) hunts.emplace_back(trials, offer);
-  if (thoroughness == Thoroughness::kExhaustive) {
-    on_each(hunts, [](Hunt& hunt) { hunt.exhaust(); });
-  } else {
-    search(hunts, planning_of(scenario).attempts);
-  }
-
-  if (const Hunt* leader = leading(hunts)) {
-    report_winner(trials, hunts, *leader->best(), found);
-  } else {
-    report_nearest(trials, hunts, scenario, found);
-  }
-  for (std::size_t i = 0; i < hunts.size(); ++i) {
-    if (hunts[i].best() == nullptr) found.nodes_without.push_back(offers[i].cluster.node.name);
+  trials.stop_when(stopped);
+  try {
+    if (thoroughness == Thoroughness::kExhaustive) {
+      on_each(hunts, [](Hunt& hunt) { hunt.exhaust(); });
+    } else {
+      search(hunts, planning_of(scenario).attempts);
+    }
+    if (const Hunt* leader = leading(hunts)) {
+      report_winner(trials, hunts, *leader->best(), found);
+    } else {
+      report_nearest(trials, hunts, scenario, found);
+    }
+    for (std::size_t i = 0; i < hunts.size(); ++i) {
+      if (hunts[i].best() == nullptr) found.nodes_without.push_back(offers[i].cluster.node.name);
+    }
+  } catch (const SearchStopped&) {
+    report_best_so_far(hunts, found);
   }
   count_candidates(hunts, found);
   found.simulations = trials.simulations();
@@ -261,6 +288,8 @@ std::string cheapest_json(Cheapest cheapest) {
   Json document{{"format_version", kFormatVersion}, {"best", nullptr}};
   document.update(write_fields([&](Fields& fields) {
     fields.object({"best", "As a plan of compare; null if nothing meets the SLO"}, cheapest.best);
+    fields.flag({"interrupted", "The search was stopped, and best is the best so far"},
+                cheapest.interrupted);
     fields.object({"demand", "The workload's"}, cheapest.demand);
     fields.list({"launch", "The winner's commands, one for each pool"}, cheapest.launches);
     fields.list({"by_node", "The cheapest of each node type"}, cheapest.by_node);

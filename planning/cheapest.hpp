@@ -40,6 +40,7 @@ struct Cheapest {
   int clusters_over_limits = 0;  // left out for the budget or the power
   int simulations = 0;
   Warnings warnings;
+  bool interrupted = false;  // `best` is then the best so far, and its highest load a lower bound
 };
 
 enum class Thoroughness { kPruned, kExhaustive };
@@ -48,6 +49,9 @@ enum class Thoroughness { kPruned, kExhaustive };
 // every seed. The scenario's own node count and layout are set aside.
 Cheapest find_cheapest(const Scenario& scenario, Thoroughness thoroughness,
                        const Progress& progress = {});
+// Once `stopped` says so, it returns with the best so far.
+Cheapest find_cheapest(const Scenario& scenario, Thoroughness thoroughness,
+                       const Progress& progress, const std::function<bool()>& stopped);
 
 std::string cheapest_json(Cheapest cheapest);
 

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
-#include <unordered_set>
+
+#include "sim/scheduling/prefix_cache.hpp"
 
 namespace moesim {
 namespace {
@@ -17,8 +18,9 @@ class LengthSurvey {
   void add(const Request& request) {
     if (++count_ > kSurveyedRequests) return;
     int cached = 0;
-    for (const std::uint64_t hash : request.block_hashes) {
-      if (prefix_cache_ && !blocks_.insert(hash).second) cached += request.block_tokens;
+    if (prefix_cache_) {
+      cached = blocks_.match(request.block_hashes).blocks * request.block_tokens;
+      blocks_.pin(request.block_hashes, 1);
     }
     input_.add(request.input_tokens);
     uncached_.add(std::max(1, request.input_tokens - cached));
@@ -36,17 +38,13 @@ class LengthSurvey {
  private:
   bool prefix_cache_;
   std::int64_t count_ = 0;
-  std::unordered_set<std::uint64_t> blocks_;
+  PrefixCache blocks_;
   Distribution input_, uncached_, output_;
 };
 
-bool replays(const Workload& workload) {
-  return !workload.trace.empty() && !workload.rate_per_s && !workload.concurrency;
-}
-
 // The same requests, from a source that gives them all without waiting for any.
 Workload without_waiting(Workload workload) {
-  if (replays(workload)) return workload;
+  if (workload.replayed()) return workload;
   workload.concurrency.reset();
   workload.daily_cycle.reset();
   workload.duration_s.reset();
@@ -84,16 +82,17 @@ Demand survey_demand(const Scenario& scenario) {
   if (workload.concurrency) {
     demand.kind = Demand::Kind::kClients;
     demand.mean = *workload.concurrency;
-  } else if (replays(workload) && span_s > 0) {
+  } else if (workload.replayed() && span_s > 0) {
     demand.kind = Demand::Kind::kTrace;
     demand.mean = arrivals / span_s;
   } else {
     demand.mean = workload.rate_per_s.value_or(0);
   }
-  demand.peak = demand.mean * (1 + (workload.daily_cycle ? workload.daily_cycle->amplitude : 0));
+  demand.peak = demand.mean * workload.peak_factor();
 
-  demand.requests = workload.requests.value_or(survey.count());
-  if (replays(workload)) demand.requests = survey.count();
+  demand.requests = workload.requests.value_or(workload.open_ended() ? workload.default_requests()
+                                                                     : survey.count());
+  if (workload.replayed()) demand.requests = survey.count();
   if (workload.rate_per_s && workload.duration_s) {
     const auto timed = std::llround(demand.mean * demand.turns * *workload.duration_s);
     demand.requests = std::min<std::int64_t>(workload.requests.value_or(timed), timed);

@@ -18,14 +18,17 @@ struct Demand {
   double peak = 0;  // the top of the daily cycle
 
   // From a sample of the requests.
-  std::int64_t requests = 0;  // in the workload as it is written
+  std::int64_t requests = 0;  // in the workload as it is written, or the least if it has no length
   double turns = 1;           // for each arrival
   Summary input_tokens;
   Summary uncached_tokens;  // of those, with a prefix cache that forgets nothing
   Summary output_tokens;
 
   bool stated() const { return mean > 0; }
-  std::string_view unit() const { return kind == Kind::kClients ? "clients" : "requests/s"; }
+  std::string_view unit() const {
+    if (kind == Kind::kClients) return "clients";
+    return turns > 1 ? "sessions/s" : "requests/s";
+  }
   // The loads of `count` equally long parts of the day.
   std::vector<double> day(int count) const;
 };

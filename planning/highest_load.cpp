@@ -22,7 +22,8 @@ bool is_lightest(const Demand& demand, const Trial& trial) {
 bool is_heaviest(const Trial& trial) {
   const double arrivals_s = static_cast<double>(trial.result.requests.arrived) / trial.load;
   return trial.load >= kHeaviestLoad ||
-         (!trial.steady && arrivals_s < trial.result.latency_ms.e2e.mean / 1e3);
+         (!trial.steady && trial.result.scenario.workload.replayed() &&
+          arrivals_s < trial.result.latency_ms.e2e.mean / 1e3);
 }
 
 // A step stops at the demand's peak, so that whether a plan carries it is simulated, not inferred.

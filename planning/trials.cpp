@@ -4,23 +4,21 @@
 #include <cmath>
 
 #include "sim/metrics/slo_checks.hpp"
-#include "sim/simulate.hpp"
+#include "sim/run_options.hpp"
 
 namespace moesim {
 namespace {
 
-// These trade time for noise. A trial starts with the workload's own length, within the first two.
+// A closed loop with a length of its own is tried with that length, within these.
 constexpr std::int64_t kFewestTrialRequests = 200;
 constexpr std::int64_t kUsualTrialRequests = 2000;
-constexpr double kLongestFirstTrial = 25'000;
-constexpr std::int64_t kMostTrialRequests = 400'000;
-// A run starts empty and ends by draining, which flatters it unless it spans this many replies.
-constexpr double kSteadyReplies = 5;
 
-// Stops a run once more requests are far beyond a limit than its percentile allows for.
-class MissCounter final : public Observer {
+// Stops a run of known length once more requests are far beyond a limit than its percentile allows
+// for.
+class MissCounter final : public detail::Searcher {
  public:
-  MissCounter(const Slo& slo, std::int64_t requests) {
+  MissCounter(const Slo& slo, std::int64_t requests, std::function<bool()> stopped)
+      : Searcher(std::move(stopped)) {
     for (std::size_t latency = 0; latency < kLatencies.size(); ++latency) {
       for (const auto& [statistic, share] :
            {std::pair{"_p50_ms", 0.5}, {"_p95_ms", 0.05}, {"_p99_ms", 0.01}, {"_max_ms", 0.0}}) {
@@ -32,7 +30,7 @@ class MissCounter final : public Observer {
     }
   }
 
-  bool keep_going(double /*progress*/) override { return !lost_; }
+  bool keep_going(double progress) override { return !lost_ && Searcher::keep_going(progress); }
 
   void ended(const Sequence& sequence, Ending ending, Duration now) override {
     if (ending != Ending::kCompleted) return;
@@ -45,8 +43,6 @@ class MissCounter final : public Observer {
     }
   }
 
-  bool wants_health() const override { return false; }
-
  private:
   static constexpr std::array<std::string_view, 3> kLatencies{"ttft", "tpot", "e2e"};
   struct Allowance {
@@ -57,23 +53,6 @@ class MissCounter final : public Observer {
   std::vector<Allowance> allowances_;
   bool lost_ = false;
 };
-
-// By fixed ratios, so that neighbouring loads and rival plans mostly see the very same requests.
-std::int64_t lengthened(std::int64_t requests, double needed) {
-  while (static_cast<double>(requests) < needed && requests < kMostTrialRequests)
-    requests += requests / 3;
-  return std::min(requests, kMostTrialRequests);
-}
-
-// About how long the SLO lets a reply take; 0 if it does not say.
-double allowed_reply_s(const Slo& slo, const Demand& demand) {
-  double least_ms = INFINITY;
-  for (const auto& [key, limit] : slo.limits) {
-    if (key.starts_with("e2e")) least_ms = std::min(least_ms, limit);
-    if (key.starts_with("tpot")) least_ms = std::min(least_ms, limit * demand.output_tokens.mean);
-  }
-  return std::isfinite(least_ms) ? least_ms / 1e3 : 0;
-}
 
 bool misses_a_limit(const Result& result) {
   return std::ranges::any_of(result.slo.checks, [](const SloCheck& check) {
@@ -92,18 +71,35 @@ bool clients_mostly_wait(const Result& result) {
          result.latency_ms.queue.mean > kMostWaiting * result.latency_ms.e2e.mean;
 }
 
+// A load holds only if its figures are within the limits by about a standard error. Near a cliff,
+// where a run is least sure, that keeps the highest load on the safe side.
+void allow_for_chance(Result& result) {
+  for (const SloCheck& check : service_checks(result.scenario.slo, result.lasting())) {
+    const double bound = check.value + check.error / 2;
+    const auto own = std::ranges::find(result.slo.checks, check.key, &SloCheck::key);
+    if (bound <= check.limit || own == result.slo.checks.end() || !own->met) continue;
+    own->value = bound;
+    own->met = result.slo.met = false;
+  }
+}
+
 Trial judge(Result result, double load) {
+  constexpr double kMostPressure = 10;  // of an overload, which may have served nothing yet
   result.overloaded = result.overloaded || clients_mostly_wait(result);
   Trial trial{load, std::move(result)};
   const Result& run = trial.result;
   const bool unserved = run.requests.completed == 0;
   trial.holds = !run.overloaded && !run.interrupted && !unserved && !misses_a_limit(run);
+  const SteadyState& steady = run.lasting();
+  trial.steady = !steady.too_short || !trial.holds;
   for (const SloCheck& check : run.slo.checks) {
     if (tightens_with_load(check)) trial.pressure = std::max(trial.pressure, slo_pressure(check));
   }
   if (run.overloaded || run.interrupted) trial.pressure = std::max(trial.pressure, kFarBeyondLimit);
-  if (run.overloaded && run.scenario.workload.rate_per_s && !unserved) {
-    trial.pressure = std::max(trial.pressure, load / run.throughput.requests_per_s);
+  if (steady.sustained_requests_per_s && steady.offered_requests_per_s) {
+    trial.pressure = std::max(
+        trial.pressure,
+        std::min(kMostPressure, *steady.offered_requests_per_s / *steady.sustained_requests_per_s));
   }
   return trial;
 }
@@ -140,39 +136,40 @@ void Trials::count() {
   if (progress_) progress_(std::tanh(1.5 * simulations_ / expected_));
 }
 
-Result Trials::run_as_written(const Scenario& scenario) {
-  count();
-  return simulate_without_health(scenario);
+void Trials::throw_if_stopped() const {
+  if (stopped_ && stopped_()) throw SearchStopped();
 }
 
-Trial Trials::run(Scenario scenario, double load, bool gives_up) {
-  const Workload given = scenario.workload;
-  std::int64_t requests = std::clamp(demand_.requests, kFewestTrialRequests, kUsualTrialRequests);
-  if (demand_.kind == Demand::Kind::kRate) {  // starting long enough saves running twice
-    const double foreseen =
-        kSteadyReplies * load * demand_.turns * allowed_reply_s(scenario.slo, demand_);
-    requests = lengthened(requests, std::min(foreseen, kLongestFirstTrial));
-  }
-  for (;;) {
-    scenario.workload = at_load(given, demand_, load, requests);
-    MissCounter counter(gives_up ? scenario.slo : Slo{},
-                        scenario.workload.requests.value_or(requests));
-    count();
-    Trial trial = judge(simulate(scenario, counter), load);
-    // A short run at a high rate takes its ordinary queue for a growing one, so only a missed
-    // limit settles it.
-    const Result& result = trial.result;
-    if (misses_a_limit(result) || result.interrupted || demand_.kind == Demand::Kind::kClients)
-      return trial;
+Result Trials::run_as_written(const Scenario& scenario) {
+  count();
+  detail::Searcher searcher(stopped_);
+  Result result =
+      detail::simulate_with(scenario, searcher, detail::usual_options(scenario.workload));
+  throw_if_stopped();
+  return result;
+}
 
-    const double served_s = (result.latency_ms.e2e.mean - result.latency_ms.queue.mean) / 1e3;
-    const double needed = kSteadyReplies * load * demand_.turns * served_s;
-    trial.steady = static_cast<double>(result.requests.arrived) >= needed;
-    const bool can_grow = demand_.kind == Demand::Kind::kRate &&
-                          result.requests.arrived == requests && requests < kMostTrialRequests;
-    if (trial.steady || !can_grow) return trial;
-    requests = lengthened(requests, 1.2 * needed);
+// A replayed trace is the demand, and so is a closed loop's own length, as a benchmark's is. All
+// else is held at the load for as long as it takes to tell.
+Trial Trials::run(Scenario scenario, double load, bool gives_up) {
+  throw_if_stopped();
+  count();
+  const bool open_ended = demand_.kind == Demand::Kind::kRate || scenario.workload.open_ended();
+  Workload& workload = scenario.workload;
+  workload = at_load(workload, demand_, load,
+                     std::clamp(demand_.requests, kFewestTrialRequests, kUsualTrialRequests));
+  detail::RunOptions options;
+  if (open_ended) {
+    workload.requests.reset();
+    options = {gives_up ? detail::RunUntil::kFirstClearMiss : detail::RunUntil::kFiguresSettle,
+               true};
   }
+  MissCounter counter(gives_up && !open_ended ? scenario.slo : Slo{}, workload.requests.value_or(0),
+                      stopped_);
+  Result result = detail::simulate_with(scenario, counter, options);
+  throw_if_stopped();
+  if (open_ended) allow_for_chance(result);
+  return judge(std::move(result), load);
 }
 
 double profile_error(const Scenario& resolved) {

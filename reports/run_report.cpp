@@ -36,9 +36,12 @@ std::string time_shares(const Result& result) {
     std::replace(name.begin(), name.end(), '_', ' ');
     parts.emplace_back(in_ms(result.request_time.*part.time), name);
   }
+  constexpr double kRoundingShare = 1e-3;
+  if (in_ms(result.between_steps) > kRoundingShare * result.latency_ms.e2e.mean)
+    parts.emplace_back(in_ms(result.between_steps), "between steps");
   std::stable_sort(parts.begin(), parts.end(),
                    [](const auto& a, const auto& b) { return a.first > b.first; });
-  const double total = result.latency_ms.queue.mean + in_ms(result.request_time.total());
+  const double total = result.latency_ms.e2e.mean;
   std::string text;
   int shown = 0;
   for (const auto& [ms, name] : parts) {
@@ -68,33 +71,69 @@ std::string expert_lines(const Result& result) {
 }
 
 std::string cost_text(const Result& result) {
-  const Cost& cost = result.cost;
+  const SteadyState& steady = result.lasting();
+  const Cost& cost = steady.reached ? steady.cost : result.cost;
   const CostSettings& settings = result.scenario.cost;
-  return fmt::format("{} for a million {}; {} an hour, {}\n            TCO {} over {} years{}",
+  std::string when = steady.reached ? " when steady" : "";
+  if (steady.reached && steady.cycle_usd_per_million_output_tokens)
+    when = fmt::format(" at the peak, {} over the cycle",
+                       dollars(*steady.cycle_usd_per_million_output_tokens));
+  return fmt::format("{} for a million {}{}; {} an hour, {}\n            TCO {} over {} years{}",
                      dollars(cost.usd_per_million_output_tokens),
-                     result.throughput.images_per_s ? "images" : "output tokens",
+                     result.throughput.images_per_s ? "images" : "output tokens", when,
                      dollars(cost.usd_per_hour),
                      settings.rent_usd_per_gpu_hour ? "rented" : "owned", dollars(cost.tco_usd),
                      figure(settings.life_years),
                      cost.capex_usd > 0 ? ", of which capital " + dollars(cost.capex_usd) : "");
 }
 
+std::string rates_text(const Throughput& throughput) {
+  if (throughput.images_per_s) return figure(*throughput.images_per_s) + " images/s";
+  return fmt::format("{} requests/s, {} output tokens/s", figure(throughput.requests_per_s),
+                     figure(throughput.output_tokens_per_s));
+}
+
+std::string throughput_lines(const Result& result) {
+  std::string text = summary_line(
+      "Throughput", fmt::format("{}, over {}; GPUs {:.0f}% busy", rates_text(result.throughput),
+                                time_text(1e3 * result.duration_s), 100 * result.busy_share));
+  if (const SteadyState& steady = result.lasting(); steady.reached)
+    text += summary_line("Steady", rates_text(steady.throughput)) +
+            summary_line("", steady_text(result));
+  const std::vector<RequestClass> classes = result.scenario.workload.all_classes();
+  const auto repeats = [](const RequestClass& each) {
+    return each.conversation || each.system_prompt_tokens > 0;
+  };
+  if (result.prefix_hit_rate > 0 || std::ranges::any_of(classes, repeats)) {
+    text += summary_line(
+        "Prefix hits",
+        fmt::format("{} of the prompt tokens{}", percent(result.prefix_hit_rate),
+                    result.lasting().reached
+                        ? fmt::format(", {} when steady", percent(result.lasting().prefix_hit_rate))
+                        : ""));
+  }
+  return text;
+}
+
+std::string diagnosis_lines(const Result& result) {
+  std::string text = result.diagnosis.empty() ? "" : "\n";
+  for (const Finding& finding : result.diagnosis) {
+    text += fmt::format("! {}\n", finding_text(finding));
+    if (result.remedies.empty() && !finding.remedy.empty())
+      text += fmt::format("  Not simulated: {}.\n", finding.remedy);
+  }
+  if (!result.remedies.empty()) text += "\nChanges that helped when simulated, best first:\n";
+  for (const Remedy& remedy : result.remedies) text += fmt::format("  {}\n", remedy.effect);
+  return text;
+}
+
 }  // namespace
 
 std::string run_text(const Result& result) {
-  const Throughput& throughput = result.throughput;
   const MemoryResult& memory = result.memory;
   std::string text = fmt::format("{}\n{}: {}\n\n", verdict_text(result), result.scenario.name,
                                  deployment_text(result.scenario));
-  text += latency_table(result) + "\n";
-  const std::string rates =
-      throughput.images_per_s
-          ? figure(*throughput.images_per_s) + " images/s"
-          : fmt::format("{} requests/s, {} output tokens/s", figure(throughput.requests_per_s),
-                        figure(throughput.output_tokens_per_s));
-  text += summary_line("Throughput",
-                       fmt::format("{}, over {}; GPUs {:.0f}% busy", rates,
-                                   time_text(1e3 * result.duration_s), 100 * result.busy_share));
+  text += latency_table(result) + "\n" + throughput_lines(result);
   text += summary_line("Time went", time_shares(result));
   text += expert_lines(result);
   text += summary_line(
@@ -108,12 +147,7 @@ std::string run_text(const Result& result) {
     if (check.met) met.push_back(check_text(check));
   }
   if (!met.empty()) text += summary_line("Within SLO", fmt::format("{}", fmt::join(met, "; ")));
-  if (!result.diagnosis.empty()) text += "\n";
-  for (const Finding& finding : result.diagnosis) {
-    text += fmt::format("! {}, because {}: {}.\n  To fix it, {}.\n", finding.symptom, finding.cause,
-                        finding.evidence, finding.remedy);
-  }
-  return text;
+  return text + diagnosis_lines(result);
 }
 
 }  // namespace moesim

@@ -26,8 +26,8 @@ std::string point_line(const SweepPoint& point) {
   return fmt::format(
       "{:>10}{:>10}{:>10}{:>10}{:>10}  {}", figure(point.figure("latency_ms.ttft.p95")),
       figure(point.figure("latency_ms.tpot.p95")), figure(point.figure("latency_ms.e2e.p95")),
-      figure(point.figure("throughput.output_tokens_per_s")), dollars(point.figure(kPriceColumn)),
-      point_verdict(point));
+      figure(point.lasting_figure("throughput.output_tokens_per_s")),
+      dollars(point.lasting_figure(kPriceColumn)), point_verdict(point));
 }
 
 void describe_point(Fields& fields, const std::vector<VariedKeys>& varied, SweepPoint& point) {
@@ -44,6 +44,13 @@ void describe_point(Fields& fields, const std::vector<VariedKeys>& varied, Sweep
     for (std::size_t i = 0; i < point.figures.size(); ++i)
       figures.number({sweep_columns()[i], ""}, point.figures[i]);
   });
+  fields.flag({"too_short", "The run could not tell, and no longer one was possible"},
+              point.too_short);
+  fields.group({"steady_state", "Of its result's long_run or steady_state, if reached"},
+               [&](Fields& figures) {
+                 for (std::size_t i = 0; i < point.steady_figures.size(); ++i)
+                   figures.number({kSteadyColumns[i], ""}, point.steady_figures[i]);
+               });
   fields.texts({"warnings", "What to doubt"}, point.warnings);
   Path file = point.result_file();
   fields.path({"result", "Its whole result, from the sweep's folder"}, file);
@@ -62,6 +69,7 @@ std::string_view point_verdict(const SweepPoint& point) {
   if (point.state != PointState::kDone)
     return point.state == PointState::kFailed ? "failed" : "not run";
   if (point.overloaded) return "overloaded";
+  if (point.too_short && point.slo_met.value_or(true)) return "too short to tell";
   if (!point.slo_met) return "ok";
   return *point.slo_met ? "SLO met" : "SLO missed";
 }
@@ -75,8 +83,8 @@ std::vector<std::string> sweep_verdict(const SweepResult& sweep) {
     if (point.state != PointState::kDone || point.overloaded || !point.slo_met.value_or(true))
       continue;
     ++good;
-    const double price = point.figure(kPriceColumn);
-    if (price > 0 && (cheapest == nullptr || price < cheapest->figure(kPriceColumn)))
+    const double price = point.lasting_figure(kPriceColumn);
+    if (price > 0 && (cheapest == nullptr || price < cheapest->lasting_figure(kPriceColumn)))
       cheapest = &point;
   }
   std::vector<std::string> sentences;
@@ -90,8 +98,11 @@ std::vector<std::string> sweep_verdict(const SweepResult& sweep) {
   if (cheapest != nullptr) {
     sentences.push_back(
         fmt::format("The cheapest of them is {}, at {} for a million output tokens.",
-                    point_text(sweep, *cheapest), dollars(cheapest->figure(kPriceColumn))));
+                    point_text(sweep, *cheapest), dollars(cheapest->lasting_figure(kPriceColumn))));
   }
+  if (const auto unsure = std::ranges::count(sweep.points, true, &SweepPoint::too_short);
+      unsure > 0)
+    sentences.push_back(fmt::format("{} ended too soon to tell whether that would last.", unsure));
   if (const int failed = sweep.count(PointState::kFailed); failed > 0) {
     sentences.push_back(fmt::format("{} could not be simulated; {} why.", failed,
                                     failed == 1 ? "its row says" : "their rows say"));
@@ -133,7 +144,7 @@ std::string sweep_text(const SweepResult& sweep, const Path& folder) {
   }
   if (shown.size() < sweep.points.size())
     text += fmt::format("and {} more\n", sweep.points.size() - shown.size());
-  text += "\nTimes are P95, in ms, and tokens are output tokens.";
+  text += "\nTimes are P95, in ms. Output tokens/s and cost are steady, where the load settles.";
   if (sweep.reused > 0) text += fmt::format(" {} points were already done.", sweep.reused);
   return text + fmt::format("\nWrote {} and {}.\n", (folder / "sweep.csv").string(),
                             (folder / "report.html").string());
@@ -161,6 +172,9 @@ std::string sweep_csv(const SweepResult& sweep) {
   header.insert(header.end(), {"status", "slo.met", "overloaded"});
   std::ranges::for_each(sweep_columns(), add_column);
   header.insert(header.end(), {"result", "warnings", "error"});
+  const std::size_t up_to_error = header.size();
+  for (const std::string_view column : kSteadyColumns)
+    header.push_back(fmt::format("steady_state.{}", column));
 
   std::string text = csv_row(header);
   for (const SweepPoint& point : sweep.points) {
@@ -173,9 +187,11 @@ std::string sweep_csv(const SweepResult& sweep) {
       row.push_back(point.result_file().string());
       row.push_back(fmt::to_string(fmt::join(point.warnings, " ")));
     }
-    row.resize(header.size());
+    row.resize(up_to_error);
     row.back() = point.error;
     std::ranges::replace(row.back(), '\n', ' ');
+    for (const double value : point.steady_figures) row.push_back(fmt::to_string(value));
+    row.resize(header.size());
     text += csv_row(row);
   }
   return text;

@@ -18,7 +18,12 @@ std::string time_text(double ms);
 std::string deployment_text(const Scenario& scenario);
 // Such as "ttft_p95_ms 612 > 500".
 std::string check_text(const SloCheck& check);
-// One sentence.
+// The verdict, and how far it can be trusted, on one line.
 std::string verdict_text(const Result& result);
+// Such as "the daily peak of 108 requests/s"; empty for a closed loop.
+std::string offered_text(const SteadyState& steady);
+// The steady window and its tail latencies; empty if the load never settled.
+std::string steady_text(const Result& result);
+std::string finding_text(const Finding& finding);
 
 }  // namespace moesim

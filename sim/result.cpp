@@ -181,13 +181,67 @@ void describe(Fields& fields, SloCheck& check) {
   fields.number({"limit", "The limit"}, check.limit);
   fields.number({"value", "What the run gave"}, check.value);
   fields.flag({"met", "Whether that is within the limit"}, check.met);
+  fields.text({"source", "Whose value it is: run (the whole of it), steady_state or long_run"},
+              check.source);
+  fields.number({"error", "Of a steady value, as in steady_state.error_ms; otherwise 0"},
+                check.error);
 }
 
 void describe(Fields& fields, Finding& finding) {
   fields.text({"symptom", "What looks wrong"}, finding.symptom);
   fields.text({"cause", "Why"}, finding.cause);
   fields.text({"evidence", "The figures that show it"}, finding.evidence);
-  fields.text({"remedy", "The setting to change"}, finding.remedy);
+  fields.text({"remedy", "From moesim run, the changes that were simulated and helped, if any"},
+              finding.remedy);
+}
+
+void describe(Fields& fields, Remedy& remedy) {
+  fields.texts({"settings", "Each as --set takes it, on this result"}, remedy.settings);
+  fields.text({"symptom", "The finding that it helps"}, remedy.symptom);
+  fields.text({"effect", "The change and what it did, in words"}, remedy.effect);
+  fields.text({"figure", "What it improved, such as tpot_p95_ms"}, remedy.figure);
+  fields.number({"before", "That figure without the change"}, remedy.before);
+  fields.number({"after", "And with it"}, remedy.after);
+  fields.flag({"cures", "It keeps up and meets the SLO, where the scenario does not"},
+              remedy.cures);
+  fields.integer({"more_gpus", "That it takes"}, remedy.more_gpus, kAnyNumber);
+}
+
+void describe(Fields& fields, SteadyState& steady) {
+  fields.flag({"reached", "The system had filled, and its backlog held level in the window"},
+              steady.reached);
+  fields.flag({"too_short", "The run ended before it could tell"}, steady.too_short);
+  fields.flag({"at_peak", "The rate was held at the peak of the daily cycle"}, steady.at_peak);
+  fields.number({"from_s", "The end of the warm-up; if not reached, half way to to_s"},
+                steady.from_s);
+  fields.number({"to_s", "The end of the window, just before the arrivals stop"}, steady.to_s);
+  fields.text({"slowest", "What takes longest to settle, such as a session"}, steady.slowest);
+  fields.number({"needed_s", "The least length of run for that; 0 if no request had ended"},
+                steady.needed_s);
+  fields.integer({"completed", "Requests that ended in the window, which give its figures"},
+                 steady.completed);
+  fields.number({"sessions_per_s", "The rate, where an arrival is a session of several turns"},
+                steady.sessions_per_s);
+  fields.number({"offered_requests_per_s", "What an open loop asks for, counting every turn"},
+                steady.offered_requests_per_s);
+  fields.number({"sustained_requests_per_s", "If overloaded, what was served while a queue stood"},
+                steady.sustained_requests_per_s);
+  fields.object({"throughput", "In the window"}, steady.throughput);
+  fields.object({"latency_ms", "In the window"}, steady.latency_ms);
+  fields.object({"error_ms",
+                 "Half of each latency's 95% interval by batch means: chance alone, not the "
+                 "model's error. 0 for max"},
+                steady.error_ms);
+  fields.number({"drop_rate", "In the window"}, steady.drop_rate);
+  fields.number({"drop_rate_error", "As error_ms"}, steady.drop_rate_error);
+  fields.number({"rejected_share", "Of the requests that ended in the window"},
+                steady.rejected_share);
+  fields.number({"prefix_hit_rate", "In the window"}, steady.prefix_hit_rate);
+  fields.number({"busy_share", "In the window"}, steady.busy_share);
+  fields.object({"cost", "At the window's throughput"}, steady.cost);
+  fields.number({"cycle_usd_per_million_output_tokens",
+                 "If at_peak: that cost over the whole cycle's tokens"},
+                steady.cycle_usd_per_million_output_tokens);
 }
 
 namespace {
@@ -200,10 +254,17 @@ void describe_parts(Fields& fields, const StepTime& time) {
 }
 
 void describe_time(Fields& fields, Result& result) {
-  fields.group({"time_ms", "Where the average request's time went"}, [&](Fields& inner) {
-    inner.number({"queue", "Before its first step"}, result.latency_ms.queue.mean);
-    describe_parts(inner, result.request_time);
-  });
+  fields.group(
+      {"time_ms", "Where the average completed request's time went; they add up to its e2e"},
+      [&](Fields& inner) {
+        inner.number({"queue", "Before its first step"}, result.latency_ms.queue.mean);
+        describe_parts(inner, result.request_time);
+        double between_ms = in_ms(result.between_steps);
+        inner.number({"between_steps",
+                      "After its first step, but in none: KV in transit, a pipeline's "
+                      "turn, preemption and faults"},
+                     between_ms);
+      });
   fields.group({"step_ms", "The average step"},
                [&](Fields& inner) { describe_parts(inner, result.step_time); });
   fields.number({"tokens_per_step", "Its tokens, over all ranks"}, result.tokens_per_step);
@@ -216,7 +277,8 @@ void describe(Fields& fields, Result& result) {
   fields.integer({"format_version", "The version of this format"}, version);
   fields.flag({"interrupted", "The run was stopped early, and this result is partial"},
               result.interrupted);
-  fields.flag({"overloaded", "Requests came faster than they were served"}, result.overloaded);
+  fields.flag({"overloaded", "The offered rate, or its daily peak, cannot be sustained"},
+              result.overloaded);
   fields.group({"slo", "The scenario's limits"}, [&](Fields& slo) {
     slo.flag({"met", "All checks are met, in a run that ended and was not overloaded"},
              result.slo.met);
@@ -231,6 +293,12 @@ void describe(Fields& fields, Result& result) {
                 result.latency_ms);
   fields.list({"classes", "Latency by request class, where there are several"}, result.classes);
   fields.list({"tiers", "Latency by priority tier, where there are several"}, result.tiers);
+  fields.number({"prefix_hit_rate", "tokens.cached / tokens.input"}, result.prefix_hit_rate);
+  fields.object({"steady_state", "The run without its warm-up and its drain"}, result.steady_state);
+  fields.object({"long_run",
+                 "Where the run as given cannot tell: the steady state of the same load, "
+                 "held at its peak for as long as it takes"},
+                result.long_run);
   describe_time(fields, result);
   fields.object({"activation_rate", "Parameters that a token used / all parameters"},
                 result.activation_rate);
@@ -242,7 +310,12 @@ void describe(Fields& fields, Result& result) {
   fields.object({"cost", "For the GPUs in use"}, result.cost);
   fields.number({"busy_share", "Of all GPUs' time, the share spent in steps"}, result.busy_share);
   fields.list({"diagnosis", "Symptoms, with their causes"}, result.diagnosis);
+  fields.list({"remedies", "From moesim run: changes that were simulated and helped, best first"},
+              result.remedies);
   fields.texts({"warnings", "What to doubt"}, result.warnings);
+  fields.texts({"kernel_warnings",
+                "Every time that is borrowed or extrapolated; warnings has one line for all"},
+               result.kernel_warnings);
   fields.list({"replicas", "The use of each replica"}, result.replicas);
   fields.list({"incidents", "The first 1,000 faults that struck"}, result.incidents);
   fields.object({"series", "Results over time"}, result.series);

@@ -146,6 +146,8 @@ struct SloCheck {
   double value = 0;
   bool floor = false;
   bool met = false;
+  double error = 0;
+  std::string source = "run";
 };
 
 struct SloResult {
@@ -160,6 +162,43 @@ struct Finding {
   std::string remedy;
 };
 
+// A change that was simulated, and helped.
+struct Remedy {
+  std::vector<std::string> settings;
+  std::string symptom;
+  std::string effect;
+  std::string figure;
+  double before = 0;
+  double after = 0;
+  bool cures = false;
+  int more_gpus = 0;
+};
+
+// The part of a run that follows its warm-up.
+struct SteadyState {
+  bool reached = false;
+  bool too_short = false;
+  bool at_peak = false;
+  double from_s = 0;
+  double to_s = 0;
+  std::string slowest;
+  double needed_s = 0;
+  std::int64_t completed = 0;
+  std::optional<double> sessions_per_s;
+  std::optional<double> offered_requests_per_s;
+  std::optional<double> sustained_requests_per_s;
+  Throughput throughput;
+  Latencies latency_ms;
+  Latencies error_ms;
+  double drop_rate = 0;
+  double drop_rate_error = 0;
+  double rejected_share = 0;
+  double prefix_hit_rate = 0;
+  double busy_share = 0;
+  Cost cost;
+  std::optional<double> cycle_usd_per_million_output_tokens;
+};
+
 // For plots, and not in result.json.
 struct Detail {
   std::vector<double> shares;  // of the requests, at which the latencies below are taken
@@ -167,6 +206,7 @@ struct Detail {
   std::vector<double> tpot_ms;
   std::vector<double> e2e_ms;
   ExpertLoad expert_load;
+  double work = 0;  // that the simulation did, in steps of one rank
 };
 
 struct Result {
@@ -198,6 +238,15 @@ struct Result {
   std::vector<Finding> diagnosis;
   Warnings warnings;
   Detail detail;
+  Seconds between_steps{};  // of the average request
+  double prefix_hit_rate = 0;
+  SteadyState steady_state;
+  std::optional<SteadyState> long_run;
+  std::vector<Remedy> remedies;
+  Warnings kernel_warnings;
+
+  // The best evidence of what the load does if it lasts.
+  const SteadyState& lasting() const { return long_run ? *long_run : steady_state; }
 };
 
 void describe(Fields& fields, Summary& summary);

@@ -5,28 +5,155 @@
 #include "sim/faults/injector.hpp"
 #include "sim/metrics/diagnosis.hpp"
 #include "sim/metrics/fleet_report.hpp"
+#include "sim/metrics/kernel_warnings.hpp"
 #include "sim/metrics/slo_checks.hpp"
+#include "sim/run_options.hpp"
 #include "sim/scenario/unused_keys.hpp"
+#include "sim/steady/monitor.hpp"
 
 namespace moesim {
 namespace {
 
+using detail::RunUntil;
+using detail::SteadyStateMonitor;
+
 constexpr int kEventsBetweenReports = 64;
 
 // Returns whether it came to the end.
-bool run_events(const World& world, const Dispatcher& dispatcher, const RequestSource& source) {
+bool run_events(const World& world, const Dispatcher& dispatcher, SteadyStateMonitor& monitor,
+                bool drains) {
   for (std::int64_t count = 1; !dispatcher.done(); ++count) {
     ensure(!world.events.empty(), "requests wait for nothing");
     world.events.run_next();
-    if (count % kEventsBetweenReports == 0 &&
-        !world.observer.keep_going(source.progress() * world.recorder.share_ended())) {
-      return false;
-    }
+    if (count % kEventsBetweenReports != 0) continue;
+    monitor.check();
+    if (monitor.stopped() && !drains) break;
+    if (!world.observer.keep_going(monitor.progress() * world.recorder.share_ended())) return false;
   }
   return true;
 }
 
-void add_warnings(Result& result, const RequestSource& source) {
+// Returns whether a longer run could change the verdict.
+bool report_steady_state(const World& world, const Siting& siting, SteadyStateMonitor& monitor,
+                         Result& result) {
+  constexpr double kRepliesToMeasure = 3;  // a judgement: fewer give too rough a sustained rate
+  monitor.stop();
+  const SteadyStateMonitor::Outcome& outcome = monitor.outcome();
+  SteadyState& steady = result.steady_state = outcome.steady;
+  if (result.throughput.images_per_s)
+    steady.throughput.images_per_s = steady.throughput.requests_per_s;
+  steady.cost = cost_at(world, siting, result, steady.busy_share, steady.throughput);
+  if (steady.at_peak) {
+    steady.cycle_usd_per_million_output_tokens =
+        steady.cost.usd_per_million_output_tokens * world.scenario.workload.peak_factor();
+  }
+  result.detail.work = monitor.work();
+  // The recorder has judged by the queue that the last request found.
+  result.overloaded = outcome.overloaded || (result.overloaded && !steady.reached);
+  if (!result.overloaded) return !outcome.conclusive;
+  steady.too_short = false;
+  const detail::Saturation saturation = detail::measure_saturation(world.recorder.slices());
+  steady.sustained_requests_per_s =
+      saturation.requests_per_s > 0 ? saturation.requests_per_s : result.throughput.requests_per_s;
+  return !outcome.overloaded || saturation.length_s < kRepliesToMeasure * outcome.reply_s;
+}
+
+struct OneRun {
+  Result result;
+  bool in_doubt = false;
+};
+
+OneRun run_once(const Scenario& resolved, Observer& observer, SteadyStateMonitor::Settings settings,
+                bool drains) {
+  OneRun run{{.scenario = resolved}};
+  Result& result = run.result;
+  const Scenario& scenario = result.scenario;
+  const Model model = served_model(scenario);
+  const Siting siting = site_replicas(scenario);
+  const Topology topology(siting.parts);
+  std::deque<ExpertStack> stacks = expert_stacks(scenario, result.warnings);
+  std::optional<RoutingControls> controls;
+  if (!stacks.empty()) controls.emplace(scenario, stacks.front().router);
+
+  EventQueue events;
+  Network network(topology, events);
+  network.listen([&](const Transfer& transfer, Duration start) {
+    if (observer.watches(start)) observer.flowed(topology, transfer, start, events.now());
+  });
+  Recorder recorder(scenario, model);
+  World world{scenario, model,           stacks,
+              events,   network,         recorder,
+              observer, result.warnings, controls ? &*controls : nullptr};
+  const Seed seed(scenario.seed);
+  SteadyStateMonitor monitor(settings.until == RunUntil::kWorkloadEnds
+                                 ? open_workload(scenario.workload, seed)
+                                 : detail::open_endless(scenario.workload, seed, settings.filled),
+                             world, settings);
+  Dispatcher dispatcher(world, siting, monitor);
+  monitor.watch(dispatcher);
+  FaultInjector injector(world, dispatcher);
+  result.interrupted = !run_events(world, dispatcher, monitor, drains);
+
+  const Deployment& deployment = scenario.deployment;
+  recorder.report(result,
+                  deployment.pool.gpus() + (deployment.prefill ? deployment.prefill->gpus() : 0),
+                  events.now());
+  if (settings.until != RunUntil::kWorkloadEnds) result.overloaded = false;  // the monitor knows
+  result.requests.failed_in_trace = monitor.failed_rows();
+  report_fleet(world, dispatcher, siting, result);
+  run.in_doubt = report_steady_state(world, siting, monitor, result);
+  const Warnings of_workload = monitor.warnings();
+  result.warnings.insert(result.warnings.begin(), of_workload.begin(), of_workload.end());
+  return run;
+}
+
+// Whether the load can be held for longer, and anything would be learnt from that.
+bool can_look_further(const Result& result) {
+  constexpr std::int64_t kFewestTraced = 100;  // requests, for a trace to be a sample of traffic
+  const Workload& workload = result.scenario.workload;
+  const SteadyState& steady = result.steady_state;
+  if (result.interrupted || result.requests.completed == 0) return false;
+  if (workload.concurrency)
+    return workload.trace.empty() && steady.too_short && !result.scenario.slo.limits.empty();
+  if (workload.trace.empty()) return workload.rate_per_s.has_value();
+  if (result.requests.arrived < kFewestTraced) return false;
+  return workload.rate_per_s ||
+         (steady.to_s > 0 && (steady.needed_s == 0 || steady.to_s < steady.needed_s));
+}
+
+// What was to happen only after the given run had ended stays out of the long one.
+void look_further(Observer& observer, Result& result) {
+  Scenario scenario = result.scenario;
+  std::erase_if(scenario.faults.events,
+                [&](const Fault& fault) { return fault.at_s > result.duration_s; });
+  std::erase_if(scenario.workload.mix_changes,
+                [&](const MixChange& change) { return change.at_s > result.duration_s; });
+  scenario.fidelity = Fidelity::kFast;
+  detail::Searcher quiet([&] { return !observer.keep_going(1); });
+  const double trace_s = scenario.workload.replayed() ? result.steady_state.to_s : 0;
+  const Result longer =
+      run_once(scenario, quiet, {RunUntil::kVerdictIsClear, true, trace_s}, true).result;
+  result.detail.work += longer.detail.work;
+  result.interrupted = longer.interrupted;
+  if (longer.interrupted) return;
+  result.long_run = longer.steady_state;
+  result.overloaded = longer.overloaded;
+  if (!result.overloaded) result.steady_state.sustained_requests_per_s.reset();
+}
+
+// A trial does not drain, so its whole run lacks its slowest requests.
+void keep_to_window(Result& result) {
+  const SteadyState& steady = result.steady_state;
+  if (!detail::has_one_off_events(result.scenario) && steady.completed > 0) {
+    result.latency_ms = steady.latency_ms;
+    result.routing.drop_rate = steady.drop_rate;
+  }
+  result.throughput = steady.throughput;
+  result.cost = steady.cost;
+}
+
+void add_warnings(Result& result) {
+  detail::fold_kernel_warnings(result);
   Warnings warnings;
   if (result.interrupted)
     warnings.emplace_back("The run was stopped early, so this result is partial.");
@@ -43,12 +170,32 @@ void add_warnings(Result& result, const RequestSource& source) {
   if (const std::int64_t lost = result.requests.rejected - result.requests.too_long; lost > 0) {
     warnings.push_back(fmt::format("{} requests were lost to faults.", lost));
   }
-  for (const std::string& warning : source.warnings()) warn_once(warnings, warning);
   for (const std::string& warning : result.warnings) warn_once(warnings, warning);
   result.warnings = std::move(warnings);
 }
 
 }  // namespace
+
+Result detail::simulate_with(const Scenario& given, Observer& observer, const RunOptions& options) {
+  const Scenario scenario = resolve(given);
+  OneRun run = run_once(scenario, observer, {options.until, options.trial}, !options.trial);
+  Result& result = run.result;
+  if (options.until != RunUntil::kWorkloadEnds) {
+    if (options.trial) keep_to_window(result);
+  } else if (options.looks_further && run.in_doubt && can_look_further(result)) {
+    look_further(observer, result);
+  }
+  result.slo = check_slo(scenario.slo, result);
+  result.diagnosis = diagnose(result);
+  for (const std::string& warning : unused_key_warnings(result, !observer.wants_health()))
+    warn_once(result.warnings, warning);
+  add_warnings(result);
+  return std::move(result);
+}
+
+Result simulate(const Scenario& given, Observer& observer) {
+  return detail::simulate_with(given, observer, detail::usual_options(given.workload));
+}
 
 Result simulate(const Scenario& scenario) {
   Observer nobody;
@@ -56,49 +203,8 @@ Result simulate(const Scenario& scenario) {
 }
 
 Result simulate_without_health(const Scenario& scenario) {
-  struct Searcher final : Observer {
-    bool wants_health() const override { return false; }
-  } searcher;
+  detail::Searcher searcher;
   return simulate(scenario, searcher);
-}
-
-Result simulate(const Scenario& given, Observer& observer) {
-  Result result{.scenario = resolve(given)};
-  const Scenario& scenario = result.scenario;
-  const Model model = served_model(scenario);
-  const Siting siting = site_replicas(scenario);
-  const Topology topology(siting.parts);
-  const std::unique_ptr<RequestSource> source =
-      open_workload(scenario.workload, Seed(scenario.seed));
-  std::deque<ExpertStack> stacks = expert_stacks(scenario, result.warnings);
-  std::optional<RoutingControls> controls;
-  if (!stacks.empty()) controls.emplace(scenario, stacks.front().router);
-
-  EventQueue events;
-  Network network(topology, events);
-  network.listen([&](const Transfer& transfer, Duration start) {
-    if (observer.watches(start)) observer.flowed(topology, transfer, start, events.now());
-  });
-  Recorder recorder(scenario, model);
-  World world{scenario, model,           stacks,
-              events,   network,         recorder,
-              observer, result.warnings, controls ? &*controls : nullptr};
-  Dispatcher dispatcher(world, siting, *source);
-  FaultInjector injector(world, dispatcher);
-  result.interrupted = !run_events(world, dispatcher, *source);
-
-  const Deployment& deployment = scenario.deployment;
-  recorder.report(result,
-                  deployment.pool.gpus() + (deployment.prefill ? deployment.prefill->gpus() : 0),
-                  events.now());
-  result.requests.failed_in_trace = source->failed_rows();
-  report_fleet(world, dispatcher, siting, result);
-  result.slo = check_slo(scenario.slo, result);
-  result.diagnosis = diagnose(result);
-  for (const std::string& warning : detail::unused_key_warnings(result, !observer.wants_health()))
-    warn_once(result.warnings, warning);
-  add_warnings(result, *source);
-  return result;
 }
 
 }  // namespace moesim

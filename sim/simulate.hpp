@@ -1,3 +1,4 @@
+// Scenario in, Result out.
 #pragma once
 
 #include "sim/observer.hpp"
@@ -6,6 +7,7 @@
 namespace moesim {
 
 // Throws InputError if the scenario cannot run. Runs share nothing, so threads may each make one.
+// A workload with no length runs until its figures settle, or until it is clearly overloaded.
 Result simulate(const Scenario& scenario);
 // The same, for searches and fits: `routing.health` is left at zero.
 Result simulate_without_health(const Scenario& scenario);

@@ -34,6 +34,9 @@ struct Request {
   // the prompt's end, or run on through the reply. Empty: nothing is shared with other requests.
   std::vector<std::uint64_t> block_hashes;
   int block_tokens = 0;
+  // Of the prompt, tokens whose KV is taken to exist: the history of a session that was already
+  // under way when the run began.
+  int precomputed_tokens = 0;
 };
 
 }  // namespace moesim

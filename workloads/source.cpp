@@ -18,10 +18,11 @@ class WorkloadSource final : public RequestSource {
       : workload_(workload),
         mix_(workload, seed),
         clock_(workload, seed.stream("arrivals")),
-        limit_(workload.requests.value_or(INT64_MAX)),
+        limit_(workload.requests.value_or(workload.open_ended() ? workload.default_requests()
+                                                                : INT64_MAX)),
         end_(workload.duration_s.value_or(kLatestArrival.count())) {
     if (!workload.trace.empty()) trace_.emplace(workload);
-    ensure(trace_ || workload.requests || workload.duration_s, "a workload has no end");
+    ensure(trace_ || limit_ < INT64_MAX || workload.duration_s, "a workload has no end");
   }
 
   std::optional<Request> next() override {
@@ -66,7 +67,7 @@ class WorkloadSource final : public RequestSource {
 
   // A closed loop that ends by time alone would never end if no request took any.
   bool spins(const Request& ended, Duration now) {
-    if (trace_ || workload_.requests) return false;
+    if (trace_ || limit_ < INT64_MAX) return false;
     if (instant_ends_ <= kMostInstantEnds)
       instant_ends_ = ended.arrival == now ? instant_ends_ + 1 : 0;
     return instant_ends_ > kMostInstantEnds;

@@ -92,23 +92,22 @@ void describe_arrivals(Fields& fields, Workload& workload) {
                   workload.burstiness, {1e-3, 1e15});
     fields.object({"daily_cycle", "A rate that rises and falls"}, workload.daily_cycle);
   }
-  const bool replayed = !workload.trace.empty() && !workload.rate_per_s && !workload.concurrency;
-  if (applies(fields, replayed, {"time_scale"}, "applies only to a trace's own times")) {
+  if (applies(fields, workload.replayed(), {"time_scale"}, "applies only to a trace's own times")) {
     fields.number({"time_scale", "Multiplies a trace's times: 0.5 doubles its rate"},
                   workload.time_scale, {0, 1e6});
   }
 }
 
 void describe_extent(Fields& fields, Workload& workload) {
-  fields.integer({"requests", "Stop after this many; by default 1000, 10 a client, or the trace"},
+  fields.integer({"requests",
+                  "Stop after this many. Default: the trace; with a rate or clients, until the "
+                  "figures settle; otherwise 1000"},
                  workload.requests, {1, kMostRequests});
   fields.number({"duration_s", "Nothing arrives after this time"}, workload.duration_s,
                 {kPositive.min, kLatestArrival.count()});
   if (!fields.reading() || !workload.trace.empty()) return;
-  if (!workload.requests && !workload.duration_s) {
-    workload.requests = workload.concurrency ? 10 * *workload.concurrency : 1000;
-  }
   if (!workload.rate_per_s && !workload.concurrency) {
+    if (!workload.requests) workload.requests = workload.default_requests();
     fields.check(!workload.duration_s, "duration_s", "needs rate_per_s or concurrency; add one");
     fields.check(workload.requests <= kMostAtOnce, "requests",
                  "is over 10 million, all at time zero; lower it or add rate_per_s");
@@ -117,7 +116,8 @@ void describe_extent(Fields& fields, Workload& workload) {
   const double rate = *workload.rate_per_s;
   fields.check(workload.requests || rate * workload.duration_s.value_or(0) <= kMostRequests,
                "duration_s", "gives over 10 billion requests at this rate; shorten it");
-  fields.check(workload.duration_s || workload.requests <= rate * kLatestArrival.count(),
+  fields.check(workload.duration_s || workload.requests.value_or(workload.default_requests()) <=
+                                          rate * kLatestArrival.count(),
                "rate_per_s", "spreads the requests over more than 30 years; raise it");
 }
 

@@ -69,6 +69,17 @@ struct Workload : RequestShape {
   std::vector<RequestClass> all_classes() const;
   std::vector<std::string> class_names() const;
   std::vector<std::string> domain_names() const;
+
+  // Generated traffic with no length given, which a simulation runs until its figures settle.
+  bool open_ended() const {
+    return trace.empty() && !requests && !duration_s && (rate_per_s || concurrency);
+  }
+  // What open_workload() gives of such traffic, and the least that a run of it simulates.
+  std::int64_t default_requests() const { return concurrency ? 10 * *concurrency : 1000; }
+  // A trace at its own times.
+  bool replayed() const { return !trace.empty() && !rate_per_s && !concurrency; }
+  // The rate at the top of the daily cycle, over the mean rate.
+  double peak_factor() const { return 1 + (daily_cycle ? daily_cycle->amplitude : 0); }
 };
 
 void describe(Fields& fields, Workload& workload);

@@ -280,6 +280,7 @@ Scenario completed(const Scenario& given, const CsvReader& row) {
   if (!row.optional_integer("requests") && !workload.concurrency && !workload.rate_per_s) {
     workload.requests = std::llround(kSteadyWaves * requests_held(scenario, longest));
   }
+  if (workload.open_ended()) workload.requests = workload.default_requests();
   return resolve(scenario);
 }
 

@@ -7,7 +7,7 @@
 #include <cmath>
 #include <map>
 
-#include "sim/simulate.hpp"
+#include "sim/run_options.hpp"
 
 namespace moesim {
 namespace {
@@ -57,7 +57,10 @@ std::vector<ErrorSummary> summarise(const std::vector<const ValidatedRun*>& rows
 Prediction predict(const MeasuredRun& run, const std::optional<EngineCosts>& costs) {
   if (!run.scenario) return {.error = run.error};
   try {
-    const Result result = simulate_without_health(costs ? with_costs(run, *costs) : *run.scenario);
+    // A measurement is of one run, so no longer one is made, whether or not it has settled.
+    detail::Searcher searcher;
+    const Result result = detail::simulate_with(costs ? with_costs(run, *costs) : *run.scenario,
+                                                searcher, {.looks_further = false});
     if (result.requests.completed == 0) {
       return {
           .error = fmt::format("None of its {} requests could be served.", result.requests.arrived),

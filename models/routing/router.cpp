@@ -111,8 +111,9 @@ void Router::build(std::size_t variant, int layer) {
 }
 
 void Router::set_candidate(int layer, int expert, bool candidate) {
-  excluded_[layer][expert] = !candidate;
   any_excluded_ = true;
+  if (excluded_[layer][expert] == !candidate) return;
+  excluded_[layer][expert] = !candidate;
   for (std::size_t variant = 0; variant < variants_.size(); ++variant) build(variant, layer);
 }
 

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <utility>
 
+#include "sim/steady/timescales.hpp"
+
 namespace moesim {
 namespace {
 
@@ -33,17 +35,23 @@ Hunt::Hunt(Trials& trials, const Scenario& scenario)
 bool Hunt::confirm(Entrant& entrant) {
   const Scenario scenario = entrant.scenario();
   std::vector<char> met(seeds_, 1);
+  bool too_short = false;
   for_each_index(met.size(), [&](std::size_t i) {
     if (i > 0) {
       const Trial trial = trials_->test(reseeded(scenario, static_cast<int>(i)), peak_);
       met[i] = static_cast<char>(trial.holds && trial.result.slo.met);
     } else if (trials_->demand().requests <= kLongestCheckedRun) {
-      met[i] = static_cast<char>(trials_->run_as_written(scenario).slo.met);
+      const Result written = trials_->run_as_written(scenario);
+      met[i] = static_cast<char>(written.slo.met);
+      too_short = written.long_run.has_value();
     }
   });
   if (std::count(met.begin() + 1, met.end(), 0) > 0) return false;
   if (met[0] != 0) return true;
-  entrant.lengthened = entrant.requests > trials_->demand().requests;
+  // A few requests can miss by chance, or by starting cold. A longer run would only hide an
+  // incident.
+  entrant.lengthened = too_short && scenario.workload.rate_per_s &&
+                       scenario.workload.trace.empty() && !detail::has_one_off_events(scenario);
   return entrant.lengthened && trials_->run_as_written(entrant.scenario()).slo.met;
 }
 
@@ -104,12 +112,17 @@ void Hunt::polish(int attempts) {
   }
 }
 
+// Cluster by cluster, so that a search that is stopped has a best so far.
 void Hunt::exhaust() {
-  for (Market::Lot& lot : market_.lots()) market_.open(lot, shortlist_);
-  std::vector<Entrant*> all;
-  for (Entrant& entrant : shortlist_.entrants()) all.push_back(&entrant);
-  shortlist_.try_all(*trials_, peak_, all);
-  choose_best();
+  for (Market::Lot& lot : market_.lots()) {
+    market_.open(lot, shortlist_);
+    std::vector<Entrant*> all;
+    for (Entrant& entrant : shortlist_.entrants()) {
+      if (!entrant.tried) all.push_back(&entrant);
+    }
+    shortlist_.try_all(*trials_, peak_, all);
+    choose_best();
+  }
 }
 
 void Hunt::approach() {

@@ -45,7 +45,7 @@ void simulate_entrant(Trials& trials, double load, Entrant& entrant) {
 Scenario Entrant::scenario() const {
   Scenario made = space->scenario_of(candidate);
   if (lengthened) {
-    made.workload.requests = requests;
+    made.workload.requests.reset();
     made.workload.duration_s.reset();
   }
   return made;

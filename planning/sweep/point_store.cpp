@@ -23,16 +23,25 @@ class StopWatcher final : public Observer {
 // The hash need only agree between runs of one program.
 std::uint64_t digest_of_text(std::string_view text) { return std::hash<std::string_view>{}(text); }
 
+double figure_at(const Json& object, std::string column) {
+  std::ranges::replace(column, '.', '/');
+  return object.at(Json::json_pointer("/" + column));
+}
+
 void take_figures(const Json& result, SweepPoint& point) {
   point.figures.clear();
-  for (std::string column : sweep_columns()) {
-    std::ranges::replace(column, '.', '/');
-    point.figures.push_back(result.at(Json::json_pointer("/" + column)));
-  }
+  for (const std::string& column : sweep_columns())
+    point.figures.push_back(figure_at(result, column));
   point.slo = from_json<Slo>(result.at("scenario").at("slo"), {});
   if (!point.slo.limits.empty()) point.slo_met = result.at("slo").at("met").get<bool>();
   point.overloaded = result.at("overloaded");
   point.warnings = result.at("warnings").get<Warnings>();
+  const Json& lasting = result.at(result.contains("long_run") ? "long_run" : "steady_state");
+  point.too_short = lasting.at("too_short");
+  point.steady_figures.clear();
+  if (!lasting.at("reached")) return;
+  for (const std::string_view column : kSteadyColumns)
+    point.steady_figures.push_back(figure_at(lasting, std::string(column)));
 }
 
 }  // namespace
@@ -63,6 +72,13 @@ const std::vector<std::string>& sweep_columns() {
 
 double SweepPoint::figure(std::string_view column) const {
   return figures.at(std::ranges::find(sweep_columns(), column) - sweep_columns().begin());
+}
+
+double SweepPoint::lasting_figure(std::string_view column) const {
+  const auto* steady = std::ranges::find(kSteadyColumns, column);
+  if (steady_figures.empty() || steady == kSteadyColumns.end() || column.starts_with("latency_ms"))
+    return figure(column);
+  return steady_figures[steady - kSteadyColumns.begin()];
 }
 
 std::uint64_t PointStore::digest_of(const Path& file) {
@@ -108,6 +124,7 @@ void PointStore::run(const Scenario& scenario, const std::function<bool()>& stop
     return write_file(failure_file(point.fingerprint), error.what());
   }
   if (result.interrupted || fingerprint(scenario) != point.fingerprint) return;
+  for (Finding& finding : result.diagnosis) finding.remedy.clear();  // none has been tried
   write_file(folder_ / point.result_file(), to_json_text(std::move(result)));
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <map>
 #include <mutex>
@@ -14,6 +15,15 @@ constexpr const char* kThisProgram = "/proc/self/exe";
 
 enum class PointState { kMissing, kDone, kFailed };
 
+// Keys of a result's steady_state.
+inline constexpr std::array<std::string_view, 6> kSteadyColumns{
+    "throughput.requests_per_s",
+    "throughput.output_tokens_per_s",
+    "cost.usd_per_million_output_tokens",
+    "latency_ms.ttft.p95",
+    "latency_ms.tpot.p95",
+    "latency_ms.e2e.p95"};
+
 struct SweepPoint {
   std::vector<std::string> values;  // of the varied keys
   std::string fingerprint;          // empty if its scenario is refused
@@ -24,8 +34,12 @@ struct SweepPoint {
   Slo slo;
   std::vector<double> figures;  // in the order of sweep_columns()
   Warnings warnings;
+  std::vector<double> steady_figures;  // as kSteadyColumns; empty if the load never settled
+  bool too_short = false;              // to tell, and no longer run was possible
 
   double figure(std::string_view column) const;
+  // Throughput and cost without the time to fill and to drain, where the load settled.
+  double lasting_figure(std::string_view column) const;
   // From the sweep's folder.
   Path result_file() const { return Path("points") / (fingerprint + ".json"); }
 };

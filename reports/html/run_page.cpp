@@ -14,27 +14,34 @@ std::string count_text(std::int64_t count) { return figure(static_cast<double>(c
 
 void add_run_verdict(Page& page, const Result& result) {
   Tone tone = result.slo.checks.empty() ? Tone::kPlain : Tone::kGood;
+  const SteadyState& steady = result.lasting();
+  if (steady.too_short) tone = Tone::kDoubtful;
   if (result.overloaded || !result.slo.met) tone = Tone::kBad;
   if (result.interrupted) tone = Tone::kDoubtful;
   std::vector<std::string> reasons;
-  reasons.reserve(result.diagnosis.size());
-  for (const Finding& finding : result.diagnosis) {
-    reasons.push_back(fmt::format("{}, because {}: {}. To fix it, {}.", finding.symptom,
-                                  finding.cause, finding.evidence, finding.remedy));
-  }
+  reasons.reserve(result.diagnosis.size() + result.remedies.size() + 2);
+  for (const Finding& finding : result.diagnosis) reasons.push_back(finding_text(finding));
+  for (const Remedy& remedy : result.remedies)
+    reasons.push_back(fmt::format("Simulated with {}.", remedy.effect));
+  if (steady.reached) reasons.push_back(fmt::format("Steady {}.", steady_text(result)));
+  if (result.prefix_hit_rate > 0)
+    reasons.push_back(fmt::format("The prefix cache serves {} of the prompt tokens.",
+                                  percent(result.prefix_hit_rate)));
   page.verdict(verdict_text(result), tone, reasons);
 
   const Latencies& latency = result.latency_ms;
   const auto at_p95 = [](const char* label, const Summary& ms) {
     return KeyFigure{label, time_text(ms.p95), "median " + time_text(ms.p50)};
   };
+  const Throughput& throughput = steady.reached ? steady.throughput : result.throughput;
+  const Cost& cost = steady.reached ? steady.cost : result.cost;
   page.key_figures({at_p95("First token, P95", latency.ttft),
                     at_p95("Each further token, P95", latency.tpot),
                     at_p95("Whole reply, P95", latency.e2e),
-                    {"Output tokens/s", figure(result.throughput.output_tokens_per_s),
-                     figure(result.throughput.requests_per_s) + " requests/s"},
-                    {"A million output tokens", dollars(result.cost.usd_per_million_output_tokens),
-                     dollars(result.cost.usd_per_hour) + " an hour"}});
+                    {"Output tokens/s", figure(throughput.output_tokens_per_s),
+                     figure(throughput.requests_per_s) + " requests/s"},
+                    {"A million output tokens", dollars(cost.usd_per_million_output_tokens),
+                     dollars(cost.usd_per_hour) + " an hour"}});
   if (result.slo.checks.empty()) return;
   Table checks{{"SLO", "Limit", "Simulated", "Verdict"}};
   for (const SloCheck& check : result.slo.checks) {
@@ -98,6 +105,8 @@ void add_latencies(Page& page, const Result& result) {
     std::ranges::replace(parts.labels.emplace_back(part.name), '_', ' ');
     parts.series[0].values.push_back(in_ms(result.request_time.*part.time));
   }
+  parts.labels.emplace_back("between steps");
+  parts.series[0].values.push_back(in_ms(result.between_steps));
   page.chart(parts);
 }
 

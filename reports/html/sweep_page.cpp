@@ -82,8 +82,8 @@ std::vector<Curve> swept_curves(const SweepResult& sweep, const DonePoints& done
     auto curve = std::ranges::find(curves, name, &Curve::name);
     if (curve == curves.end())
       curve = curves.insert(curve, {name, {}, cloud ? Stroke::kDots : Stroke::kLineAndDots});
-    curve->points.push_back({parse_number(point->values[across]).value_or(0), point->figure(column),
-                             point_text(sweep, *point)});
+    curve->points.push_back({parse_number(point->values[across]).value_or(0),
+                             point->lasting_figure(column), point_text(sweep, *point)});
   }
   for (Curve& curve : curves) std::ranges::stable_sort(curve.points, {}, &Point::x);
   return curves;
@@ -93,7 +93,7 @@ void add_swept_figure(Page& page, const SweepResult& sweep, const DonePoints& do
                       const SweptFigure& swept) {
   std::vector<double> values;
   values.reserve(done.size());
-  for (const SweepPoint* point : done) values.push_back(point->figure(swept.column));
+  for (const SweepPoint* point : done) values.push_back(point->lasting_figure(swept.column));
   const auto [least, most] = std::ranges::minmax(values);
   if (most == 0) return;
   const std::vector<Mark> marks = shared_limit(done, swept.slo_key);
@@ -119,10 +119,10 @@ void add_swept_frontier(Page& page, const SweepResult& sweep, const DonePoints& 
                  {"slower and dearer", {}, Stroke::kDots}};
   std::vector<Point> good;
   for (const SweepPoint* point : done) {
-    const double tpot_ms = point->figure("latency_ms.tpot.mean");
+    const double tpot_ms = point->lasting_figure("latency_ms.tpot.mean");
     if (tpot_ms <= 0) continue;
     (point->overloaded || !point->slo_met.value_or(true) ? plot.curves[1].points : good)
-        .push_back({1000 / tpot_ms, point->figure("cost.usd_per_million_output_tokens"),
+        .push_back({1000 / tpot_ms, point->lasting_figure("cost.usd_per_million_output_tokens"),
                     point_text(sweep, *point)});
   }
   std::ranges::sort(good, {}, [](const Point& point) { return std::pair{-point.x, point.y}; });

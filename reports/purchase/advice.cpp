@@ -173,6 +173,22 @@ std::string threshold_text(std::string_view who, std::string_view rival, double 
   return fmt::format("{} beats {} above {:.0f}% utilisation.", who, rival, 100 * utilisation);
 }
 
+Advice advise_so_far(const Cheapest& cheapest) {
+  if (!cheapest.best)
+    return {"STOPPED EARLY, before any plan was found to meet the SLO.", Tone::kDoubtful};
+  const Assessment& best = *cheapest.best;
+  Advice advice{
+      fmt::format("STOPPED EARLY: the cheapest so far that carries {} within the SLO is {}.",
+                  peak_text(cheapest.demand), hardware_text(best.scenario)),
+      Tone::kDoubtful};
+  advice.reasons = {
+      fmt::format("It costs {}.", price_text(best)),
+      fmt::format("Run it as {}.", full_layout_text(best.scenario)),
+      "Its highest load was not searched for, so the peak stands for it; moesim compare "
+      "best.json finds it."};
+  return advice;
+}
+
 }  // namespace
 
 std::string hardware_text(const Scenario& scenario) {
@@ -226,6 +242,7 @@ std::string missed_text(const std::vector<SloCheck>& checks) {
 std::string task_text(const Demand& demand, const Slo& slo) {
   std::string text = demand.stated() ? load_text(demand, demand.mean) : "No stated demand";
   if (demand.peak > demand.mean) text += fmt::format(", {} at the daily peak", figure(demand.peak));
+  if (demand.turns > 1) text += fmt::format("; {} requests a session", figure(demand.turns));
   text += fmt::format("; {} tokens in and {} out on average", figure(demand.input_tokens.mean),
                       figure(demand.output_tokens.mean));
   const char* before = "; SLO";
@@ -270,6 +287,7 @@ Advice advise(const Comparison& comparison) {
 }
 
 Advice advise(const Cheapest& cheapest) {
+  if (cheapest.interrupted) return advise_so_far(cheapest);
   const Demand& demand = cheapest.demand;
   if (!cheapest.best) {
     Advice advice{fmt::format("Nothing that was searched meets the SLO at {}.", peak_text(demand)),
@@ -371,7 +389,7 @@ std::string search_sentence(const Cheapest& cheapest) {
       "than the winner, and {} were simulated.",
       figure(tally.listed), figure(tally.out_of_memory), figure(tally.ruled_out_by_bounds),
       figure(tally.dearer), figure(tally.simulated));
-  if (tally.passed_over > 0) {
+  if (tally.passed_over > 0 && !cheapest.interrupted) {
     text += fmt::format(
         " {} were passed over after likelier ones failed; raise planning.attempts to try more.",
         figure(tally.passed_over));

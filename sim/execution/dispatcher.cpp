@@ -66,16 +66,20 @@ void Dispatcher::arrive(Sequence& sequence) {
 }
 
 void Dispatcher::place(std::span<Sequence* const> together) {
+  if (enqueue(together)) return;
+  for (Sequence* sequence : together) park(*sequence);
+}
+
+// False if no replica that could take them is up.
+bool Dispatcher::enqueue(std::span<Sequence* const> together) {
   const std::optional<Seat> seat = fleet_.choose(*together[0], together[0]->kv_holder != nullptr);
+  if (!seat) return false;
   for (Sequence* sequence : together) {
-    if (!seat) {
-      park(*sequence);
-      continue;
-    }
     sequence->seat = *seat;
     fleet_.scheduler(*seat).enqueue(*sequence, world_->events.now());
   }
-  if (seat) fleet_.replicas()[seat->replica].wake();
+  fleet_.replicas()[seat->replica].wake();
+  return true;
 }
 
 void Dispatcher::park(Sequence& sequence) {
@@ -171,7 +175,10 @@ void Dispatcher::abandon(int replica) {
 
 void Dispatcher::readmit(int replica) {
   fleet_.list(replica, true);
-  for (const Parked& parked : std::exchange(parked_, {})) place(std::array{parked.sequence});
+  // A request that still has nowhere to go keeps the deadline that it had.
+  for (const Parked& parked : std::exchange(parked_, {})) {
+    if (!enqueue(std::array{parked.sequence})) parked_.push_back(parked);
+  }
 }
 
 std::int64_t Dispatcher::waiting() const {

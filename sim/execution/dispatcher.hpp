@@ -43,6 +43,7 @@ class Dispatcher final : SchedulerListener {
   void expect(Request request, bool from_stream);
   void arrive(Sequence& sequence);
   void place(std::span<Sequence* const> together);
+  bool enqueue(std::span<Sequence* const> together);
   void park(Sequence& sequence);
   void release_held(Sequence& sequence);
   void end(Sequence& sequence, Ending ending);

@@ -60,6 +60,7 @@ Replica::Replica(World& world, const Pool& pool, Role role, int index, GpuId fir
       Scheduler& scheduler = schedulers_.emplace_back(
           settings, memory, listener, world.recorder.token_gaps_ms(),
           Seed(scenario.seed).stream("drafts", hash_pair(index, schedulers_.size())));
+      scheduler.time_requests_by(lane.elapsed);
       scheduler_list_.push_back(&scheduler);
       lane.steps.push_back(&scheduler.step());
     }
@@ -160,6 +161,7 @@ void Replica::run_step(int lane, bool back_to_back) {
                               stage_free_at_});
   }
   lanes_[lane].running = true;
+  lanes_[lane].in_flight = outcome.time;
   last_start_ = now;
   world_->events.at(end, [this, lane, life = life_] {
     if (life == life_) finish_step(lane);
@@ -205,6 +207,7 @@ Duration Replica::pass_through_stages(StepOutcome& outcome) {
 }
 
 void Replica::finish_step(int lane) {
+  lanes_[lane].elapsed.add(lanes_[lane].in_flight);
   for (Scheduler* scheduler : lane_schedulers(lane)) scheduler->finish_step(world_->events.now());
   lanes_[lane].running = false;
   start_steps();

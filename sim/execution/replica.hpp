@@ -51,6 +51,8 @@ class Replica {
   struct Lane {
     std::vector<const RankStep*> steps;
     bool running = false;
+    StepTime in_flight;
+    StepTime elapsed;  // in its finished steps
   };
 
   std::span<Scheduler* const> lane_schedulers(int lane) const;

@@ -3,7 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
+
+#include "sim/metrics/slo_checks.hpp"
+#include "sim/steady/timescales.hpp"
 
 namespace moesim {
 namespace {
@@ -15,6 +19,7 @@ constexpr double kSlowFirstTokenMs = 2000;  // at P95, where the SLO sets no lim
 constexpr double kWaitingShare = 0.3;       // of a step, spent on the slowest rank
 constexpr double kUnevenReplicas = 0.3;     // the idlest one's busy share / the busiest one's
 constexpr double kFullKv = 0.95;
+constexpr double kLaunchingShare = 0.3;  // of a step, spent on overhead
 constexpr double kSurelySeen = 200;  // an even share of assignments, at which none is no accident
 
 using MaybeFinding = std::optional<Finding>;
@@ -82,11 +87,57 @@ MaybeFinding blame_memory(const Result& result) {
       "KV memory is full",
       fmt::format("it reached {:.0f}% of {:.1f} GB, with {} preemptions", 100 * fullest_kv(result),
                   result.memory.kv_capacity_gb, result.requests.preemptions),
-      "set deployment.kv_dtype to fp8, raise memory_fraction, or add GPUs"};
+      result.scenario.deployment.kv_dtype == Dtype::kFp8
+          ? "raise deployment.memory_fraction, or add GPUs"
+          : "set deployment.kv_dtype to fp8, raise memory_fraction, or add GPUs"};
+}
+
+// A turn's prompt repeats all the turns before it, so with n turns a cache could serve about
+// (n - 1) / (n + 1) of the prompts, and more with a system prompt.
+MaybeFinding blame_cache_misses(const Result& result) {
+  constexpr double kMostMisses = 2;  // times those that no cache could avoid
+  const Scenario& scenario = result.scenario;
+  const double turns = detail::session_shape(scenario.workload).weighted_turns;
+  const SteadyState& steady = result.lasting();
+  const double hit_rate = steady.completed > 0 ? steady.prefix_hit_rate : result.prefix_hit_rate;
+  if (scenario.deployment.phase == Phase::kDecode || 1 - hit_rate <= kMostMisses * 2 / (turns + 1))
+    return {};
+  const bool scattered = scenario.deployment.load_balancer != Balancer::kCacheAware &&
+                         result.replicas.size() * scenario.deployment.pool.dp > 1;
+  Finding finding{
+      {},
+      "sessions' histories are computed again",
+      fmt::format(
+          "the prefix cache serves {:.0f}% of the prompt tokens, of at least {:.0f}% that repeat",
+          100 * hit_rate, 100 * (turns - 1) / (turns + 1)),
+      scattered ? "set deployment.load_balancer to cache_aware" : "add GPUs, for a larger cache"};
+  if (!scenario.deployment.prefix_cache) finding.remedy = "set deployment.prefix_cache";
+  return finding;
+}
+
+// Beyond the largest graph, a step takes as long as the host needs to launch its kernels.
+MaybeFinding blame_graphs(const Result& result) {
+  const Deployment& deployment = result.scenario.deployment;
+  const Pool& pool = deployment.pool;
+  const double share =
+      result.step_time.overhead / std::max(result.step_time.total(), Seconds{1e-12});
+  const double tokens =
+      std::ceil(std::ranges::max(result.series.running) * (1 + deployment.draft_tokens()) /
+                    (pool.dp * pool.replicas * pool.pp) -
+                1e-6);
+  const int largest = pool.graph_max_tokens.value_or(0);
+  if (share < kLaunchingShare || tokens <= largest) return {};
+  return Finding{
+      {},
+      "decode steps outgrow the CUDA graphs",
+      fmt::format("{:.0f} tokens decode on a rank, deployment.graph_max_tokens is {}, and launches "
+                  "and scheduling take {:.0f}% of a step",
+                  tokens, largest, 100 * share),
+      "raise deployment.graph_max_tokens"};
 }
 
 MaybeFinding outside_cause(const Result& result) {
-  for (const auto blame : {blame_fault, blame_loading, blame_memory}) {
+  for (const auto blame : {blame_fault, blame_loading, blame_cache_misses, blame_memory}) {
     if (MaybeFinding finding = blame(result)) return finding;
   }
   return {};
@@ -123,7 +174,7 @@ MaybeFinding overload(const Result& result) {
 }
 
 MaybeFinding slow_first_token(const Result& result) {
-  const Latencies& latency = result.latency_ms;
+  const Latencies& latency = judged_latencies(result);
   bool limited = false;
   bool slow = false;
   for (const SloCheck& check : result.slo.checks) {
@@ -144,8 +195,8 @@ MaybeFinding slow_first_token(const Result& result) {
 // A workload's own lengths spread its latencies, so the time for each token tells of a stall. The
 // whole latency does too, where something stopped the replica.
 MaybeFinding latency_spike(const Result& result) {
-  const Summary& tpot = result.latency_ms.tpot;
-  const Summary& e2e = result.latency_ms.e2e;
+  const Summary& tpot = judged_latencies(result).tpot;
+  const Summary& e2e = judged_latencies(result).e2e;
   const bool stalls = tpot.p99 > kSpike * tpot.p50;
   if (result.overloaded || (!stalls && e2e.p99 <= kSpike * e2e.p50)) return {};
   if (MaybeFinding cause = outside_cause(result)) return named("P99 spike", *cause);
@@ -163,7 +214,9 @@ MaybeFinding slow_replies(const Result& result) {
                           check.key.starts_with("e2e"));
   };
   if (result.overloaded || std::ranges::none_of(result.slo.checks, missed)) return {};
-  if (MaybeFinding cause = outside_cause(result)) return named("slow replies", *cause);
+  for (const auto blame : {outside_cause, blame_graphs}) {
+    if (MaybeFinding cause = blame(result)) return named("slow replies", *cause);
+  }
   const StepTime& time = result.request_time;
   if (result.latency_ms.queue.mean > in_ms(time.total()))
     return named("slow replies", blame_queue(result));
@@ -183,11 +236,22 @@ MaybeFinding slow_replies(const Result& result) {
       std::string(kRemedies[largest - kStepParts.begin()])};
 }
 
+MaybeFinding slow_steps(const Result& result) {
+  const MaybeFinding cause = blame_graphs(result);
+  const bool told =
+      slow_replies(result).value_or(Finding{}).cause == cause.value_or(Finding{}).cause;
+  return cause && !told ? named("slow steps", *cause) : MaybeFinding{};
+}
+
 MaybeFinding high_drop_rate(const Result& result) {
   const RoutingResult& routing = result.routing;
   const std::optional<Capacity>& capacity = result.scenario.capacity;
-  if (routing.drop_rate <= kHighDropRate) return {};
-  Finding finding{"drop rate over 1%"};
+  const bool missed = std::ranges::any_of(result.slo.checks, [](const SloCheck& check) {
+    return check.key == "drop_rate" && !check.met;
+  });
+  if (routing.drop_rate <= kHighDropRate && !missed) return {};
+  Finding finding{routing.drop_rate > kHighDropRate ? "drop rate over 1%"
+                                                    : "drop rate over its limit"};
   const double experts = result.scenario.model.experts.count;
   const double rows = result.tokens_per_step * result.scenario.model.experts.top_k / experts;
   finding.evidence =
@@ -272,7 +336,7 @@ MaybeFinding unused_expert(const Result& result) {
 
 std::vector<Finding> diagnose(const Result& result) {
   std::vector<Finding> findings;
-  for (const auto symptom : {overload, slow_first_token, latency_spike, slow_replies,
+  for (const auto symptom : {overload, slow_first_token, latency_spike, slow_replies, slow_steps,
                              high_drop_rate, idle_gpus, unused_expert}) {
     if (MaybeFinding finding = symptom(result)) findings.push_back(std::move(*finding));
   }

@@ -137,26 +137,33 @@ void report_controls(const World& world, const Dispatcher& dispatcher, Counters&
 }
 
 void report_cost(const World& world, const Siting& siting, Result& result) {
-  std::vector<HardwareUse> used;
-  for (const Cluster& part : siting.parts) {
-    used.push_back({part});
-    check_prices(world.scenario.cost, part, result.warnings);
-  }
+  for (const Cluster& part : siting.parts) check_prices(world.scenario.cost, part, result.warnings);
   double gpus = 0;
+  for (const ReplicaResult& replica : result.replicas) {
+    gpus += replica.gpus;
+    result.busy_share += replica.busy_share * replica.gpus;
+  }
+  result.busy_share /= gpus;
+  result.cost = cost_at(world, siting, result, result.busy_share, result.throughput);
+}
+
+}  // namespace
+
+Cost cost_at(const World& world, const Siting& siting, const Result& result, double busy_share,
+             const Throughput& throughput) {
+  std::vector<HardwareUse> used;
+  used.reserve(siting.parts.size());
+  for (const Cluster& part : siting.parts) used.push_back({part});
   for (const ReplicaResult& replica : result.replicas) {
     HardwareUse& use = replica.first_gpu < siting.parts[0].gpus() ? used.front() : used.back();
     use.gpus += replica.gpus;
     use.busy_share += replica.busy_share * replica.gpus;
-    gpus += replica.gpus;
-    result.busy_share += replica.busy_share * replica.gpus;
   }
-  for (HardwareUse& use : used) use.busy_share /= use.gpus;
-  result.busy_share /= gpus;
-  result.cost = estimate_cost(world.scenario.cost, used, weight_bytes(world.model),
-                              result.throughput.output_tokens_per_s);
+  const double scale = result.busy_share > 0 ? busy_share / result.busy_share : 0;
+  for (HardwareUse& use : used) use.busy_share = std::min(1.0, use.busy_share / use.gpus * scale);
+  return estimate_cost(world.scenario.cost, used, weight_bytes(world.model),
+                       throughput.output_tokens_per_s);
 }
-
-}  // namespace
 
 void report_fleet(const World& world, Dispatcher& dispatcher, const Siting& siting,
                   Result& result) {

@@ -9,4 +9,8 @@ namespace moesim {
 // recorder has reported already.
 void report_fleet(const World& world, Dispatcher& dispatcher, const Siting& siting, Result& result);
 
+// Of the reported replicas, were they that busy on average and gave that throughput.
+Cost cost_at(const World& world, const Siting& siting, const Result& result, double busy_share,
+             const Throughput& throughput);
+
 }  // namespace moesim

@@ -30,6 +30,9 @@ Recorder::Recorder(const Scenario& scenario, const Model& model)
 void Recorder::arrived(const Request& request) {
   ++requests_.arrived;
   ++series_.at(request.arrival).arrived;
+  slices_.count_in_system(1, request.arrival);
+  ++slices_.open().arrived;
+  slices_.open().openings += request.turn == 0 || !scenario_->workload.trace.empty() ? 1 : 0;
   last_arrival_ = request.arrival;
   const int context = model_->max_context;
   beyond_context_ += context > 0 && request.input_tokens + request.output_tokens > context;
@@ -41,10 +44,13 @@ void Recorder::arrivals_ended(std::int64_t waiting) {
 
 void Recorder::ended(const Sequence& sequence, Ending ending, Duration now) {
   TimeSeries::Interval& interval = series_.at(now);
+  slices_.count_in_system(-1, now);
+  detail::Slice& slice = slices_.open();
   last_finish_ = now;
   if (ending != Ending::kCompleted) {
     ++requests_.rejected;
     ++interval.rejected;
+    ++slice.rejected;
     requests_.too_long += ending == Ending::kTooLong ? 1 : 0;
     return;
   }
@@ -55,10 +61,20 @@ void Recorder::ended(const Sequence& sequence, Ending ending, Duration now) {
   tokens_.input += request.input_tokens;
   tokens_.output += request.output_tokens;
   tokens_.cached += sequence.cached_tokens;
-  ttft_ms_.add(ttft);
-  e2e_ms_.add(e2e);
-  queue_ms_.add(in_ms(sequence.started_at.value_or(now) - request.arrival));
-  if (request.output_tokens > 1) tpot_ms_.add((e2e - ttft) / (request.output_tokens - 1));
+  request_time_.add(sequence.step_time);
+  ++slice.completed;
+  slice.input_tokens += request.input_tokens;
+  slice.output_tokens += request.output_tokens;
+  slice.cached_tokens += sequence.cached_tokens;
+  const auto record = [](double ms, Distribution& in_run, Histogram& in_slice) {
+    in_run.add(ms);
+    in_slice.add(ms);
+  };
+  record(ttft, ttft_ms_, slice.ttft_ms);
+  record(e2e, e2e_ms_, slice.e2e_ms);
+  record(in_ms(sequence.started_at.value_or(now) - request.arrival), queue_ms_, slice.queue_ms);
+  if (request.output_tokens > 1)
+    record((e2e - ttft) / (request.output_tokens - 1), tpot_ms_, slice.tpot_ms);
   const auto add_to = [&](std::vector<Group>& groups, int index) {
     if (groups.empty()) return;
     ++groups[index].completed;
@@ -79,7 +95,6 @@ void Recorder::stepped(const StepOutcome& step, int running, int gpus, Duration 
   step_tokens_ += step.tokens;
   longest_step_ = std::max(longest_step_, step.time.total() - step.time.loading);
   step_time_.add(step.time);
-  request_time_.add(step.time, running);
   const ExpertOutcome& experts = step.experts;
   assignments_.add(experts.assignments);
   touched_ += experts.touched;
@@ -92,6 +107,11 @@ void Recorder::stepped(const StepOutcome& step, int running, int gpus, Duration 
   interval.dropped += experts.assignments.dropped;
   interval.request_seconds += seconds * running;
   interval.gpu_seconds += seconds * gpus;
+
+  detail::Slice& slice = slices_.at(now);
+  slice.assignments += experts.assignments.asked;
+  slice.dropped += experts.assignments.dropped;
+  slice.gpu_seconds += seconds * gpus;
 }
 
 void Recorder::incident(Incident incident) {
@@ -99,7 +119,7 @@ void Recorder::incident(Incident incident) {
 }
 
 void Recorder::report(Result& result, int gpus, Duration now) {
-  if (result.interrupted) last_finish_ = now;
+  if (result.interrupted || slices_.in_system() > 0) last_finish_ = now;
   result.duration_s = in_seconds(last_finish_);
   result.steps = steps_;
   report_requests(result);
@@ -108,8 +128,10 @@ void Recorder::report(Result& result, int gpus, Duration now) {
   const auto steps = static_cast<double>(steps_);
   result.step_time.add(step_time_, share_of(1, steps));
   result.tokens_per_step = share_of(step_tokens_, steps);
-  result.request_time.add(request_time_,
-                          share_of(1, static_cast<double>(requests_.arrived - requests_.too_long)));
+  result.request_time.add(request_time_, share_of(1, static_cast<double>(requests_.completed)));
+  const Latencies& latency = result.latency_ms;
+  result.between_steps = std::max(
+      Seconds{}, milliseconds(latency.e2e.mean - latency.queue.mean) - result.request_time.total());
   result.counters.kv_transferred_gb = in_gb(kv_transferred_);
   result.counters.cold_load_s = in_seconds(cold_load_);
   result.incidents = incidents_;
@@ -121,7 +143,7 @@ void Recorder::report(Result& result, int gpus, Duration now) {
   }
 }
 
-void Recorder::report_requests(Result& result) const {
+void Recorder::report_requests(Result& result) {
   result.requests = requests_;
   result.requests.unfinished = requests_.arrived - requests_.completed - requests_.rejected;
   result.tokens = tokens_;
@@ -136,8 +158,12 @@ void Recorder::report_requests(Result& result) const {
   };
   result.throughput = {rate(requests_.completed), rate(tokens_.input), rate(tokens_.output)};
   if (model_->vision) result.throughput.images_per_s = rate(requests_.completed);
-  result.latency_ms = {ttft_ms_.summary(), tpot_ms_.summary(), token_gaps_ms_.summary(),
-                       e2e_ms_.summary(), queue_ms_.summary()};
+  result.prefix_hit_rate =
+      share_of(static_cast<double>(tokens_.cached), static_cast<double>(tokens_.input));
+  Histogram gaps_ms = slices_.open().itl_ms;
+  for (const detail::Slice& slice : slices_.closed()) gaps_ms.merge(slice.itl_ms);
+  result.latency_ms = {ttft_ms_.summary(), tpot_ms_.summary(), gaps_ms.summary(), e2e_ms_.summary(),
+                       queue_ms_.summary()};
   Detail& detail = result.detail;
   for (int percent = 0; percent < 100; ++percent) detail.shares.push_back(percent / 100.0);
   detail.shares.insert(detail.shares.end(), {0.995, 0.999, 1});

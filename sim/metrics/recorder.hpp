@@ -6,6 +6,7 @@
 
 #include "models/sizes.hpp"
 #include "sim/execution/step_model.hpp"
+#include "sim/metrics/slices.hpp"
 #include "sim/metrics/time_series.hpp"
 #include "sim/observer.hpp"
 
@@ -35,8 +36,13 @@ class Recorder {
   void loaded_weights(Seconds time) { cold_load_ = time; }
   void incident(Incident incident);
 
-  Histogram& token_gaps_ms() { return token_gaps_ms_; }
+  Histogram& token_gaps_ms() { return slices_.open().itl_ms; }
   Histogram& experts_per_token() { return experts_per_token_; }
+
+  detail::Slices& slices() { return slices_; }
+  // Without its waits for weights.
+  Seconds longest_step() const { return longest_step_; }
+  double assignments() const { return assignments_.asked; }
 
   double share_ended() const {
     return static_cast<double>(requests_.completed + requests_.rejected) /
@@ -51,7 +57,7 @@ class Recorder {
     Distribution e2e_ms;
   };
 
-  void report_requests(Result& result) const;
+  void report_requests(Result& result);
   void report_groups(Result& result) const;
   void report_routing(Result& result) const;
 
@@ -70,7 +76,6 @@ class Recorder {
   Distribution tpot_ms_;
   Distribution e2e_ms_;
   Distribution queue_ms_;
-  Histogram token_gaps_ms_;
   std::vector<Group> classes_;  // empty if there is only one; likewise tiers
   std::vector<Group> tiers_;
 
@@ -78,7 +83,7 @@ class Recorder {
   std::int64_t passes_ = 0;
   double step_tokens_ = 0;
   StepTime step_time_;
-  StepTime request_time_;
+  StepTime request_time_;  // of the completed requests
   AssignmentCounts assignments_;
   double touched_ = 0;
   double imbalance_ = 0;
@@ -89,6 +94,7 @@ class Recorder {
   Seconds cold_load_{};
   std::vector<Incident> incidents_;
   TimeSeries series_;
+  detail::Slices slices_;
 };
 
 }  // namespace moesim

@@ -35,7 +35,9 @@ PrefixCache::Hashes KvMemory::hashes_within(const Request& request, int tokens) 
 int KvMemory::cached_tokens(const Sequence& sequence) const {
   const int known = sequence.known_tokens();
   const int blocks = cache_.match(hashes_within(sequence.request, known)).blocks;
-  const int hit = std::min(blocks * sequence.request.block_tokens, known - 1);
+  const int history =
+      prefix_cache_ && !sequence.started_at ? sequence.request.precomputed_tokens : 0;
+  const int hit = std::min(std::max(blocks * sequence.request.block_tokens, history), known - 1);
   return hit > 0 ? hit - hit % footprint_.reuse_tokens : 0;
 }
 

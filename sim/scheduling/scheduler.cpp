@@ -152,6 +152,7 @@ bool Scheduler::admit(Sequence& sequence, Duration now) {
     sequence.computed = *cached;
     unprefilled_tokens_ += sequence.known_tokens() - *cached;
     prefilling_.push_back(&sequence);
+    set_in_batch(sequence, true);
     add_chunk(sequence);
   }
   return true;
@@ -215,6 +216,7 @@ void Scheduler::preempt(Sequence& sequence) {
   } else {
     stop_decoding(sequence);
   }
+  set_in_batch(sequence, false);
   sequence.computed = 0;
   ++sequence.preemptions;
   ++preemptions_;

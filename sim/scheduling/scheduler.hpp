@@ -80,6 +80,9 @@ class Scheduler {
   // Adds up to `tokens` of low-tier prompts to the planned step; `domain_costs` ranks them.
   void fill(int tokens, std::span<const double> domain_costs, Duration now);
   void finish_step(Duration now);
+  // `elapsed` is the running total of its batch's finished steps, from which each request's own
+  // time is read without visiting it in every step.
+  void time_requests_by(const StepTime& elapsed) { elapsed_ = &elapsed; }
 
   void received(Sequence& sequence, Duration now);
   void release_held(Sequence& sequence);
@@ -117,6 +120,7 @@ class Scheduler {
   void finish_prompt(Sequence& sequence, Duration now);
   void emit_token(Sequence& sequence, Duration now);
   void start_decoding(Sequence& sequence);
+  void set_in_batch(Sequence& sequence, bool in_batch) const;
 
   SchedulerSettings settings_;
   KvMemory* memory_;
@@ -137,6 +141,7 @@ class Scheduler {
   std::int64_t unprefilled_tokens_ = 0;
   std::int64_t admissions_ = 0;
   std::int64_t preemptions_ = 0;
+  const StepTime* elapsed_ = nullptr;
 };
 
 }  // namespace moesim

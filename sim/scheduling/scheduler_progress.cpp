@@ -24,6 +24,7 @@ void Scheduler::finish_decodes(Duration now) {
   if (settings_.draft_tokens > 0) accept_drafts();
   for (Sequence* sequence : completed_) {
     release_decoded(*sequence);
+    set_in_batch(*sequence, false);
     listener_->completed(*sequence);
   }
   completed_.clear();
@@ -57,6 +58,7 @@ void Scheduler::finish_prompt(Sequence& sequence, Duration now) {
   if (settings_.role == Role::kPrefill) {
     sequence.kv_holder = this;
     sequence.held_lease = std::exchange(sequence.lease, {});
+    set_in_batch(sequence, false);
     listener_->prefilled(sequence);
     return;
   }
@@ -79,6 +81,7 @@ void Scheduler::emit_token(Sequence& sequence, Duration now) {
   sequence.last_token_at = now;
   if (!sequence.complete()) return ready_.push_back(&sequence);
   memory_->release(sequence.request, sequence.lease, sequence.computed);
+  set_in_batch(sequence, false);
   listener_->completed(sequence);
 }
 
@@ -90,6 +93,12 @@ void Scheduler::release_held(Sequence& sequence) {
 void Scheduler::start_decoding(Sequence& sequence) {
   decoding_.join(sequence);
   gaps_.joined(sequence);
+  set_in_batch(sequence, true);
+}
+
+void Scheduler::set_in_batch(Sequence& sequence, bool in_batch) const {
+  if (elapsed_ == nullptr || std::exchange(sequence.in_batch, in_batch) == in_batch) return;
+  sequence.step_time.add(*elapsed_, in_batch ? -1 : 1);
 }
 
 void Scheduler::stop_decoding(Sequence& sequence) {
@@ -121,6 +130,7 @@ std::vector<Sequence*> Scheduler::evacuate() {
     waiting_.pop(*sequence);
     all.push_back(sequence);
   }
+  for (Sequence* sequence : all) set_in_batch(*sequence, false);
   memory_->forget_cached();
   unprefilled_tokens_ = 0;
   step_ = {};

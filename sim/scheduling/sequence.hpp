@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "sim/execution/step_time.hpp"
 #include "workloads/request.hpp"
 
 namespace moesim {
@@ -65,6 +66,10 @@ struct Sequence {
 
   std::int64_t joined_at_step = 0;
   std::size_t decode_index = 0;
+
+  // Its time in steps. While it is in a batch, this lacks that batch's running total.
+  StepTime step_time;
+  bool in_batch = false;
 
   // What must be computed before the next token can be sampled.
   int known_tokens() const { return request.input_tokens + generated; }

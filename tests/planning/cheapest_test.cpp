@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <atomic>
+
 #include "planning/search/space.hpp"
 #include "sim/simulate.hpp"
 #include "tests/support/files.hpp"
@@ -83,6 +85,33 @@ TEST(Planning, SaysWhatCameNearest) {
   EXPECT_EQ(found.nearest.value_or(Scenario{}).cluster.node.name, "hgx-h200");
   ASSERT_EQ(found.missed.size(), 1);
   EXPECT_EQ(found.missed[0].key, "tpot_p95_ms");
+}
+
+TEST(Planning, ASearchThatIsStoppedKeepsItsBestSoFar) {
+  const Cheapest whole = find_cheapest(small_search(), Thoroughness::kPruned);
+  for (const int simulations : {0, whole.simulations - 10}) {
+    std::atomic<int> count = 0;
+    const Cheapest part = find_cheapest(
+        small_search(), Thoroughness::kPruned, [&](double /*share*/) { ++count; },
+        [&] { return count >= simulations; });
+    EXPECT_TRUE(part.interrupted);
+    EXPECT_EQ(part.best.value_or(Assessment{}).name,
+              simulations > 0 ? whole.best.value_or(Assessment{}).name : "");
+    EXPECT_EQ(part.launches.empty(), simulations == 0);
+  }
+}
+
+TEST(Planning, ARunOfTheWinnerCostsWhatThePlanSaid) {
+  const Assessment best =
+      find_cheapest(
+          small_search({"workload.requests=null", "planning.max_gpus=2", "workload.rate_per_s=8",
+                        R"(planning.nodes=[{"base": "hgx-h100", "gpus": 1, "price": 35000}])"}),
+          Thoroughness::kPruned)
+          .best.value_or(Assessment{});
+  ASSERT_TRUE(best.meets_slo);
+  EXPECT_NEAR(simulate(best.scenario).steady_state.cost.usd_per_million_output_tokens /
+                  best.deciding_cost().usd_per_million_output_tokens,
+              1, 0.05);
 }
 
 TEST(Planning, BadInputNamesTheFix) {

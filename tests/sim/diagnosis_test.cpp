@@ -9,7 +9,7 @@ using testing::HasSubstr;
 Result planted(const std::vector<std::string>& settings) {
   std::vector<std::string> all{"workload.requests=600"};
   all.insert(all.end(), settings.begin(), settings.end());
-  return simulate(load_scenario(source_path("scenarios/quickstart.json"), all));
+  return simulate_as_given(load_scenario(source_path("scenarios/quickstart.json"), all));
 }
 
 void expect_finding(const Result& result, std::string_view symptom, const char* cause,

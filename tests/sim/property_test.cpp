@@ -1,4 +1,5 @@
 #include <cstdlib>
+#include <nlohmann/json.hpp>
 
 #include "core/fields.hpp"
 #include "core/random.hpp"
@@ -7,6 +8,14 @@
 
 namespace moesim {
 namespace {
+
+constexpr const char* kRecurringFaults = R"("faults": {"events": [
+    {"kind": "gpu", "duration_s": 0.2, "mean_interval_s": 1},
+    {"kind": "nic", "duration_s": 0.1, "mean_interval_s": 2}]})";
+constexpr const char* kRecurringSlowdowns = R"("faults": {"heartbeat_timeout_s": 0.1, "events": [
+    {"kind": "nvlink", "slowdown": 4, "duration_s": 0.2, "mean_interval_s": 0.2},
+    {"kind": "out_of_memory", "mean_interval_s": 1},
+    {"kind": "expert", "duration_s": 0.2, "mean_interval_s": 0.5}]})";
 
 // A few mechanisms at random, in either fidelity, and half the time with too little memory.
 std::optional<Scenario> random_scenario(int seed, std::string& names) {
@@ -17,6 +26,13 @@ std::optional<Scenario> random_scenario(int seed, std::string& names) {
     changes.emplace_back(mechanism.change);
     names += std::string(" ") + mechanism.name;
   }
+  if (seed % 4 == 0) {
+    changes.emplace_back(
+        R"("deployment": {"prefill": {"tp": 2, "replicas": 2}}, "cluster": {"nodes": 8})");
+    changes.emplace_back(rng.chance(0.5) ? kRecurringFaults : kRecurringSlowdowns);
+    names += " split_pools_with_faults";
+  }
+  if (seed % 3 == 0) changes.emplace_back(R"("cluster": {"node": "h100-nvl", "fabric": "ib-edr"})");
   try {
     Scenario scenario = toy(changes);
     scenario.seed = seed;
@@ -43,7 +59,7 @@ void expect_conserved(const Watched& run) {
   double tokens = 0;
   for (const StepRecord& step : run.steps) {
     tokens += step.tokens;
-    EXPECT_LE(step.tokens, 8192 * step.pool->dp);
+    EXPECT_LE(step.tokens, run.token_budget(step));
   }
   if (!scenario.routing.progressive_sparsity_steps) {
     EXPECT_NEAR(result.routing.assignments - result.counters.soft_selections, tokens * 2 * 2, 1);
@@ -54,6 +70,34 @@ void expect_conserved(const Watched& run) {
   // That every block came back is checked by the simulator itself.
   EXPECT_LE(result.memory.kv_peak_gb, result.memory.kv_capacity_gb);
   EXPECT_LE(result.memory.peak_gb_per_gpu, result.memory.gpu_gb);
+}
+
+void expect_shares_within_one(const Json& value, const std::string& key) {
+  if (value.is_structured()) {
+    for (const auto& member : value.items()) {
+      if (member.key() != "scenario")
+        expect_shares_within_one(member.value(), value.is_array() ? key : member.key());
+    }
+  } else if (key.ends_with("_share") || key.ends_with("_rate") || key == "capacity_used") {
+    EXPECT_THAT(value.get<double>(), testing::AllOf(testing::Ge(0), testing::Le(1 + 1e-9))) << key;
+  }
+}
+
+// The time between steps is never negative, so the sum is too large if any step is counted twice.
+void expect_whole_shares(const Result& result) {
+  const Json document = Json::parse(to_json_text(result));
+  expect_shares_within_one(document, "");
+  double parts_ms = 0;
+  for (const Json& part : document["time_ms"]) {
+    EXPECT_GE(part.get<double>(), -1e-6);
+    parts_ms += part.get<double>();
+  }
+  EXPECT_NEAR(parts_ms, result.latency_ms.e2e.mean, 1e-6 * parts_ms);
+  const Deployment& deployment = result.scenario.deployment;
+  if (!deployment.prefill && deployment.pool.pp == 1 && result.incidents.empty() &&
+      result.requests.preemptions == 0 && !result.scenario.controls.spare_capacity_fill) {
+    EXPECT_LT(in_ms(result.between_steps), 1e-4 * parts_ms);
+  }
 }
 
 // No token comes sooner than its GPUs can read the attention weights, one step for each draft run.
@@ -82,10 +126,16 @@ TEST(AnyMixOfMechanisms, ConservesRequestsAssignmentsAndMemoryAndRepeatsItself) 
     const Watched run(*scenario);
     expect_conserved(run);
     expect_causal(run);
+    expect_whole_shares(run.result);
     // Unwatched this time, and from the text that the result holds.
     Result first = run.result;
-    Result again = simulate(parse_scenario(to_json_text(first.scenario)));
+    Result again = simulate_as_given(parse_scenario(to_json_text(first.scenario)));
     EXPECT_TRUE(to_json_text(first) == to_json_text(again));
+    if (seed % 10 != 0) continue;
+    // The longer run that judges it changes none of its own figures.
+    const Result judged = simulate(*scenario);
+    expect_whole_shares(judged);
+    EXPECT_EQ(judged.latency_ms.e2e.mean, first.latency_ms.e2e.mean);
   }
   EXPECT_GT(valid, runs * 3 / 4);
 }
@@ -103,9 +153,9 @@ TEST(FasterHardware, NeverSlowsALoneRequest) {
     // A fault at a set time may strike a request that a slower one would have met later.
     if (!scenario || !scenario->faults.events.empty()) continue;
     scenario->workload.requests = 1;
-    const double before = simulate(*scenario).latency_ms.e2e.max;
+    const double before = simulate_as_given(*scenario).latency_ms.e2e.max;
     upgrades[seed % upgrades.size()](scenario->cluster);
-    EXPECT_LE(simulate(*scenario).latency_ms.e2e.max, before * (1 + 1e-6)) << names;
+    EXPECT_LE(simulate_as_given(*scenario).latency_ms.e2e.max, before * (1 + 1e-6)) << names;
   }
 }
 

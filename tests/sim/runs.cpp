@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/json.hpp"
+#include "sim/run_options.hpp"
 
 namespace moesim {
 
@@ -44,7 +45,29 @@ std::string script(const ScratchFolder& folder, const std::vector<Arrival>& arri
   return fmt::format(R"("workload": {{"trace": "{}"}})", folder.write("script.csv", text).string());
 }
 
-void Watched::stepped(const StepRecord& step) { steps.emplace_back(step).layers = {}; }
+Result simulate_as_given(const Scenario& scenario, Observer& observer) {
+  return detail::simulate_with(scenario, observer,
+                               {detail::usual_options(scenario.workload).until, false, false});
+}
+
+Result simulate_as_given(const Scenario& scenario) {
+  Observer nobody;
+  return simulate_as_given(scenario, nobody);
+}
+
+void Watched::stepped(const StepRecord& step) {
+  steps.push_back(step);
+  steps.back().layers = {};
+  steps.back().pool = nullptr;
+}
+
+int Watched::token_budget(const StepRecord& step) const {
+  const Deployment& deployment = result.scenario.deployment;
+  const auto replica =
+      std::ranges::find(result.replicas, step.first_gpu, &ReplicaResult::first_gpu);
+  const Pool pool = replica->pool == "main" ? deployment.pool : deployment.prefill.value_or(Pool{});
+  return pool.max_batch_tokens * pool.dp;
+}
 
 void Watched::ended(const Sequence& sequence, Ending ending, Duration now) {
   const auto id = static_cast<std::size_t>(sequence.request.id);

@@ -44,6 +44,10 @@ struct Arrival {
 // A workload of exactly these requests.
 std::string script(const ScratchFolder& folder, const std::vector<Arrival>& arrivals);
 
+// Without the longer run that follows one which is too short to tell.
+Result simulate_as_given(const Scenario& scenario, Observer& observer);
+Result simulate_as_given(const Scenario& scenario);
+
 // A run, with each of its steps and requests.
 class Watched final : public Observer {
  public:
@@ -54,17 +58,19 @@ class Watched final : public Observer {
     double end_s = 0;
   };
 
-  explicit Watched(const Scenario& scenario) { result = simulate(scenario, *this); }
+  explicit Watched(const Scenario& scenario) { result = simulate_as_given(scenario, *this); }
 
   bool watches(Duration /*time*/) const override { return true; }
   void stepped(const StepRecord& step) override;
   void ended(const Sequence& sequence, Ending ending, Duration now) override;
 
+  // Of the pool that ran the step, over its ranks.
+  int token_budget(const StepRecord& step) const;
   std::vector<int> step_tokens() const;
   std::vector<double> first_tokens_s() const;
   std::vector<double> ends_s() const;
 
-  std::vector<StepRecord> steps;  // without their layers
+  std::vector<StepRecord> steps;  // without their layers and their pool
   std::vector<Served> requests;   // by id
   Result result;
 };
