@@ -12,14 +12,14 @@ namespace moesim {
 namespace {
 
 constexpr int kSimulatedPartsOfDay = 4;
-constexpr int kBilledPartsOfDay = 12;  // an hour on the way up, and one on the way down
+constexpr int kBilledPartsOfDay = 12;  // each is two hours: one of rising load, one of falling
 
 TokenRates rates_of(const Demand& demand, const Trial& trial) {
   if (demand.kind == Demand::Kind::kClients || !trial.holds) {
     return {trial.result.throughput.input_tokens_per_s,
             trial.result.throughput.output_tokens_per_s};
   }
-  // What is offered, which has none of the chance in a run's own throughput.
+  // Worked out from the offered load, as a run's measured throughput varies with the seed.
   const RequestCounts& requests = trial.result.requests;
   const double served = trial.load * demand.turns * static_cast<double>(requests.completed) /
                         static_cast<double>(requests.completed + requests.rejected);
@@ -40,7 +40,8 @@ double load_if_slower(Trials& trials, const Scenario& scenario, double load, dou
          slowed.load_factor;
 }
 
-// Returns the edge of the median seed.
+// Finds the highest load again with the other seeds, and with GPUs slower and faster by the
+// profile's error, which gives the plan's intervals. Returns the edge of the median seed.
 LoadEdge measure_loads(Trials& trials, const Scenario& resolved, LoadEdge first, Assessment& plan) {
   const double load = first.load();
   std::vector<LoadEdge> edges(planning_of(resolved).seeds);
@@ -115,7 +116,7 @@ DemandCost price_demand(Trials& trials, const Scenario& resolved, Assessment& pl
   return priced;
 }
 
-Warnings doubts_about(const Assessment& plan, const Trial& trial, const LoadEdge& edge) {
+Warnings warnings_about(const Assessment& plan, const Trial& trial, const LoadEdge& edge) {
   Warnings warnings = trial.result.warnings;
   int used = 0;
   for (const ReplicaResult& replica : trial.result.replicas) used += replica.gpus;
@@ -150,7 +151,7 @@ Assessment unassessed(const Scenario& scenario, const Scenario& resolved, bool l
                   .layout_searched = layout_searched,
                   .purchase = purchase_of(resolved),
                   .profile_error = profile_error(resolved)};
-  // The built-in profile is left for the next reader to look up.
+  // A built-in profile is not written out: whoever loads the scenario looks it up again.
   plan.scenario.deployment.pool.profile = scenario.deployment.pool.profile;
   if (plan.scenario.deployment.prefill && scenario.deployment.prefill)
     plan.scenario.deployment.prefill->profile = scenario.deployment.prefill->profile;
@@ -168,7 +169,8 @@ double copies_paid_for(const Scenario& scenario, const Demand& demand, double ma
   const bool releases = scenario.planning && scenario.planning->release_idle_nodes &&
                         scenario.cost.rent_usd_per_gpu_hour;
   if (!releases || !demand.stated()) return copies_needed(demand, max_load);
-  // What can be given back is a whole node and a whole replica. A split deployment stays whole.
+  // Rent is saved only by releasing whole nodes and whole replicas. A deployment with a prefill
+  // pool is released as one unit.
   const Pool& pool = scenario.deployment.pool;
   const double units =
       scenario.deployment.prefill
@@ -225,7 +227,7 @@ Assessment assess(Trials& trials, const Scenario& scenario, double guess, bool l
   plan.broken_limits = broken_limits(planning_of(resolved), plan.deciding_cost());
   if (plan.at_demand)
     std::ranges::copy(plan.at_demand->shortfalls, std::back_inserter(plan.broken_limits));
-  plan.warnings = doubts_about(plan, *shown, edge);
+  plan.warnings = warnings_about(plan, *shown, edge);
   return plan;
 }
 

@@ -1,3 +1,4 @@
+// Measures one deployment: its highest load within the SLO, what limits it, and what it costs.
 #pragma once
 
 #include "planning/bottleneck.hpp"
@@ -5,6 +6,7 @@
 
 namespace moesim {
 
+// A figure and its interval.
 struct Bracket {
   double value = 0;
   double low = 0;
@@ -23,6 +25,7 @@ struct Service {
   std::vector<SloCheck> missed;
 };
 
+// What it costs to serve the workload's own demand, as opposed to the plan's highest load.
 struct DemandCost {
   int copies = 1;          // of the plan, to carry the peak
   double utilisation = 0;  // mean load / highest load of those

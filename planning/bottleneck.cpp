@@ -10,7 +10,8 @@ namespace moesim {
 namespace {
 
 constexpr double kNearlyFull = 0.97;
-constexpr double kMostSeats = 0.85;  // ranks fill unevenly, so some are full before all are
+// Of max_batch_requests over all ranks. They fill unevenly, so some are full before all are.
+constexpr double kFullBatchShare = 0.85;
 
 std::string tightest_limit(const Result& result) {
   const SloCheck* tightest = nullptr;
@@ -54,7 +55,7 @@ Bottleneck find_bottleneck(const Trial& trial) {
             fmt::format("{} requests too long to fit", result.requests.too_long)};
   }
 
-  // Requests wait at the door only if something behind it is full.
+  // Queueing causes the other misses, and requests queue only when some resource is full.
   if (!limit.starts_with("tpot") && !limit.starts_with("itl")) {
     const double kv =
         std::ranges::max(result.replicas, {}, &ReplicaResult::kv_peak_share).kv_peak_share;
@@ -62,9 +63,9 @@ Bottleneck find_bottleneck(const Trial& trial) {
       return {limit, "kv_memory",
               fmt::format("all {:.1f} GB a GPU in use", result.memory.kv_capacity_gb)};
     const Pool& pool = deployment.pool;
-    const double seats = 1.0 * pool.max_batch_requests * pool.dp * pool.replicas;
+    const double batch_slots = 1.0 * pool.max_batch_requests * pool.dp * pool.replicas;
     if (!result.series.running.empty() &&
-        std::ranges::max(result.series.running) > kMostSeats * seats) {
+        std::ranges::max(result.series.running) > kFullBatchShare * batch_slots) {
       return {limit, "batch_limit",
               fmt::format("max_batch_requests {} reached", pool.max_batch_requests)};
     }

@@ -1,3 +1,4 @@
+// Names the limit and the resource that stop a deployment from carrying more load.
 #pragma once
 
 #include "planning/trials.hpp"

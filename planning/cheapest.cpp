@@ -7,99 +7,105 @@
 #include <nlohmann/json.hpp>
 
 #include "planning/compare.hpp"
-#include "planning/search/hunt.hpp"
+#include "planning/search/layout_search.hpp"
 
 namespace moesim {
 namespace {
 
 constexpr int kUsualSimulationsForNode = 50;
-constexpr double kFrontierReach = 4;  // times the winner's cost
+constexpr double kFrontierReach = 4;  // the frontier ends at this multiple of the winner's cost
 constexpr double kNoticeablyFaster = 1.03;
 
-using Hunts = std::deque<Hunt>;
+using detail::CandidateRecord;
+using detail::LayoutSearch;
+using Searches = std::deque<LayoutSearch>;  // one for each node type
 
-void on_each(Hunts& hunts, const std::function<void(Hunt&)>& work) {
-  for_each_index(hunts.size(), [&](std::size_t i) { work(hunts[i]); });
+void on_each(Searches& searches, const std::function<void(LayoutSearch&)>& work) {
+  for_each_index(searches.size(), [&](std::size_t i) { work(searches[i]); });
 }
 
-// Null if nothing meets the SLO.
-Hunt* leading(Hunts& hunts) {
-  Hunt* leader = nullptr;
-  for (Hunt& hunt : hunts) {
-    if (hunt.best() != nullptr &&
-        (leader == nullptr || hunt.best()->tco_usd < leader->best()->tco_usd))
-      leader = &hunt;
+// The search with the cheapest best. Null if nothing meets the SLO.
+LayoutSearch* leading(Searches& searches) {
+  LayoutSearch* leader = nullptr;
+  for (LayoutSearch& search : searches) {
+    if (search.best() != nullptr &&
+        (leader == nullptr || search.best()->tco_usd < leader->best()->tco_usd))
+      leader = &search;
   }
   return leader;
 }
 
-double cost_to_beat(Hunts& hunts) {
-  const Hunt* leader = leading(hunts);
+double cost_to_beat(Searches& searches) {
+  const LayoutSearch* leader = leading(searches);
   return leader != nullptr ? leader->best()->tco_usd : INFINITY;
 }
 
 // Each node type gets a short search of its own, and then a longer one below the cheapest of all.
-void search(Hunts& hunts, int attempts) {
-  on_each(hunts, [&](Hunt& hunt) {
-    hunt.climb();
-    hunt.undercut(INFINITY, attempts / 4);
+void search_pruned(Searches& searches, int attempts) {
+  on_each(searches, [&](LayoutSearch& search) {
+    search.scale_up();
+    search.try_cheaper(INFINITY, attempts / 4);
   });
-  const double tco_usd = cost_to_beat(hunts);
+  const double tco_usd = cost_to_beat(searches);
   if (std::isfinite(tco_usd)) {
-    on_each(hunts, [&](Hunt& hunt) { hunt.undercut(tco_usd, attempts - attempts / 4); });
+    on_each(searches,
+            [&](LayoutSearch& search) { search.try_cheaper(tco_usd, attempts - attempts / 4); });
   } else {
-    on_each(hunts, [](Hunt& hunt) { hunt.approach(); });
-    on_each(hunts, [&](Hunt& hunt) { hunt.undercut(INFINITY, attempts - attempts / 4); });
+    on_each(searches, [](LayoutSearch& search) { search.try_nearest(); });
+    on_each(searches,
+            [&](LayoutSearch& search) { search.try_cheaper(INFINITY, attempts - attempts / 4); });
   }
-  if (Hunt* leader = leading(hunts)) leader->polish(attempts / 2);
+  if (LayoutSearch* leader = leading(searches)) leader->refine(attempts / 2);
 }
 
-Scenario named_scenario(const Entrant& entrant) {
-  Scenario scenario = entrant.scenario();
+Scenario named_scenario(const CandidateRecord& record) {
+  Scenario scenario = record.scenario();
   scenario.name = fmt::format("{} x {}", scenario.cluster.nodes, scenario.cluster.node.name);
   return scenario;
 }
 
-Contender contender_of(const Entrant& entrant) {
-  Scenario scenario = named_scenario(entrant);
+Contender contender_of(const CandidateRecord& record) {
+  Scenario scenario = named_scenario(record);
   const Cost cost = purchase_of(scenario).cost();
-  return {std::move(scenario), cost, entrant.tpot_ms > 0 ? 1e3 / entrant.tpot_ms : 0};
+  return {std::move(scenario), cost, record.tpot_ms > 0 ? 1e3 / record.tpot_ms : 0};
 }
 
-void explore_speed(Trials& trials, Hunts& hunts, const Entrant& winner) {
-  on_each(hunts, [&](Hunt& hunt) {
-    std::vector<Entrant*> chosen;
+// Simulates dearer candidates that promise a lower TPOT, for the frontier of cost against speed.
+void explore_speed(Trials& trials, Searches& searches, const CandidateRecord& winner) {
+  on_each(searches, [&](LayoutSearch& search) {
+    std::vector<CandidateRecord*> chosen;
     double fastest_ms = winner.tpot_ms;
-    for (const auto& [entrant, tpot_ms] :
-         hunt.fastest_up_to(winner.tco_usd * kFrontierReach, winner.requests_per_s)) {
+    for (const auto& [record, tpot_ms] :
+         search.fastest_up_to(winner.tco_usd * kFrontierReach, winner.requests_per_s)) {
       if (tpot_ms * kNoticeablyFaster > fastest_ms) continue;
       fastest_ms = tpot_ms;
-      chosen.push_back(entrant);
+      chosen.push_back(record);
     }
-    hunt.shortlist().try_all(trials, trials.demand().peak, chosen);
+    search.queue().try_all(trials, trials.demand().peak, chosen);
   });
 }
 
-std::vector<Contender> frontier_of(Hunts& hunts, const Entrant& winner) {
-  std::vector<const Entrant*> passed;
-  for (Hunt& hunt : hunts) {
-    for (const Entrant& entrant : hunt.shortlist().entrants()) {
-      if (entrant.meets && entrant.tco_usd >= winner.tco_usd) passed.push_back(&entrant);
+std::vector<Contender> frontier_of(Searches& searches, const CandidateRecord& winner) {
+  std::vector<const CandidateRecord*> passed;
+  for (LayoutSearch& search : searches) {
+    for (const CandidateRecord& record : search.queue().records()) {
+      if (record.meets && record.tco_usd >= winner.tco_usd) passed.push_back(&record);
     }
   }
-  std::ranges::stable_sort(passed, {}, [](const Entrant* each) {
+  std::ranges::stable_sort(passed, {}, [](const CandidateRecord* each) {
     return std::pair{each->tco_usd, each->tpot_ms};
   });
   std::vector<Contender> frontier{contender_of(winner)};
   double fastest_ms = winner.tpot_ms;
-  for (const Entrant* entrant : passed) {
-    if (entrant->tpot_ms * kNoticeablyFaster >= fastest_ms) continue;
-    fastest_ms = entrant->tpot_ms;
-    frontier.push_back(contender_of(*entrant));
+  for (const CandidateRecord* record : passed) {
+    if (record->tpot_ms * kNoticeablyFaster >= fastest_ms) continue;
+    fastest_ms = record->tpot_ms;
+    frontier.push_back(contender_of(*record));
   }
   return frontier;
 }
 
+// Sets `safe`: whether each still carries the peak with GPUs slower by the profile's known error.
 void test_safety(Trials& trials, std::vector<Contender>& contenders) {
   for_each_index(contenders.size(), [&](std::size_t i) {
     const Scenario resolved = resolve(contenders[i].scenario);
@@ -115,77 +121,77 @@ void test_safety(Trials& trials, std::vector<Contender>& contenders) {
   });
 }
 
-void count_candidates(Hunts& hunts, Cheapest& found) {
-  const double tco_usd = cost_to_beat(hunts);
+void count_candidates(Searches& searches, Cheapest& found) {
+  const double tco_usd = cost_to_beat(searches);
   SearchTally& tally = found.tally;
-  for (Hunt& hunt : hunts) {
-    found.clusters_over_limits += hunt.market().lots_over_limits();
-    tally.out_of_memory += hunt.market().misfits();
-    tally.listed += hunt.market().misfits() + static_cast<int>(hunt.shortlist().entrants().size());
-    for (const Entrant& entrant : hunt.shortlist().entrants()) {
-      if (entrant.tried) {
+  for (LayoutSearch& search : searches) {
+    found.clusters_over_limits += search.clusters().over_limits();
+    tally.out_of_memory += search.clusters().misfits();
+    tally.listed += search.clusters().misfits() + static_cast<int>(search.queue().records().size());
+    for (const CandidateRecord& record : search.queue().records()) {
+      if (record.tried) {
         ++tally.simulated;
-      } else if (!hunt.within_bounds(entrant)) {
+      } else if (!search.within_bounds(record)) {
         ++tally.ruled_out_by_bounds;
       } else {
-        ++(entrant.tco_usd >= tco_usd ? tally.dearer : tally.passed_over);
+        ++(record.tco_usd >= tco_usd ? tally.dearer : tally.passed_over);
       }
     }
   }
 }
 
-void list_by_node(Hunts& hunts, Cheapest& found) {
-  for (Hunt& hunt : hunts) {
-    if (hunt.best() != nullptr) found.by_node.push_back(contender_of(*hunt.best()));
+void list_by_node(Searches& searches, Cheapest& found) {
+  for (LayoutSearch& search : searches) {
+    if (search.best() != nullptr) found.by_node.push_back(contender_of(*search.best()));
   }
   std::ranges::stable_sort(found.by_node, {},
                            [](const Contender& each) { return each.cost.tco_usd; });
 }
 
-void report_winner(Trials& trials, Hunts& hunts, const Entrant& winner, Cheapest& found) {
+void report_winner(Trials& trials, Searches& searches, const CandidateRecord& winner,
+                   Cheapest& found) {
   const Demand& demand = trials.demand();
   for_each_index(2, [&, scenario = named_scenario(winner)](std::size_t job) {
-    if (job == 0) return explore_speed(trials, hunts, winner);
+    if (job == 0) return explore_speed(trials, searches, winner);
     found.best = assess(trials, scenario, demand.peak, true);
   });
-  found.frontier = frontier_of(hunts, winner);
-  list_by_node(hunts, found);
+  found.frontier = frontier_of(searches, winner);
+  list_by_node(searches, found);
   test_safety(trials, found.by_node);
   test_safety(trials, found.frontier);
   if (!found.best) return;
-  // The winner's margin is known better than one run tells.
+  // The winner's assessment has an interval for its highest load, which says more than one trial.
   found.by_node[0].safe = found.frontier[0].safe = !found.best->thin_margin(demand);
   found.warnings = found.best->warnings;
   if (winner.lengthened)
     found.warnings.emplace_back(
         "The workload is too short to show the steady state, so the winner's scenario has no "
-        "length, "
-        "and runs until its figures settle.");
+        "length, and runs until its figures settle.");
   found.launches = launch_commands(found.best->scenario, found.warnings);
 }
 
 // The leader is priced from one more run at the peak. Its highest load is not searched for.
-void report_best_so_far(Hunts& hunts, Cheapest& found) {
+void report_best_so_far(Searches& searches, Cheapest& found) {
   found = {.demand = found.demand, .slo = found.slo, .interrupted = true};
   found.warnings.emplace_back("The search was stopped early, so a cheaper plan may exist.");
-  const Hunt* leader = leading(hunts);
+  const LayoutSearch* leader = leading(searches);
   if (leader == nullptr) return;
   Trials trials(found.demand, {}, 1);
   found.best = assess_at_peak(trials, named_scenario(*leader->best()));
-  list_by_node(hunts, found);
+  list_by_node(searches, found);
   std::ranges::copy(found.best->warnings, std::back_inserter(found.warnings));
   found.launches = launch_commands(found.best->scenario, found.warnings);
 }
 
 // Trials that gave up early understate their misses, so each node type's nearest is run to its end.
-void report_nearest(Trials& trials, Hunts& hunts, const Scenario& scenario, Cheapest& found) {
+void report_nearest(Trials& trials, Searches& searches, const Scenario& scenario, Cheapest& found) {
   double least = INFINITY;
   std::string refusal;
-  for (Hunt& hunt : hunts) {
-    for (const Entrant& entrant : hunt.shortlist().entrants()) {
-      if (refusal.empty()) refusal = entrant.refusal;
+  for (LayoutSearch& search : searches) {
+    for (const CandidateRecord& record : search.queue().records()) {
+      if (refusal.empty()) refusal = record.refusal;
     }
-    const Entrant* nearest = hunt.shortlist().nearest();
+    const CandidateRecord* nearest = search.queue().nearest();
     if (nearest == nullptr) continue;
     const Scenario tried = nearest->scenario();
     Trial trial = trials.run(tried, trials.demand().peak);
@@ -201,7 +207,7 @@ void report_nearest(Trials& trials, Hunts& hunts, const Scenario& scenario, Chea
   if (found.nearest) return;
   if (!refusal.empty()) throw InputError(refusal);
   const bool limited = std::ranges::any_of(
-      hunts, [](const Hunt& hunt) { return hunt.market().lots_over_limits() > 0; });
+      searches, [](const LayoutSearch& search) { return search.clusters().over_limits() > 0; });
   scenario.fail(
       "planning",
       fmt::format(
@@ -231,27 +237,27 @@ Cheapest find_cheapest(const Scenario& scenario, Thoroughness thoroughness,
   const std::vector<Scenario> offers = scenarios_on_offer(scenario);
   Trials trials(found.demand, progress,
                 kUsualSimulationsForNode * static_cast<int>(offers.size() + 1));
-  Hunts hunts;
-  for (const Scenario& offer : offers) hunts.emplace_back(trials, offer);
+  Searches searches;
+  for (const Scenario& offer : offers) searches.emplace_back(trials, offer);
   trials.stop_when(stopped);
   try {
     if (thoroughness == Thoroughness::kExhaustive) {
-      on_each(hunts, [](Hunt& hunt) { hunt.exhaust(); });
+      on_each(searches, [](LayoutSearch& search) { search.try_everything(); });
     } else {
-      search(hunts, planning_of(scenario).attempts);
+      search_pruned(searches, planning_of(scenario).attempts);
     }
-    if (const Hunt* leader = leading(hunts)) {
-      report_winner(trials, hunts, *leader->best(), found);
+    if (const LayoutSearch* leader = leading(searches)) {
+      report_winner(trials, searches, *leader->best(), found);
     } else {
-      report_nearest(trials, hunts, scenario, found);
+      report_nearest(trials, searches, scenario, found);
     }
-    for (std::size_t i = 0; i < hunts.size(); ++i) {
-      if (hunts[i].best() == nullptr) found.nodes_without.push_back(offers[i].cluster.node.name);
+    for (std::size_t i = 0; i < searches.size(); ++i) {
+      if (searches[i].best() == nullptr) found.nodes_without.push_back(offers[i].cluster.node.name);
     }
   } catch (const SearchStopped&) {
-    report_best_so_far(hunts, found);
+    report_best_so_far(searches, found);
   }
-  count_candidates(hunts, found);
+  count_candidates(searches, found);
   found.simulations = trials.simulations();
   return found;
 }

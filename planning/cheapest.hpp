@@ -1,3 +1,4 @@
+// `moesim plan`: finds the cheapest hardware and layout that meet the SLO at the peak demand.
 #pragma once
 
 #include "planning/assessment.hpp"

@@ -9,7 +9,7 @@
 #include "models/routing/popularity.hpp"
 #include "planning/highest_load.hpp"
 #include "planning/search/best_layout.hpp"
-#include "sim/scenario/agreement.hpp"
+#include "sim/scenario/consistency.hpp"
 
 namespace moesim {
 namespace {
@@ -51,7 +51,7 @@ void share_traffic(std::vector<Scenario>& scenarios, Warnings& warnings) {
         "No SLO is set, so the highest load is the one at which the queue starts to grow.");
 }
 
-// A plan that rents a GPU is a quote for those that own the same.
+// Where one plan rents a GPU type, its rent is the break-even price for plans that own that type.
 void share_quotes(std::vector<Scenario>& scenarios) {
   for (Scenario& scenario : scenarios) {
     if (scenario.cost.rent_usd_per_gpu_hour) continue;
@@ -78,7 +78,7 @@ Assessment assess_plan(Trials& trials, const Scenario& scenario) {
   }
 }
 
-// Only synthetic routing has a skew to turn.
+// Only synthetic routing has a skew that can be varied.
 bool has_skew(const Assessment& plan) {
   const RoutingSettings& routing = plan.scenario.routing;
   return plan.meets_slo && routing.source == RoutingSource::kSynthetic && routing.load_cv > 0;
@@ -108,7 +108,7 @@ std::vector<SkewedLoads> skewed_loads(Trials& trials, const std::vector<Assessme
   return skews;
 }
 
-// One that several plans have is given once.
+// A warning that several plans share is given once, with their names unless all have it.
 void gather_warnings(Comparison& comparison) {
   for (const Assessment& plan : comparison.plans) {
     for (const std::string& warning : plan.warnings) {
@@ -140,7 +140,8 @@ Comparison compare_plans(std::vector<Scenario> scenarios, const Progress& progre
   share_traffic(scenarios, comparison.warnings);
   share_quotes(scenarios);
   for (const Scenario& scenario : scenarios) check_apart_from_layout(scenario);
-  // Any plan's prefix cache must count, for the survey's lengths to be lower bounds.
+  // The survey's uncached prompt lengths must be lower bounds for every plan, so it uses a prefix
+  // cache if any plan has one.
   const auto caching = std::ranges::max_element(
       scenarios, {}, [](const Scenario& each) { return each.deployment.prefix_cache; });
   comparison.demand = survey_demand(*caching);

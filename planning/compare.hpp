@@ -1,3 +1,4 @@
+// `moesim compare`: assesses several purchase plans under one workload, and picks one.
 #pragma once
 
 #include "planning/decision.hpp"

@@ -10,8 +10,8 @@
 namespace moesim {
 namespace {
 
-// The inputs of a decision, any of which may be supposed otherwise.
-struct Supposition {
+// A sensitivity check copies these, changes one, and decides again.
+struct DecisionInputs {
   const std::vector<Assessment>* plans;
   Demand demand;
   std::vector<Purchase> purchases = {};
@@ -25,7 +25,7 @@ struct Standing {
   double usd_per_load = 0;
 };
 
-std::vector<Standing> standings(const Supposition& given) {
+std::vector<Standing> standings(const DecisionInputs& given) {
   std::vector<Standing> all;
   for (std::size_t i = 0; i < given.loads.size(); ++i) {
     const double load = given.loads[i];
@@ -43,7 +43,7 @@ std::vector<Standing> standings(const Supposition& given) {
 }
 
 // The best plan, and then any that tie with it.
-std::vector<std::size_t> leaders(const Supposition& given) {
+std::vector<std::size_t> leaders(const DecisionInputs& given) {
   std::vector<Standing> left = standings(given);
   if (!std::ranges::all_of(left, &Standing::copied))
     std::erase_if(left, [](const Standing& each) { return each.copied; });
@@ -57,13 +57,14 @@ std::vector<std::size_t> leaders(const Supposition& given) {
   return plans;
 }
 
-// The favourite is put at the bottom of its interval, and the others at the top of theirs. Those
-// that differ from it only in price share its errors, and so move with it.
-std::vector<std::size_t> rivals_of(std::size_t favourite, const Supposition& given) {
+// The plans that would lead if the favourite's highest load were at the bottom of its interval and
+// theirs at the top. A plan that differs from it only in price shares its errors, and moves with
+// it.
+std::vector<std::size_t> rivals_of(std::size_t favourite, const DecisionInputs& given) {
   const std::vector<Assessment>& plans = *given.plans;
   std::set<std::size_t> rivals;
   for (const auto end : {&Bracket::value, &Bracket::low}) {
-    Supposition worst = given;
+    DecisionInputs worst = given;
     for (std::size_t i = 0; i < plans.size(); ++i) {
       const bool twin = plans[i].max_load == plans[favourite].max_load;
       worst.loads[i] = twin ? plans[i].max_load.*end : plans[i].max_load.high;
@@ -78,21 +79,21 @@ std::vector<std::size_t> rivals_of(std::size_t favourite, const Supposition& giv
 }
 
 // The name of what takes the favourite's place, if anything does.
-std::optional<std::string> usurper(std::size_t favourite, const Supposition& changed) {
+std::optional<std::string> usurper(std::size_t favourite, const DecisionInputs& changed) {
   const std::vector<std::size_t> best = leaders(changed);
   if (std::ranges::count(best, favourite) > 0) return {};
   return best.empty() ? "" : (*changed.plans)[best[0]].name;
 }
 
-using Change = std::function<void(Supposition&, double factor)>;
+using Change = std::function<void(DecisionInputs&, double factor)>;
 
-void add_flips(const Supposition& given, std::size_t favourite, Flip flip, const Change& change,
+void add_flips(const DecisionInputs& given, std::size_t favourite, Flip flip, const Change& change,
                std::vector<Flip>& flips) {
   constexpr double kStep = 1.02;
   const int steps = static_cast<int>(std::log(kFarthestFlip) / std::log(kStep));
   for (const int direction : {-1, 1}) {
     for (int step = 1; step <= steps; ++step) {
-      Supposition changed = given;
+      DecisionInputs changed = given;
       flip.factor = std::pow(kStep, direction * step);
       change(changed, flip.factor);
       const std::optional<std::string> winner = usurper(favourite, changed);
@@ -105,7 +106,7 @@ void add_flips(const Supposition& given, std::size_t favourite, Flip flip, const
 }
 
 Change change_of_price(std::size_t plan) {
-  return [plan](Supposition& changed, double factor) {
+  return [plan](DecisionInputs& changed, double factor) {
     Purchase& purchase = changed.purchases[plan];
     if (auto& rent = purchase.settings.rent_usd_per_gpu_hour) *rent *= factor;
     for (HardwareUse& use : purchase.hardware) use.cluster.node.price.usd *= factor;
@@ -113,12 +114,12 @@ Change change_of_price(std::size_t plan) {
 }
 
 Change change_of_setting(double CostSettings::*setting) {
-  return [setting](Supposition& changed, double factor) {
+  return [setting](DecisionInputs& changed, double factor) {
     for (Purchase& purchase : changed.purchases) purchase.settings.*setting *= factor;
   };
 }
 
-std::vector<Flip> find_flips(const Supposition& given, std::size_t favourite,
+std::vector<Flip> find_flips(const DecisionInputs& given, std::size_t favourite,
                              const std::vector<SkewedLoads>& skews) {
   std::vector<Flip> flips;
   for (std::size_t i = 0; i < given.loads.size(); ++i) {
@@ -133,13 +134,13 @@ std::vector<Flip> find_flips(const Supposition& given, std::size_t favourite,
             flips);
   add_flips(
       given, favourite, {"traffic"},
-      [](Supposition& changed, double factor) {
+      [](DecisionInputs& changed, double factor) {
         changed.demand.mean *= factor;
         changed.demand.peak *= factor;
       },
       flips);
   for (const SkewedLoads& skew : skews) {
-    Supposition changed = given;
+    DecisionInputs changed = given;
     changed.loads = skew.loads;
     if (const auto winner = usurper(favourite, changed))
       flips.push_back({"routing_skew", "", skew.factor, *winner});
@@ -159,7 +160,7 @@ double shortfall(const Assessment& plan) {
 
 Decision decide(const std::vector<Assessment>& plans, const Demand& demand,
                 const std::vector<SkewedLoads>& skews) {
-  Supposition given{&plans, demand};
+  DecisionInputs given{&plans, demand};
   for (const Assessment& plan : plans) {
     given.purchases.push_back(plan.purchase);
     given.loads.push_back(plan.max_load.value);

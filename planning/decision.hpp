@@ -1,3 +1,4 @@
+// Picks among assessed plans, and finds which changes of price or traffic would alter the pick.
 #pragma once
 
 #include "planning/assessment.hpp"

@@ -1,3 +1,4 @@
+// Summarises a workload as a load and its request lengths, and rescales it to another load.
 #pragma once
 
 #include <string_view>

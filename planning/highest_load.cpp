@@ -9,7 +9,8 @@ namespace {
 constexpr double kLargestStep = 4;
 constexpr double kHeaviestLoad = 1e5;
 constexpr double kLightestLoad = 1e-4;
-// With this many requests in the system on average, they hardly ever meet.
+// With this many requests in the system on average they hardly ever overlap, so a lighter load
+// would be no faster.
 constexpr double kNearlyAlone = 0.02;
 
 bool is_lightest(const Demand& demand, const Trial& trial) {
@@ -18,7 +19,7 @@ bool is_lightest(const Demand& demand, const Trial& trial) {
          trial.load * demand.turns * trial.result.latency_ms.e2e.mean / 1e3 < kNearlyAlone;
 }
 
-// A short trace that is squeezed into one burst cannot be made any harder.
+// Once a replayed trace arrives in less time than one request takes, speeding it up adds no load.
 bool is_heaviest(const Trial& trial) {
   const double arrivals_s = static_cast<double>(trial.result.requests.arrived) / trial.load;
   return trial.load >= kHeaviestLoad ||

@@ -1,3 +1,4 @@
+// Finds, by simulating at several loads, the highest that a deployment carries within its SLO.
 #pragma once
 
 #include "planning/trials.hpp"
@@ -16,8 +17,8 @@ struct LoadEdge {
 constexpr double kFineLoads = 1.02;
 constexpr double kRoughLoads = 1.05;
 
-// Steps away from `guess` by ever larger ratios, starting with `step`, and then bisects. It takes
-// more load never to help.
+// Steps away from `guess` by ever larger ratios, starting with `step`, and then bisects. It assumes
+// that more load never makes a limit easier to meet.
 LoadEdge find_edge(Trials& trials, const Scenario& scenario, double guess, double step,
                    double resolution);
 

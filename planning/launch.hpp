@@ -1,3 +1,4 @@
+// Writes the engine's command line that starts a simulated deployment on real GPUs.
 #pragma once
 
 #include "core/error.hpp"

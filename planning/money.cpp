@@ -11,7 +11,7 @@ namespace {
 // Stands for a break-even that no utilisation reaches.
 constexpr double kNever = 1000;
 
-// Solves fixed + u x running = u x rival.
+// The utilisation u at which two hourly costs are equal: fixed + u x running = u x rival.
 double meeting_point(double fixed, double running, double rival) {
   return rival > running ? std::min(kNever, fixed / (rival - running)) : kNever;
 }

@@ -1,3 +1,5 @@
+// Prices a deployment's hardware, checks it against budgets, and finds where owning, renting and
+// paying for an API break even.
 #pragma once
 
 #include "planning/demand.hpp"

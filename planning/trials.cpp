@@ -71,8 +71,8 @@ bool clients_mostly_wait(const Result& result) {
          result.latency_ms.queue.mean > kMostWaiting * result.latency_ms.e2e.mean;
 }
 
-// A load holds only if its figures are within the limits by about a standard error. Near a cliff,
-// where a run is least sure, that keeps the highest load on the safe side.
+// A load holds only if its figures are within the limits by about a standard error. Near
+// saturation, where that error is largest, this keeps the highest load on the safe side.
 void allow_for_chance(Result& result) {
   for (const SloCheck& check : service_checks(result.scenario.slo, result.lasting())) {
     const double bound = check.value + check.error / 2;
@@ -129,7 +129,7 @@ int Trials::simulations() const {
   return simulations_;
 }
 
-// Their number is not known beforehand, so the bar slows down as it fills.
+// The number of simulations is not known beforehand, so the progress bar slows down as it fills.
 void Trials::count() {
   const std::lock_guard lock(mutex_);
   ++simulations_;
@@ -149,8 +149,8 @@ Result Trials::run_as_written(const Scenario& scenario) {
   return result;
 }
 
-// A replayed trace is the demand, and so is a closed loop's own length, as a benchmark's is. All
-// else is held at the load for as long as it takes to tell.
+// A replayed trace, and a closed loop with a length of its own (such as a benchmark), run for a set
+// number of requests. Any other workload is held at the load until the outcome is clear.
 Trial Trials::run(Scenario scenario, double load, bool gives_up) {
   throw_if_stopped();
   count();

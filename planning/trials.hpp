@@ -9,7 +9,7 @@
 
 namespace moesim {
 
-// The pressure of a clear miss.
+// Pressure is a figure divided by its limit in the SLO, so above 1 is a miss. This is a clear miss.
 constexpr double kFarBeyondLimit = 1.25;
 
 // One deployment at one load.

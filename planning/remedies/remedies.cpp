@@ -181,7 +181,7 @@ std::optional<Remedy> as_remedy(const Settings& settings, const Result& before,
 }
 
 // A cure comes first, then what needs no more GPUs, then the earlier finding, then the greater
-// gain. Each further setting must earn its place.
+// gain. The gain is divided by kLeastGain for each setting changed, which favours simple remedies.
 void rank(std::vector<Remedy>& remedies, const std::vector<Finding>& findings) {
   std::ranges::stable_sort(remedies, {}, [&](const Remedy& remedy) {
     return std::tuple{

@@ -3,12 +3,14 @@
 #include <algorithm>
 
 #include "planning/highest_load.hpp"
-#include "planning/search/shortlist.hpp"
+#include "planning/search/candidate_queue.hpp"
 
 namespace moesim {
 namespace {
 
-constexpr std::size_t kRaceSize = 4;
+using detail::CandidateRecord;
+
+constexpr std::size_t kLayoutsPerRound = 4;
 
 // Low enough for requests to be served alone.
 double lightest_load(const Demand& demand) {
@@ -17,43 +19,45 @@ double lightest_load(const Demand& demand) {
 
 }  // namespace
 
-// A race: each challenger gets one run at just over the record, and only one that holds is
-// measured.
+// Finding a layout's highest load takes many trials. So each candidate first gets a single trial,
+// just above the best load so far, and only one that passes it is measured.
 FoundLayout best_layout(Trials& trials, const Scenario& scenario) {
   const Demand& demand = trials.demand();
   LayoutSpace space(scenario, demand, LayoutSpace::Precisions::kAsGiven);
-  Shortlist shortlist;
+  detail::CandidateQueue queue;
   for (const Candidate& candidate : space.list(scenario.cluster.nodes).candidates)
-    shortlist.add({&space, candidate});
-  if (shortlist.entrants().empty()) return {resolve(scenario)};  // which says what would fit
+    queue.add({&space, candidate});
+  if (queue.records().empty()) return {resolve(scenario)};  // throws, and says what would fit
 
-  const Entrant* best = nullptr;
-  double record = 0;
+  const CandidateRecord* best = nullptr;
+  double best_load = 0;
   for (int failures = 0; failures < planning_of(scenario).attempts / 2 + 1;) {
-    const double bar =
-        std::max(record * kRoughLoads,
-                 demand.kind == Demand::Kind::kClients ? record + 1 : lightest_load(demand));
-    std::vector<Entrant*> raced = shortlist.try_next(
-        trials, bar, best == nullptr && failures == 0 ? 1 : kRaceSize, [&](const Entrant& entrant) {
-          return best == nullptr || entrant.candidate.greatest_load >= bar;
-        });
-    if (raced.empty()) break;
-    failures += static_cast<int>(raced.size());
-    std::erase_if(raced, [](const Entrant* entrant) { return !entrant->holds; });
-    if (raced.empty()) continue;
+    const double target =
+        std::max(best_load * kRoughLoads,
+                 demand.kind == Demand::Kind::kClients ? best_load + 1 : lightest_load(demand));
+    std::vector<CandidateRecord*> tested =
+        queue.try_next(trials, target, best == nullptr && failures == 0 ? 1 : kLayoutsPerRound,
+                       [&](const CandidateRecord& record) {
+                         return best == nullptr || record.candidate.greatest_load >= target;
+                       });
+    if (tested.empty()) break;
+    failures += static_cast<int>(tested.size());
+    std::erase_if(tested, [](const CandidateRecord* record) { return !record->holds; });
+    if (tested.empty()) continue;
 
-    std::ranges::stable_sort(raced, {}, &Entrant::pressure);
-    const double guess =
-        record > 0 ? bar * kRoughLoads : std::max(bar, 0.7 * raced[0]->candidate.likely_load);
-    best = raced[0];
-    record = std::max(bar, find_edge(trials, best->scenario(), guess, 1.2, kRoughLoads).load());
-    for (std::size_t i = 1; i < raced.size(); ++i)
-      raced[i]->tried = false;  // they may beat the new record too
+    std::ranges::stable_sort(tested, {}, &CandidateRecord::pressure);
+    const double guess = best_load > 0 ? target * kRoughLoads
+                                       : std::max(target, 0.7 * tested[0]->candidate.likely_load);
+    best = tested[0];
+    best_load =
+        std::max(target, find_edge(trials, best->scenario(), guess, 1.2, kRoughLoads).load());
+    for (std::size_t i = 1; i < tested.size(); ++i)
+      tested[i]->tried = false;  // they may also carry more than the new best
     failures = 0;
   }
-  if (best == nullptr) best = shortlist.nearest();
-  if (best != nullptr) return {best->scenario(), record};
-  throw InputError(std::ranges::find(shortlist.entrants(), true, &Entrant::tried)->refusal);
+  if (best == nullptr) best = queue.nearest();
+  if (best != nullptr) return {best->scenario(), best_load};
+  throw InputError(std::ranges::find(queue.records(), true, &CandidateRecord::tried)->refusal);
 }
 
 }  // namespace moesim

@@ -1,3 +1,4 @@
+// Chooses the parallel layout for a cluster that is already given, as `moesim compare` needs.
 #pragma once
 
 #include "planning/trials.hpp"

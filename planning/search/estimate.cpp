@@ -42,54 +42,56 @@ ReplicaEstimate::ReplicaEstimate(const Scenario& scenario, const Demand& demand,
   }
 }
 
-// Steps of t seconds hold rate x steps of a reply x t decoders (Little's law), and have prompts
-// with the chance 1 - exp(-rate x t). That gives a new t; the least fixed point is the steady
-// state.
-std::optional<ReplicaEstimate::Pace> ReplicaEstimate::steady_state(double rate,
-                                                                   double speed) const {
+// Solves for the step time t by fixed-point iteration from below. By Little's law, a step holds
+// rate x t x (the steps of a reply) decoding requests. With Poisson arrivals, it also holds a
+// prompt with probability 1 - exp(-rate x t). Timing that batch gives the next t. Returns nothing
+// if the batch outgrows the memory or the batch limits.
+std::optional<ReplicaEstimate::OperatingPoint> ReplicaEstimate::steady_state(double rate,
+                                                                             double speed) const {
   constexpr int kMostRounds = 200;
   const double length = demand_->uncached_tokens.mean;
   const double chunks = std::max(1.0, length / batch_tokens_);
   const double reply_steps = decodes_ ? (demand_->output_tokens.mean - 1) / tokens_per_step_ : 0;
-  Pace pace{.step = microseconds(100)};
+  OperatingPoint point{.step = microseconds(100)};
   for (int round = 0; round < kMostRounds; ++round) {
-    const double arrivals = rate / microbatches_ * in_seconds(pace.step);
-    pace.decoders = arrivals / dp_ * reply_steps;
+    const double arrivals = rate / microbatches_ * in_seconds(point.step);
+    point.decoders = arrivals / dp_ * reply_steps;
     const double rank_tokens = prefills_ ? arrivals / dp_ * length : 0;
-    if (pace.decoders > most_decoders_ ||
-        pace.decoders * decode_tokens_ + rank_tokens > batch_tokens_)
+    if (point.decoders > most_decoders_ ||
+        point.decoders * decode_tokens_ + rank_tokens > batch_tokens_)
       return {};
 
-    pace.decode_step = (*curve_)({pace.decoders, context_}) / speed;
-    Seconds step = pace.decode_step;
+    point.decode_step = (*curve_)({point.decoders, context_}) / speed;
+    Seconds step = point.decode_step;
     if (prefills_) {
       const double chance = 1 - std::exp(-arrivals * chunks);
       const double all = arrivals * length / chance;
       const Seconds mixed =
-          (*curve_)({pace.decoders, context_, std::max(length / chunks, all / dp_), all, length}) /
+          (*curve_)({point.decoders, context_, std::max(length / chunks, all / dp_), all, length}) /
           speed;
       step = decodes_ ? step + (mixed - step) * chance : mixed;
     }
-    if (std::exchange(pace.step, step) > step * 0.998) break;
+    if (std::exchange(point.step, step) > step * 0.998) break;
   }
-  return pace;
+  return point;
 }
 
-Seconds ReplicaEstimate::prompt_time(const Pace& pace, double tokens, double speed) const {
+Seconds ReplicaEstimate::prompt_time(const OperatingPoint& point, double tokens,
+                                     double speed) const {
   if (!prefills_) return {};
   const double chunk = std::min(tokens, batch_tokens_);
-  return (*curve_)({pace.decoders, context_, chunk, chunk, tokens}) * (tokens / chunk / speed);
+  return (*curve_)({point.decoders, context_, chunk, chunk, tokens}) * (tokens / chunk / speed);
 }
 
-double ReplicaEstimate::pressure(const Pace& pace, double speed) const {
-  const Seconds token = decodes_ ? pace.step / tokens_per_step_ : Seconds{};
+double ReplicaEstimate::pressure(const OperatingPoint& point, double speed) const {
+  const Seconds token = decodes_ ? point.step / tokens_per_step_ : Seconds{};
   double tightest = 0;
   for (const auto& [key, limit] : scenario_->slo.limits) {
     Seconds latency{};
     if (key.starts_with("tpot")) latency = token;
-    if (key.starts_with("itl") && decodes_) latency = pace.decode_step / tokens_per_step_;
+    if (key.starts_with("itl") && decodes_) latency = point.decode_step / tokens_per_step_;
     if (key.starts_with("ttft") || key.starts_with("e2e")) {
-      latency = prompt_time(pace, length_for(key, demand_->uncached_tokens), speed);
+      latency = prompt_time(point, length_for(key, demand_->uncached_tokens), speed);
     }
     if (key.starts_with("e2e")) {  // the longest prompts need not have the longest replies
       latency = std::max(latency, token * (length_for(key, demand_->output_tokens) - 1));
@@ -101,8 +103,8 @@ double ReplicaEstimate::pressure(const Pace& pace, double speed) const {
 
 double ReplicaEstimate::highest_rate(double speed) const {
   const auto holds = [&](double rate) {
-    const std::optional<Pace> pace = steady_state(rate, speed);
-    return pace && pressure(*pace, speed) <= 1;
+    const std::optional<OperatingPoint> point = steady_state(rate, speed);
+    return point && pressure(*point, speed) <= 1;
   };
   if (!holds(kLeastRate)) return 0;
   double low = kLeastRate;
@@ -115,8 +117,8 @@ double ReplicaEstimate::highest_rate(double speed) const {
 }
 
 double ReplicaEstimate::tpot_ms(double rate) const {
-  const std::optional<Pace> pace = steady_state(rate, 1);
-  return pace ? in_ms(pace->step) / tokens_per_step_ : INFINITY;
+  const std::optional<OperatingPoint> point = steady_state(rate, 1);
+  return point ? in_ms(point->step) / tokens_per_step_ : INFINITY;
 }
 
 double ReplicaEstimate::e2e_ms(double rate) const {
@@ -126,8 +128,8 @@ double ReplicaEstimate::e2e_ms(double rate) const {
 double ReplicaEstimate::idle_pressure() const { return pressure_at(kLeastRate); }
 
 double ReplicaEstimate::pressure_at(double rate) const {
-  const std::optional<Pace> pace = steady_state(rate, 1);
-  return pace ? pressure(*pace, 1) : INFINITY;
+  const std::optional<OperatingPoint> point = steady_state(rate, 1);
+  return point ? pressure(*point, 1) : INFINITY;
 }
 
 bool estimate_is_a_bound(const Scenario& scenario, const Demand& demand) {

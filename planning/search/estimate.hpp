@@ -1,3 +1,4 @@
+// Estimates what load a replica can carry, so that a search simulates only likely layouts.
 #pragma once
 
 #include <memory>
@@ -8,7 +9,7 @@
 
 namespace moesim {
 
-// One replica's steady state under Poisson arrivals, in microseconds of work instead of a
+// One replica's steady state under Poisson arrivals, from a queueing formula instead of a
 // simulation. It leaves out queueing and stragglers. It only decides what is worth simulating: no
 // reported figure comes from it.
 class ReplicaEstimate {
@@ -23,18 +24,19 @@ class ReplicaEstimate {
   double tpot_ms(double rate) const;
   double e2e_ms(double rate) const;
   double pressure_at(double rate) const;  // the greatest latency / limit
-  double idle_pressure() const;
+  double idle_pressure() const;           // the same, for a request that is served alone
 
  private:
-  struct Pace {
+  // The batch and the step time at which arrivals and completions balance.
+  struct OperatingPoint {
     double decoders = 0;  // of one rank in one step
     Seconds step{};       // on average
     Seconds decode_step{};
   };
 
-  std::optional<Pace> steady_state(double rate, double speed) const;
-  Seconds prompt_time(const Pace& pace, double tokens, double speed) const;
-  double pressure(const Pace& pace, double speed) const;
+  std::optional<OperatingPoint> steady_state(double rate, double speed) const;
+  Seconds prompt_time(const OperatingPoint& point, double tokens, double speed) const;
+  double pressure(const OperatingPoint& point, double speed) const;
 
   const Scenario* scenario_;
   const Demand* demand_;
@@ -46,8 +48,8 @@ class ReplicaEstimate {
   int decode_tokens_;  // of a request in a step, with its drafts
   double batch_tokens_;
   double most_decoders_;
-  double tokens_per_step_ = 1;  // that a request keeps
-  double context_;
+  double tokens_per_step_ = 1;  // of a request: one, and the drafts that are accepted
+  double context_;              // tokens of a request halfway through its reply
 };
 
 // Whether no simulation can be much faster than the estimate. Their steps are the same, so it rests

@@ -14,7 +14,7 @@ namespace {
 constexpr double kBoundingSpeed = 1.4;
 constexpr int kWidestTp = 16;
 constexpr int kDeepestPp = 16;
-constexpr std::size_t kSplitsKept = 2;  // for each decode design
+constexpr std::size_t kSplitsKept = 2;  // prefill/decode splits, for each decode design
 
 bool has_fp8(const Gpu& gpu) { return gpu.fp8_tflops > 0; }
 
@@ -92,7 +92,7 @@ LayoutSpace::LayoutSpace(Scenario scenario, const Demand& demand, Precisions pre
                                      name_of(kEngines, base_.deployment.engine))),
       bounded_(estimate_is_a_bound(base_, demand)) {}
 
-// Those that engines can launch: experts are spread over all of a stage's GPUs or none, and a
+// The shapes that engines can launch: experts are spread over all of a stage's GPUs or none, and a
 // pipeline's stages are tensor parallel.
 std::vector<ReplicaShape> LayoutSpace::shapes(int most_gpus, Phase phase) const {
   const Node& node = base_.cluster.node;
@@ -178,13 +178,13 @@ const LayoutSpace::Rating& LayoutSpace::rating(const ReplicaDesign& design) {
   if (layout_problem(scratch_, pool)) return rating;
   const Model model = served_model(scratch_);
   const MemoryPlan memory = plan_memory(scratch_, model, pool);
-  rating.misfit = !memory.holds(demand_->input_tokens.p50 + demand_->output_tokens.p50);
-  if (rating.misfit) return rating;
+  rating.out_of_memory = !memory.holds(demand_->input_tokens.p50 + demand_->output_tokens.p50);
+  if (rating.out_of_memory) return rating;
 
   auto& curve =
       curves_[{design.shape, design.storing.weights, design.storing.kv, pool.graph_max_tokens}];
   if (!curve) {
-    // Copies are there to even out skew. With even routing only their cost would show.
+    // Redundant experts even out skew. The estimate routes evenly, so it would see only their cost.
     scratch_.placement.redundant_experts = 0;
     pool.profile = profile_;
     curve = std::make_shared<StepCurve>(scratch_, model, pool);
@@ -242,6 +242,7 @@ std::optional<Candidate> LayoutSpace::with_prefill_pool(Candidate candidate,
   return candidate.prefill ? std::optional(rated(candidate)) : std::nullopt;
 }
 
+// Adds the deployments that have separate pools for prefill and for decode.
 void LayoutSpace::add_splits(int nodes, Listing& listing) {
   const int node_gpus = base_.cluster.node.gpus;
   const int gpus = nodes * node_gpus;
@@ -277,7 +278,7 @@ LayoutSpace::Listing LayoutSpace::list(int nodes) {
     if (replicas < wanted) continue;
     for (const ReplicaDesign& design : designs(shape, deployment.phase)) {
       const Rating& found = rating(design);
-      listing.misfits += static_cast<int>(found.misfit);
+      listing.misfits += static_cast<int>(found.out_of_memory);
       if (found.estimate)
         listing.candidates.push_back(rated({nodes, design, wanted > 0 ? wanted : replicas}));
     }

@@ -1,3 +1,4 @@
+// Lists the deployments that a search may try, each with its estimated load.
 #pragma once
 
 #include <map>
@@ -18,7 +19,7 @@ struct ReplicaShape {
   auto operator<=>(const ReplicaShape&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
-// What the pools of a deployment have in common.
+// How the model is stored on the GPUs, which is the same in all pools of a deployment.
 struct Storing {
   Dtype weights = Dtype::kBf16;
   Dtype kv = Dtype::kBf16;
@@ -27,6 +28,7 @@ struct Storing {
   auto operator<=>(const Storing&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
+// All that the search chooses about one replica.
 struct ReplicaDesign {
   ReplicaShape shape;
   Storing storing;
@@ -45,11 +47,11 @@ struct Candidate {
   std::optional<ReplicaDesign> prefill;
   int prefill_replicas = 0;
 
-  double likely_load = 0;
-  double greatest_load = 0;  // infinite where the estimate is no bound
-  double idle_pressure = 0;
-  int roundings =
-      0;  // how many of the weights and the KV cache have fewer bits than the checkpoint
+  double likely_load = 0;    // the highest within the SLO, as estimated
+  double greatest_load = 0;  // an upper bound on it; infinite where the estimate gives none
+  double idle_pressure = 0;  // the greatest latency / limit, for a request that is served alone
+  // How many of the two, the weights and the KV cache, are quantised below the checkpoint.
+  int roundings = 0;
 };
 
 // The deployments that one node type on one fabric allows. What the scenario sets, other than the
@@ -67,7 +69,7 @@ class LayoutSpace {
 
   struct Listing {
     std::vector<Candidate> candidates;
-    int misfits = 0;  // left out for want of memory
+    int misfits = 0;  // designs left out, as they cannot hold the model and a median request
   };
   // Each has as many replicas as the nodes hold, unless the scenario says how many.
   Listing list(int nodes);
@@ -78,9 +80,10 @@ class LayoutSpace {
   double estimated_pressure(const Candidate& candidate, double requests_per_s);
 
  private:
+  // What the estimate says of one replica, in requests a second.
   struct Rating {
     std::optional<ReplicaEstimate> estimate;  // absent if it is refused, or does not fit
-    bool misfit = false;
+    bool out_of_memory = false;
     double likely_rate = 0;
     double greatest_rate = 0;
     double idle_pressure = 0;
@@ -97,11 +100,11 @@ class LayoutSpace {
   void add_splits(int nodes, Listing& listing);
 
   Scenario base_;
-  Scenario scratch_;  // `base_` with some design's storing
+  Scenario scratch_;  // `base_` with the precisions and experts of the design being rated
   const Demand* demand_;
-  PlanningSettings lists_;  // with the defaults filled in
+  PlanningSettings lists_;  // the values to try, with the defaults filled in
   Profile profile_;
-  bool bounded_;
+  bool bounded_;  // see estimate_is_a_bound()
   std::map<ReplicaDesign, Rating> ratings_;
   std::map<std::tuple<ReplicaShape, Dtype, Dtype, std::optional<int>>,
            std::shared_ptr<const StepCurve>>

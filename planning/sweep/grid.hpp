@@ -1,3 +1,4 @@
+// The grid of scenarios that a sweep's --vary options describe.
 #pragma once
 
 #include <string>

@@ -1,3 +1,4 @@
+// Keeps a sweep's results on disk, so that an interrupted or repeated sweep reuses them.
 #pragma once
 
 #include <array>

@@ -1,3 +1,4 @@
+// Runs a sweep as a Slurm job array.
 #pragma once
 
 #include "planning/sweep/sweep.hpp"

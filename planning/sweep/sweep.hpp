@@ -1,3 +1,4 @@
+// `moesim sweep`: runs every point of a grid that a folder lacks, and collects the results.
 #pragma once
 
 #include "core/parallel.hpp"

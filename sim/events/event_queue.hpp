@@ -1,3 +1,5 @@
+// The simulation's clock and its pending events. Ties in time go in the order of scheduling, so a
+// run is repeatable.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// Explains a finished run: finds its symptoms, such as a growing queue, and their causes.
 #pragma once
 
 #include <vector>

@@ -1,3 +1,4 @@
+// Fills in the parts of a result that come from the replicas' state at the end of a run.
 #pragma once
 
 #include "sim/execution/dispatcher.hpp"

@@ -1,4 +1,4 @@
-// Folds a run's many doubts about kernel timings into the one that matters.
+// Reduces a run's many warnings about kernel timings to the one that matters most.
 #pragma once
 
 #include "sim/result.hpp"

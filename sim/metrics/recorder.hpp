@@ -1,3 +1,4 @@
+// Collects counts and latency distributions during a run, and writes them into the result.
 #pragma once
 
 #include <algorithm>

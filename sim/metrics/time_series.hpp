@@ -1,3 +1,4 @@
+// The course of a run over time, for the result's series, in a bounded number of intervals.
 #pragma once
 
 #include <vector>

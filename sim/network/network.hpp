@@ -1,3 +1,4 @@
+// Times bulk transfers, such as KV caches and expert weights, over the topology's shared links.
 #pragma once
 
 #include <cstdint>

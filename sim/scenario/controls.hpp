@@ -1,3 +1,4 @@
+// The settings of optional batching and routing techniques, such as packing and expert pinning.
 #pragma once
 
 #include <optional>

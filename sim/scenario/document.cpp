@@ -35,7 +35,7 @@ bool is_result_document(const Json& document) {
   return document.contains("scenario") && document.contains("latency_ms");
 }
 
-// People leave defaults out. moesim writes every key, these obscure ones among them.
+// A file that moesim wrote has every key. A person leaves defaults out, and hardly sets all these.
 bool is_written_in_full(const Json& document) {
   const auto has = [&](const char* key) { return document.contains(Json::json_pointer(key)); };
   return has("/format_version") && has("/deployment/kv_cache") && has("/cost/weight_copies") &&
@@ -104,7 +104,7 @@ detail::ChangedKeys keys_set_by(const std::vector<std::string>& settings) {
 
 void apply_setting(Json& document, const std::string& setting) {
   const std::size_t equals = setting.find('=');
-  if (equals == std::string::npos) set_key(document, setting);  // which explains the form
+  if (equals == std::string::npos) set_key(document, setting);  // throws, and explains the form
   const std::string path = setting.substr(0, equals);
   Json parsed;
   set_key(parsed, "value" + setting.substr(equals));
@@ -159,7 +159,8 @@ std::vector<Path> detail::files_named_in(Scenario scenario) {
   return files;
 }
 
-// Comments, or a person's own layout of the text, would not come back from the values.
+// Writing the parsed values must give the same text, which it does not once a person has added
+// comments or reformatted the file.
 bool detail::written_by_moesim(const Path& file) {
   const std::string text = read_file(file);
   const Json document = parse_json(text, file.string());

@@ -1,3 +1,4 @@
+// The serving engines that can be simulated, and each one's default batching and memory rules.
 #pragma once
 
 #include <array>

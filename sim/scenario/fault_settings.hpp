@@ -1,3 +1,4 @@
+// The failures and slowdowns that a scenario injects, and how they are detected and retried.
 #pragma once
 
 #include <array>

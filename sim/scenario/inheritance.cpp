@@ -107,7 +107,7 @@ std::string resolved_text(const Json& document, const Place& place) {
   }
 }
 
-// plan names its answer after the hardware.
+// `moesim plan` names its answer after the hardware, such as "2 x hgx-h100".
 bool is_named_by_plan(const Json& written) {
   const Json node = value_at(written, "cluster.node.name");
   return node.is_string() && value_at(written, "name") ==

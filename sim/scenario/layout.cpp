@@ -71,8 +71,8 @@ void fill_limits(const Scenario& scenario, Pool& pool) {
   }
 }
 
-// Inside a node, tensor parallel. Beyond it, data-parallel attention over spread experts, or a
-// pipeline.
+// The usual layouts: tensor parallelism inside a node, and across nodes either data-parallel
+// attention with expert parallelism, or a pipeline.
 std::vector<Pool> layouts_of(const Scenario& scenario, const Pool& settings, int gpus) {
   const int node_gpus = std::min(8, scenario.node_of(settings).gpus);
   std::vector<Pool> layouts;

@@ -1,3 +1,4 @@
+// Parallel layouts (tp, dp, ep, pp): their defaults, their checks, and the GPUs that they take.
 #pragma once
 
 #include <optional>

@@ -62,7 +62,7 @@ void add_cache(KvFootprint& footprint, const Deployment& deployment, const Model
   }
 }
 
-// A hit must suit the layers of every stage.
+// A prefix-cache hit must end where every layer, in any stage, can resume: at a common multiple.
 int prefix_reuse_tokens(const Model& model) {
   int tokens = 1;
   for (const detail::LayerClass& alike : detail::attention_classes(model)) {

@@ -1,3 +1,4 @@
+// How a GPU's memory is divided among weights, activations, buffers and the KV cache.
 #pragma once
 
 #include <algorithm>

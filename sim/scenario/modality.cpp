@@ -5,7 +5,7 @@
 namespace moesim::detail {
 namespace {
 
-// A language model, for which every setting and layout was made.
+// A language model. Every setting and layout applies to it, so it refuses none.
 class TextModality final : public Modality {
  public:
   void set_lengths(Workload& /*workload*/) const override {}

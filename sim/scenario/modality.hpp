@@ -1,5 +1,5 @@
-// What a scenario's rules owe to the kind of thing that its model takes in: text or images. The
-// rest of the simulator asks here, and sim/step/graph.hpp has each one's step.
+// The rules that differ between models of text and models of images. The rest of the simulator
+// asks this interface instead of testing which it has. sim/step/graph.hpp has each one's step.
 #pragma once
 
 #include <optional>

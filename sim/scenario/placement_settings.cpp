@@ -95,7 +95,7 @@ void describe(Fields& fields, PlacementSettings& placement) {
 void expand_placement(Json& value, Place& place) {
   if (value.is_string()) value = Json{{"policy", value}};
   if (!value.is_object()) return;
-  if (value.contains("base")) {  // what setting a key below a bare name leaves
+  if (value.contains("base")) {  // a bare name becomes "base" when a key below it is set
     if (!value.contains("policy")) value["policy"] = value["base"];
     value.erase("base");
   }

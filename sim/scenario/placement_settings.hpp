@@ -1,3 +1,4 @@
+// The settings that say which GPUs hold which experts: redundancy, rebalancing and offloading.
 #pragma once
 
 #include <optional>

@@ -1,3 +1,4 @@
+// The settings that only `compare` and `plan` read: hardware on offer, budgets and rival prices.
 #pragma once
 
 #include <optional>

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "sim/experts/placement.hpp"
-#include "sim/scenario/agreement.hpp"
+#include "sim/scenario/consistency.hpp"
 #include "sim/scenario/layout.hpp"
 #include "sim/scenario/memory.hpp"
 #include "sim/scenario/vision_scenario.hpp"

@@ -1,3 +1,5 @@
+// The input of a simulation: a model, a cluster, a deployment and a workload. Load one from a file
+// or from text, change its members if need be, and pass it to simulate().
 #pragma once
 
 #include <optional>

@@ -1,3 +1,4 @@
+// Service-level objectives: the limits on latency, throughput and cost that a run is judged by.
 #pragma once
 
 #include <map>

@@ -1,4 +1,4 @@
-#include "planning/search/market.hpp"
+#include "planning/search/cluster_options.hpp"
 
 #include <fmt/core.h>
 
@@ -63,7 +63,9 @@ std::vector<Scenario> scenarios_on_offer(const Scenario& scenario) {
   return scenarios;
 }
 
-Market::Market(const Scenario& scenario, const Demand& demand) {
+namespace detail {
+
+ClusterOptions::ClusterOptions(const Scenario& scenario, const Demand& demand) {
   const PlanningSettings planning = planning_of(scenario);
   for (const Fabric& fabric : fabrics_on_offer(scenario)) {
     Scenario wired = scenario;
@@ -74,23 +76,24 @@ Market::Market(const Scenario& scenario, const Demand& demand) {
       wired.cluster.nodes = nodes;
       const Cost cost = purchase_of(wired).cost();
       if (broken_limits(planning, cost).empty()) {
-        lots_.push_back({&space, nodes, cost.tco_usd});
+        options_.push_back({&space, nodes, cost.tco_usd});
       } else {
-        ++lots_over_limits_;
+        ++over_limits_;
       }
     }
   }
-  std::ranges::stable_sort(lots_, {}, &Lot::tco_usd);
+  std::ranges::stable_sort(options_, {}, &Option::tco_usd);
 }
 
-void Market::open(Lot& lot, Shortlist& shortlist) {
-  if (std::exchange(lot.opened, true)) return;
-  const LayoutSpace::Listing listing = lot.space->list(lot.nodes);
+void ClusterOptions::open(Option& option, CandidateQueue& queue) {
+  if (std::exchange(option.opened, true)) return;
+  const LayoutSpace::Listing listing = option.space->list(option.nodes);
   misfits_ += listing.misfits;
   for (const Candidate& candidate : listing.candidates) {
-    if (lot.space->nodes_in_use(candidate) == lot.nodes)
-      shortlist.add({lot.space, candidate, lot.tco_usd});
+    if (option.space->nodes_in_use(candidate) == option.nodes)
+      queue.add({option.space, candidate, option.tco_usd});
   }
 }
 
+}  // namespace detail
 }  // namespace moesim

@@ -1,4 +1,4 @@
-#include "sim/scenario/agreement.hpp"
+#include "sim/scenario/consistency.hpp"
 
 #include <fmt/core.h>
 

@@ -1,0 +1,53 @@
+// The hardware that `moesim plan` may choose from: node types, fabrics and cluster sizes.
+#pragma once
+
+#include <list>
+#include <vector>
+
+#include "planning/search/candidate_queue.hpp"
+
+namespace moesim {
+
+// The scenario on each node type that `plan` may buy, without a layout.
+std::vector<Scenario> scenarios_on_offer(const Scenario& scenario);
+
+namespace detail {
+
+// Every cluster of one node type within the limits on GPUs, budget and power.
+class ClusterOptions {
+ public:
+  ClusterOptions(const Scenario& scenario, const Demand& demand);
+
+  // A number of nodes on one fabric.
+  struct Option {
+    LayoutSpace* space = nullptr;
+    int nodes = 0;
+    double tco_usd = 0;
+    bool opened = false;
+  };
+
+  // From the cheapest up.
+  std::vector<Option>& options() { return options_; }
+  // Adds the layouts that use all its nodes to the queue, once. Estimating them takes time, so a
+  // search opens only the options that it reaches.
+  void open(Option& option, CandidateQueue& queue);
+
+  // Layouts of the opened options that do not fit in memory.
+  int misfits() const { return misfits_; }
+  // Clusters that were left out for the budget or the power.
+  int over_limits() const { return over_limits_; }
+
+  // For compat/planning/search/market.hpp, whose alias cannot add members.
+  using Lot [[deprecated("use Option")]] = Option;
+  [[deprecated("use options()")]] std::vector<Option>& lots() { return options_; }
+  [[deprecated("use over_limits()")]] int lots_over_limits() const { return over_limits_; }
+
+ private:
+  std::list<LayoutSpace> spaces_;  // one for each fabric
+  std::vector<Option> options_;
+  int misfits_ = 0;
+  int over_limits_ = 0;
+};
+
+}  // namespace detail
+}  // namespace moesim
