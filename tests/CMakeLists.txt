@@ -24,6 +24,9 @@ target_compile_options(test-kernels PRIVATE -O1)  # its model of a GPU does the 
 add_dependencies(test-planning moesim)
 add_dependencies(test-reports moesim)
 
+add_subdirectory(released)
+add_test(NAME released COMMAND test-released --gtest_brief=1)
+
 add_executable(test-samples fuzz/samples_test.cpp fuzz/readers.cpp)
 target_link_libraries(test-samples PRIVATE moesim_test_support GTest::gmock_main moesim::calibration)
 moesim_defaults(test-samples)

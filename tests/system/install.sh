@@ -16,6 +16,12 @@ exits 0 cmake -S "$root/tests/system/consumer" -B study -G Ninja \
 exits 0 cmake --build study
 study/study scenario.json | cmp - results/result.json
 
+# A program that was written for the released headers still builds against the install, and passes.
+exits 0 cmake -S "$root/tests/released" -B released -G Ninja \
+  -DCMAKE_PREFIX_PATH="$scratch/moved" -DCMAKE_CXX_FLAGS="$flags"
+exits 0 cmake --build released
+exits 0 released/test-released
+
 need dpkg-shlibdeps file
 exits 0 cpack --config "$build/CPackConfig.cmake" -B "$scratch/package"
 dpkg-deb --field package/moesim_*.deb Depends >depends.txt
