@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <mutex>
 
 #include "sim/execution/step_evaluator.hpp"
 #include "sim/scenario/modality.hpp"
@@ -12,6 +13,8 @@ namespace {
 
 // From here on, rounding to whole requests changes their number by less than 2%.
 constexpr double kManyDecoders = 32;
+// A search keeps thousands of curves, so each remembers little. A prime, as sizes are often round.
+constexpr int kCurveMemoSlots = 127;
 constexpr double kMostCount = 1 << 30;  // of tokens, so that sums fit an int
 
 int nearest_count(double value) { return static_cast<int>(std::min(value, kMostCount) + 0.5); }
@@ -35,7 +38,8 @@ class EvenRouting final : public detail::ExpertRouting {
 class StepCurve::EvenStep {
  public:
   EvenStep(const StageSite& site, Warnings& doubts)
-      : evaluator_(site, detail::step_graph(*site.scenario, *site.model, *site.pool), 0, doubts),
+      : evaluator_(site, detail::step_graph(*site.scenario, *site.model, *site.pool),
+                   kCurveMemoSlots, doubts),
         dp_(site.pool->dp),
         pp_(site.pool->pp),
         decode_tokens_(1 + site.scenario->deployment.draft_tokens()),
@@ -59,6 +63,7 @@ class StepCurve::EvenStep {
     ranks[1].ranks = dp_ - 1;
 
     EvenRouting routing(stacks_);
+    const std::lock_guard lock(memo_mutex_);
     StepOutcome outcome = evaluator_(std::span(ranks).first(alike ? 1 : 2), routing);
     outcome.time.overhead += outcome.unhidden_host(overlaps_scheduling_, pp_);
     outcome.time.communication += evaluator_.hand_on(outcome.tokens / dp_) * (pp_ - 1);
@@ -82,6 +87,7 @@ class StepCurve::EvenStep {
   }
 
   detail::StepEvaluator evaluator_;
+  mutable std::mutex memo_mutex_;
   std::vector<LayerTimer> stacks_;
   int dp_;
   int pp_;

@@ -6,14 +6,14 @@
 namespace moesim::detail {
 namespace {
 
-constexpr int kMemoTokens = 1 << 14;  // trades memory for speed
+constexpr int kMemoSlots = 16381;  // trades memory for speed; a prime, as sizes are often round
 
 }  // namespace
 
 RoutedStep::RoutedStep(const StageSite& site, const StepGraph& graph, ExpertStages stages,
                        Histogram* mean_experts, Warnings& warnings)
     : StepModel(std::move(stages)),
-      evaluator_(site, graph, kMemoTokens, warnings),
+      evaluator_(site, graph, kMemoSlots, warnings),
       mean_experts_(mean_experts),
       rng_(Seed(site.scenario->seed).stream("cached routes", site.first)) {}
 

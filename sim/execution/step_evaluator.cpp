@@ -15,9 +15,9 @@ int captured_size(int tokens) {
 
 }  // namespace
 
-StepEvaluator::StepEvaluator(const StageSite& site, const StepGraph& graph, int memo_tokens,
+StepEvaluator::StepEvaluator(const StageSite& site, const StepGraph& graph, int memo_slots,
                              Warnings& warnings)
-    : rules_(graph.rules), costs_(site.costs()), by_tokens_(costs_, memo_tokens) {
+    : rules_(graph.rules), costs_(site.costs()), by_tokens_(costs_, memo_slots) {
   for (const LayerOperators& alike : graph.classes) {
     for (const Operator& each : alike.operators) add({site, each, alike.layers, warnings});
   }

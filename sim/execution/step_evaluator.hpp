@@ -35,8 +35,8 @@ class ExpertRouting {
 // It keeps no reference to the site.
 class StepEvaluator {
  public:
-  // `memo_tokens` is as for TokenOperators.
-  StepEvaluator(const StageSite& site, const StepGraph& graph, int memo_tokens, Warnings& warnings);
+  // `memo_slots` is as for TokenOperators.
+  StepEvaluator(const StageSite& site, const StepGraph& graph, int memo_slots, Warnings& warnings);
 
   // A layer ends when its slowest rank does.
   StepOutcome operator()(std::span<const RankLoad> ranks, ExpertRouting& routing) const;

@@ -22,8 +22,8 @@ int gpus_of(Group group, const Pool& pool) {
 
 }  // namespace
 
-TokenOperators::TokenOperators(EngineCosts costs, int memo_tokens)
-    : costs_(std::move(costs)), rank_memo_{memo_tokens}, stage_memo_{memo_tokens} {}
+TokenOperators::TokenOperators(EngineCosts costs, int memo_slots)
+    : costs_(std::move(costs)), rank_memo_{memo_slots}, stage_memo_{memo_slots} {}
 
 Seconds TokenCosts::*TokenOperators::part_of(const Operator& op) {
   if (op.stream == Stream::kSharedExpert) {

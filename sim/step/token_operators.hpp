@@ -38,8 +38,8 @@ struct TokenCosts {
 
 class TokenOperators {
  public:
-  // It remembers the costs of fewer tokens than `memo_tokens`. With 0, threads may share it.
-  TokenOperators(EngineCosts costs, int memo_tokens);
+  // It remembers the costs of up to `memo_slots` sizes, so threads cannot share it.
+  TokenOperators(EngineCosts costs, int memo_slots);
 
   void add(const op::Gemm& gemm, const PlacedOperator& placed);
   void add(const op::SmallKernels& kernels, const PlacedOperator& placed);
@@ -62,23 +62,24 @@ class TokenOperators {
   void check_tokens(int tokens, Warnings& warnings) const;
 
  private:
+  // Direct-mapped, and as long as the largest slot that was used.
   template <class Value>
   struct Memo {
     struct Entry {
       Value value;
-      bool known = false;
+      int tokens = -1;
     };
 
     template <class WorkOut>
     Value get(int tokens, const WorkOut& work_out) const {
-      if (tokens < size && table[tokens].known) return table[tokens].value;
-      if (tokens >= limit) return work_out(tokens);
-      if (tokens >= size) table.resize(size = tokens + 1);
-      table[tokens] = {work_out(tokens), true};
-      return table[tokens].value;
+      if (tokens < size && table[tokens].tokens == tokens) return table[tokens].value;
+      const int slot = tokens % slots;
+      if (slot >= size) table.resize(size = slot + 1);
+      if (table[slot].tokens != tokens) table[slot] = {work_out(tokens), tokens};
+      return table[slot].value;
     }
 
-    int limit = 0;
+    int slots = 1;
     mutable int size = 0;
     mutable std::vector<Entry> table;
   };

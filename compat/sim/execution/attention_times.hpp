@@ -11,7 +11,7 @@ class [[deprecated("StepCurve::parts() gives a step's times")]] AttentionTimes {
   AttentionTimes(const StageSite& site, Warnings& warnings)
       : operators_(
             detail::StepEvaluator(
-                site, detail::language_graph(*site.scenario, *site.model, *site.pool), 0, warnings)
+                site, detail::language_graph(*site.scenario, *site.model, *site.pool), 1, warnings)
                 .context_operators()) {}
 
   Seconds operator()(const RankStep& step) const {

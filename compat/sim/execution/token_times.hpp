@@ -20,7 +20,7 @@ class [[deprecated("StepCurve::parts() gives a step's times")]] TokenTimes {
   };
 
   TokenTimes(const StageSite& site, Warnings& warnings)
-      : evaluator_(site, graph_of(site), 0, warnings) {}
+      : evaluator_(site, graph_of(site), kMemoSlots, warnings) {}
 
   Row operator()(int tokens) {
     const detail::TokenCosts costs = evaluator_.token_operators().of_rank(tokens);
@@ -51,6 +51,8 @@ class [[deprecated("StepCurve::parts() gives a step's times")]] TokenTimes {
   }
 
  private:
+  static constexpr int kMemoSlots = 1 << 14;
+
   // A stream of its own keeps the shared expert's time apart.
   static detail::StepGraph graph_of(const StageSite& site) {
     Pool pool = *site.pool;
