@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <vector>
@@ -16,6 +17,12 @@ inline constexpr std::array<Choice<Priority>, 3> kPriorities{{
     {"medium", "The usual tier", Priority::kMedium},
     {"low", "Served last", Priority::kLow},
 }};
+
+// Its row of that table, where those that are served first come first.
+constexpr int rank_of(Priority priority) {
+  return static_cast<int>(std::ranges::find(kPriorities, priority, &Choice<Priority>::value) -
+                          kPriorities.begin());
+}
 
 struct Request {
   std::int64_t id = 0;  // from 0, each used once

@@ -4,6 +4,8 @@
 #include <array>
 #include <utility>
 
+#include "sim/scenario/modality.hpp"
+
 namespace moesim {
 namespace {
 
@@ -42,9 +44,7 @@ void Dispatcher::expect(Request request, bool from_stream) {
   free_.pop_back();
   *sequence = {.request = std::move(request)};
   if (world_->scenario.deployment.phase == Phase::kPrefill) sequence->request.output_tokens = 1;
-  if (world_->model.vision) {  // a trace gives only its times
-    sequence->request.input_tokens = sequence->request.output_tokens = 1;
-  }
+  detail::modality_of(world_->model).set_lengths(sequence->request);
   const Duration arrival = sequence->request.arrival;
   if (!from_stream) return world_->events.at(arrival, [this, sequence] { arrive(*sequence); });
   world_->events.at(arrival, [this, sequence] {

@@ -30,7 +30,7 @@ SchedulerSettings scheduler_settings(const World& world, const Pool& pool, Role 
 std::vector<LinkId> links_of_collectives(const Topology& topology, const Pool& pool, GpuId first) {
   std::vector<LinkId> links;
   if (pool.stage_gpus() == 1) return links;
-  const Tier tier = std::min(topology.tier(first, first + pool.stage_gpus() - 1), Tier::kLeaf);
+  const Tier tier = nearer(topology.tier(first, first + pool.stage_gpus() - 1), Tier::kLeaf);
   for (GpuId gpu = first; gpu < first + pool.replica_gpus(); ++gpu) {
     for (const LinkId link : topology.descent(tier, gpu))
       links.insert(links.end(), {link, opposite(link)});

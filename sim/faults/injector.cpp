@@ -147,7 +147,7 @@ std::vector<int> FaultInjector::replicas_hit(const Fault& fault) const {
       uses = topology.node_of(first) <= fault.node && fault.node <= topology.node_of(last);
     } else if (fault.kind == FaultKind::kNic) {
       const bool transfers_kv = world_->scenario.deployment.prefill && !fault.slowdown;
-      uses = uses && (topology.tier(first, last) >= Tier::kLeaf || transfers_kv);
+      uses = uses && (crosses_network(topology.tier(first, last)) || transfers_kv);
     } else if (fault.kind == FaultKind::kNvlink) {
       uses = uses && first < last;
     }

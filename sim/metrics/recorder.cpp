@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "sim/scenario/modality.hpp"
+
 namespace moesim {
 namespace {
 
@@ -82,7 +84,7 @@ void Recorder::ended(const Sequence& sequence, Ending ending, Duration now) {
     groups[index].e2e_ms.add(e2e);
   };
   add_to(classes_, request.request_class);
-  add_to(tiers_, static_cast<int>(request.priority));
+  add_to(tiers_, rank_of(request.priority));
   ++interval.completed;
   interval.ttft_ms += ttft;
   interval.e2e_ms += e2e;
@@ -99,6 +101,7 @@ void Recorder::stepped(const StepOutcome& step, int running, int gpus, Duration 
   assignments_.add(experts.assignments);
   touched_ += experts.touched;
   imbalance_ += experts.imbalance;
+  experts_served_ += step.experts_served;
   experts_per_step_.add(step.experts_read);
 
   TimeSeries::Interval& interval = series_.at(now);
@@ -157,7 +160,8 @@ void Recorder::report_requests(Result& result) {
     return share_of(static_cast<double>(count), result.duration_s);
   };
   result.throughput = {rate(requests_.completed), rate(tokens_.input), rate(tokens_.output)};
-  if (model_->vision) result.throughput.images_per_s = rate(requests_.completed);
+  result.throughput.images_per_s =
+      detail::modality_of(*model_).images_per_s(rate(requests_.completed));
   result.prefix_hit_rate =
       share_of(static_cast<double>(tokens_.cached), static_cast<double>(tokens_.input));
   Histogram gaps_ms = slices_.open().itl_ms;
@@ -189,11 +193,9 @@ void Recorder::report_routing(Result& result) const {
   const ParameterCounts parameters = count_parameters(*model_);
   const auto total = static_cast<double>(parameters.total);
   const double each = static_cast<double>(parameters.per_expert) / total;
-  double usual = 1.0 * model_->experts.top_k * moe_layers_;
-  if (model_->vision) {
-    usual = 0;
-    for (const VisionBlock& block : model_->vision->blocks) usual += block.top_k;
-  }
+  double usual = 0;
+  for (const Experts& layer : detail::modality_of(*model_).experts_by_layer(*model_))
+    usual += layer.top_k;
   const double others = static_cast<double>(parameters.active) / total - usual * each;
   const auto activation = [&](const Summary& experts) {
     const auto rate = [&](double used) { return std::min(1.0, others + used * each); };
@@ -201,8 +203,7 @@ void Recorder::report_routing(Result& result) const {
                    rate(experts.max)};
   };
   Summary per_token = experts_per_token_.summary();
-  if (!model_->vision)
-    per_token.mean = share_of(assignments_.asked - assignments_.dropped, step_tokens_);
+  per_token.mean = share_of(experts_served_, step_tokens_);
   result.activation_rate = activation(per_token);
   result.step_activation_rate = activation(experts_per_step_.summary());
 

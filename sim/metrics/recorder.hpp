@@ -88,6 +88,7 @@ class Recorder {
   AssignmentCounts assignments_;
   double touched_ = 0;
   double imbalance_ = 0;
+  double experts_served_ = 0;
   Histogram experts_per_token_;
   Histogram experts_per_step_;
 

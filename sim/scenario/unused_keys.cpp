@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "models/attention/kind.hpp"
 #include "sim/scenario/layout.hpp"
 
 namespace moesim::detail {
@@ -57,12 +58,11 @@ bool limits_latency(const Slo& slo, std::string_view latency) {
 void find_unused_in_model(const Scenario& scenario, UnusedKeys& unused) {
   const Model& model = scenario.model;
   const Deployment& deployment = scenario.deployment;
-  unused.when(
-      model.layers_with(Reach::kSliding) + model.layers_with(Reach::kChunked) == 0 && !model.vision,
-      "no layer is sliding or chunked; see model.attention_pattern",
-      {{model.attention.window > 0, "model.attention.window"},
-       {deployment.trim_windows != rules_of(deployment.engine).trim_windows,
-        "deployment.trim_windows"}});
+  unused.when(detail::windowed_masks(model).empty() && !model.vision,
+              "no layer is sliding or chunked; see model.attention_pattern",
+              {{model.attention.window > 0, "model.attention.window"},
+               {deployment.trim_windows != rules_of(deployment.engine).trim_windows,
+                "deployment.trim_windows"}});
   unused.when(model.layers_with(Reach::kLinear) == 0,
               "no layer is linear; see model.attention_pattern",
               {{model.linear.key_heads > 0, "model.linear_attention"}});

@@ -191,7 +191,7 @@ void Scheduler::add_chunk(Sequence& sequence) {
 Sequence& Scheduler::victim() const {
   const auto expendability = [&](const Sequence& sequence, int generated) {
     const bool retracts = settings_.batching == Batching::kPrefillFirst;
-    return std::tuple{settings_.priority_tiers ? sequence.request.priority : Priority::kHigh,
+    return std::tuple{settings_.priority_tiers ? rank_of(sequence.request.priority) : 0,
                       retracts ? -generated : 0, retracts ? sequence.request.input_tokens : 0,
                       sequence.admission};
   };

@@ -7,7 +7,7 @@ namespace moesim {
 std::deque<Sequence*>& WaitingQueue::count(const Sequence& sequence, int sign) {
   size_ += sign;
   tokens_ += sign * sequence.known_tokens();
-  return queues_[tiers_ ? static_cast<int>(sequence.request.priority) : 0];
+  return queues_[tiers_ ? rank_of(sequence.request.priority) : 0];
 }
 
 Sequence* WaitingQueue::front() const {
