@@ -65,7 +65,10 @@ void describe_price(Fields& fields, Key key, Price& price) {
 void describe(Fields& fields, Gpu& gpu) {
   fields.text(required("name", "Profiles are matched to it"), gpu.name);
   fields.text({"source", "Where the figures come from"}, gpu.source);
-  fields.text({"kin", "The built-in GPU to borrow timings from first"}, gpu.kin);
+  fields.text({"kin", "The name under which profile_fallback is stored"}, gpu.kin);
+  if (fields.present("profile_fallback", false)) {
+    fields.text({"profile_fallback", "The built-in GPU to borrow timings from first"}, gpu.kin);
+  }
   fields.number(required("memory_gb", "As the driver reports it"), gpu.memory_gb, kRate);
   fields.number(required("memory_gb_per_s", "Peak bandwidth"), gpu.memory_gb_per_s, kRate);
   fields.number(required("bf16_tflops", "Dense peak at 16 bits"), gpu.bf16_tflops, kRate);

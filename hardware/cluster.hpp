@@ -1,3 +1,4 @@
+// What a cluster is built from: GPUs, nodes and the fabric, with their prices and catalogs.
 #pragma once
 
 #include <array>
@@ -18,7 +19,7 @@ struct Price {
 struct Gpu {
   std::string name;
   std::string source;
-  std::string kin;
+  std::string kin;  // see profile_fallback()
   double memory_gb = 0;
   double memory_gb_per_s = 0;
   double bf16_tflops = 0;
@@ -29,6 +30,8 @@ struct Gpu {
   double max_w = 0;
   double l2_mb = 0;
 
+  // The built-in GPU to borrow timings from first.
+  const std::string& profile_fallback() const { return kin; }
   Bytes memory() const { return gigabytes(memory_gb); }  // as the driver reports it
   Bandwidth memory_bandwidth() const { return gb_per_s(memory_gb_per_s); }
   FlopRate peak(Dtype weights) const;  // dense; 16-bit where the GPU has no units for the dtype

@@ -1,3 +1,4 @@
+// The time of collectives and point-to-point sends, from link loads and a profile's fits.
 #pragma once
 
 #include <array>

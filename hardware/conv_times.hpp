@@ -1,3 +1,4 @@
+// The time of a vision model's convolutions.
 #pragma once
 
 #include "hardware/cluster.hpp"

@@ -1,3 +1,4 @@
+// What hardware costs to buy or rent, power and run.
 #pragma once
 
 #include <optional>

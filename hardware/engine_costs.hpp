@@ -1,3 +1,4 @@
+// The time that a serving engine spends beyond its large kernels.
 #pragma once
 
 #include <string>

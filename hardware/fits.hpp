@@ -1,3 +1,4 @@
+// The entries of a profile. docs/hardware.md gives the formulas that use them.
 #pragma once
 
 #include <array>
@@ -8,8 +9,6 @@
 #include "hardware/cluster.hpp"
 
 namespace moesim {
-
-// The entries of a profile. docs/hardware.md gives the formulas that use them.
 
 // The smallest and largest value that was measured; empty if unknown.
 struct Extent {

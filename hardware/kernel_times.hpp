@@ -1,3 +1,4 @@
+// The time of GEMM, expert and attention kernels, from their shapes and a profile's fits.
 #pragma once
 
 #include <algorithm>

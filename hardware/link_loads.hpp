@@ -1,3 +1,4 @@
+// The bytes that a collective puts on each link of a topology.
 #pragma once
 
 #include <vector>

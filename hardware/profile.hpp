@@ -1,3 +1,4 @@
+// Timing profiles: a GPU's fitted kernels and collectives, and where missing ones are borrowed.
 #pragma once
 
 #include <string>
@@ -27,7 +28,7 @@ void describe(Fields& fields, Profile& profile);
 
 Catalog profile_catalog();
 
-// The built-in profile of that GPU and engine ("vllm", "sglang" or "trtllm"), or its nearest kin's.
+// The built-in profile of that GPU and engine ("vllm", "sglang" or "trtllm"), or its fallback's.
 Profile default_profile(const Gpu& gpu, std::string_view engine);
 
 // The profile's own entry, or else the nearest among it and the built-in profiles. One that was

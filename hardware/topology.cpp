@@ -123,10 +123,10 @@ class Topology::Builder {
       connect(domains.back(), gpu, {LinkKind::kNvlink, gb_per_s(node.nvlink_gb_per_s), half_way},
               fmt::format("NVLink of GPU {}", id));
     }
-    topology_.seats_.push_back({.part = static_cast<int>(topology_.gpu_types_.size()) - 1,
-                                .node = nodes_,
-                                .domain = static_cast<int>(domains.size()) - 1,
-                                .leaf = nic.leaf});
+    topology_.positions_.push_back({.part = static_cast<int>(topology_.gpu_types_.size()) - 1,
+                                    .node = nodes_,
+                                    .domain = static_cast<int>(domains.size()) - 1,
+                                    .leaf = nic.leaf});
   }
 
   void add_node(const Node& node) {
@@ -165,17 +165,17 @@ class Topology::Builder {
     boost::breadth_first_visit(graph_, sources.begin(), sources.end(), queue, recorder,
                                colors.data());
     for (GpuId id = 0; id < topology_.gpus(); ++id) {
-      std::invoke(field, topology_.seats_[id]) = std::move(routes[gpus_[id]]);
+      std::invoke(field, topology_.positions_[id]) = std::move(routes[gpus_[id]]);
     }
   }
 
   void find_routes() {
     for (int tier = 0; tier < kTiers; ++tier) {
       route(
-          hubs_[tier], [tier](Seat & seat) -> auto& { return seat.descents[tier]; });
+          hubs_[tier], [tier](Position & position) -> auto& { return position.descents[tier]; });
     }
-    route(memories_, &Seat::from_host);
-    route(ssds_, &Seat::from_ssd);
+    route(memories_, &Position::from_host);
+    route(ssds_, &Position::from_ssd);
   }
 
   Topology& topology_;
@@ -197,8 +197,8 @@ Topology::Topology(const std::vector<Cluster>& parts) {
 }
 
 Tier Topology::tier(GpuId from, GpuId to) const {
-  const Seat& a = seats_[from];
-  const Seat& b = seats_[to];
+  const Position& a = positions_[from];
+  const Position& b = positions_[to];
   if (a.domain == b.domain) return Tier::kNvlink;
   if (a.node == b.node) return Tier::kPcie;
   return a.leaf == b.leaf ? Tier::kLeaf : Tier::kSpine;
@@ -209,7 +209,7 @@ std::string Topology::link_name(LinkId link) const {
 }
 
 std::span<const LinkId> Topology::descent(Tier tier, GpuId to) const {
-  return seats_[to].descents[distance_of(tier)];
+  return positions_[to].descents[distance_of(tier)];
 }
 
 std::vector<LinkId> Topology::path(GpuId from, GpuId to) const {

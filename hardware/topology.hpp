@@ -1,3 +1,4 @@
+// How GPUs are wired to each other and to storage, and the paths between them.
 #pragma once
 
 #include <algorithm>
@@ -52,14 +53,14 @@ class Topology {
   // The parts share the first one's fabric, and their GPUs are numbered in this order.
   explicit Topology(const std::vector<Cluster>& parts);
 
-  int gpus() const { return static_cast<int>(seats_.size()); }
-  const Gpu& gpu(GpuId id) const { return gpu_types_[seats_[id].part]; }
+  int gpus() const { return static_cast<int>(positions_.size()); }
+  const Gpu& gpu(GpuId id) const { return gpu_types_[positions_[id].part]; }
   const Fabric& fabric() const { return fabric_; }
   const FabricParts& fabric_parts() const { return fabric_parts_; }
 
-  int node_of(GpuId gpu) const { return seats_[gpu].node; }
+  int node_of(GpuId gpu) const { return positions_[gpu].node; }
   // GPUs with the same domain reach each other over NVLink.
-  int domain_of(GpuId gpu) const { return seats_[gpu].domain; }
+  int domain_of(GpuId gpu) const { return positions_[gpu].domain; }
   Tier tier(GpuId from, GpuId to) const;
 
   std::span<const Link> links() const { return links_; }
@@ -67,14 +68,14 @@ class Topology {
   // The links from a tier's switch down to a GPU. Their opposites lead up to it.
   std::span<const LinkId> descent(Tier tier, GpuId to) const;
   std::vector<LinkId> path(GpuId from, GpuId to) const;
-  std::vector<LinkId> path_from_host(GpuId to) const { return seats_[to].from_host; }
-  std::vector<LinkId> path_from_ssd(GpuId to) const { return seats_[to].from_ssd; }
+  std::vector<LinkId> path_from_host(GpuId to) const { return positions_[to].from_host; }
+  std::vector<LinkId> path_from_ssd(GpuId to) const { return positions_[to].from_ssd; }
   Seconds latency(std::span<const LinkId> path) const;
 
  private:
   class Builder;
 
-  struct Seat {
+  struct Position {
     int part = 0;
     int node = 0;
     int domain = 0;
@@ -87,7 +88,7 @@ class Topology {
   Fabric fabric_;
   FabricParts fabric_parts_;
   std::vector<Gpu> gpu_types_;
-  std::vector<Seat> seats_;
+  std::vector<Position> positions_;
   std::vector<Link> links_;
   std::vector<std::string> cable_names_;
 };

@@ -1,3 +1,4 @@
+// Number formats of weights and KV caches, and their sizes.
 #pragma once
 
 #include <array>

@@ -1,3 +1,4 @@
+// The shape of a model: its layers, attention, experts and precision.
 #pragma once
 
 #include <array>

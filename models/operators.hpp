@@ -1,3 +1,4 @@
+// The shapes of a layer's matrices and kernels, as one of `tp` tensor-parallel ranks runs them.
 #pragma once
 
 #include <vector>
@@ -5,8 +6,6 @@
 #include "models/model.hpp"
 
 namespace moesim {
-
-// The operators of a layer as one of `tp` tensor-parallel ranks runs them.
 
 // A weight matrix that maps `inputs` values of each token to `outputs`.
 struct Matrix {

@@ -1,3 +1,4 @@
+// A model's parameter counts, and the bytes of its weights and caches.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// The shape of a vision model with MoE blocks, and the work of its convolutions.
 #pragma once
 
 #include <vector>

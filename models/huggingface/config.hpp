@@ -1,3 +1,4 @@
+// Reads the shape and the quantisation of a model from its Hugging Face config.
 #pragma once
 
 #include <optional>

@@ -1,3 +1,4 @@
+// Lets a Hugging Face config stand wherever a model's description can.
 #pragma once
 
 #include "core/json.hpp"

@@ -1,3 +1,4 @@
+// Seeded draws of experts by weight, one at a time or for a batch of tokens.
 #pragma once
 
 #include <cstdint>

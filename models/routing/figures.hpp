@@ -1,3 +1,4 @@
+// Summary figures of routing, for fitting the router to a recording.
 #pragma once
 
 #include <array>

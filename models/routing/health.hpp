@@ -1,3 +1,4 @@
+// Router health: balance loss, z-loss and entropy.
 #pragma once
 
 #include <span>

@@ -1,3 +1,4 @@
+// How popular each expert is, from a routing source.
 #pragma once
 
 #include <memory>

@@ -1,3 +1,4 @@
+// Reads recorded routing: counts for each expert, and traces token by token.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// Reads the routed experts that vLLM and SGLang return with a response.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// The simulated router, which chooses each token's experts in each MoE layer.
 #pragma once
 
 #include <bitset>

@@ -1,3 +1,4 @@
+// The scenario's "routing": where popularity comes from, and what changes a token's choice.
 #pragma once
 
 #include <optional>

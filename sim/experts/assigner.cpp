@@ -100,8 +100,8 @@ void Assigner::limit(const Capacity& capacity, const Pass& pass, AssignmentCount
   const bool by_gpu = capacity.scope == CapacityScope::kGpu;
   std::vector<int> room(by_gpu ? ranks_ : experts);
   for (int expert = 0; expert < experts; ++expert) {
-    holders_[expert] = by_gpu ? layer_.homes->all(expert).front() : expert;
-    room[holders_[expert]] += std::max<int>(1, layer_.homes->working(expert).size());
+    holders_[expert] = by_gpu ? layer_.locations().all(expert).front() : expert;
+    room[holders_[expert]] += std::max<int>(1, layer_.locations().working(expert).size());
   }
   const int each = capacity_of(capacity, top_k_, pass.capacity_tokens(), experts);
   bool overflows = by_gpu || altered_;
@@ -125,7 +125,8 @@ void Assigner::limit(const Capacity& capacity, const Pass& pass, AssignmentCount
 void Assigner::lose_silently(AssignmentCounts& counts) {
   begin_altering();
   for (const SilentCopies& silent : layer_.silent) {
-    const std::uint32_t addressed = silent.copies + layer_.homes->working(silent.expert).size();
+    const std::uint32_t addressed =
+        silent.copies + layer_.locations().working(silent.expert).size();
     for (int i = 0; i < std::ssize(choices_); ++i) {
       const int token = i % size_;
       if (choices_[i] != silent.expert) continue;

@@ -1,3 +1,4 @@
+// From the router's choices to the experts that really serve each token.
 #pragma once
 
 #include <span>
@@ -17,9 +18,11 @@ struct SilentCopies {
 
 struct LayerState {
   int index = 0;
-  const ExpertHomes* homes = nullptr;
+  const detail::ExpertLocations* homes = nullptr;  // read through locations()
   std::span<const SilentCopies> silent;
   ResidentExperts* stand_ins = nullptr;  // set if missing experts are replaced, not waited for
+
+  const detail::ExpertLocations& locations() const { return *homes; }
 };
 
 // Decides which experts serve each token of one layer: the router's choice, and then soft

@@ -1,3 +1,4 @@
+// Expert-parallel load balancing (EPLB) of one layer.
 #pragma once
 
 #include <vector>

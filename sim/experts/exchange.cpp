@@ -65,10 +65,10 @@ bool TokenExchange::sends_to_each_expert(ExchangeMode mode) const {
 }
 
 void TokenExchange::run(const Pass& pass, const PassTokens& tokens,
-                        std::span<const ExpertId> choices, const ExpertHomes& homes,
+                        std::span<const ExpertId> choices, const detail::ExpertLocations& locations,
                         ExpertTime& time) {
   const ExchangeMode mode = exchange_mode(kind_, pass.prompts);
-  count_messages(mode, tokens, choices, homes);
+  count_messages(mode, tokens, choices, locations);
   time.sent.add(sum_up(mode));
   add_time(mode, stage_.exchange_load(mode, traffic_), std::ranges::max(received_), time);
 }
@@ -113,7 +113,8 @@ double TokenExchange::add_expected(int tokens, int busiest, bool prompts, Expert
 }
 
 void TokenExchange::count_messages(ExchangeMode mode, const PassTokens& tokens,
-                                   std::span<const ExpertId> choices, const ExpertHomes& homes) {
+                                   std::span<const ExpertId> choices,
+                                   const detail::ExpertLocations& locations) {
   const std::size_t gpus = stage_.ranks();
   const std::size_t domains = stage_.domains();
   const int size = static_cast<int>(tokens.gpus.size());
@@ -132,7 +133,7 @@ void TokenExchange::count_messages(ExchangeMode mode, const PassTokens& tokens,
     for (std::size_t i = token; i < choices.size(); i += size) {
       const ExpertId expert = choices[i];
       if (expert == kNoExpert) continue;
-      const std::span<const int> copies = homes.working(expert);
+      const std::span<const int> copies = locations.working(expert);
       const int rank = copies.size() == 1 ? copies[0] : copies[turns_[expert]++ % copies.size()];
       const int to = group_of_rank_[rank] * group_gpus_ + lane;
       const int domain = stage_.domain_of(to);

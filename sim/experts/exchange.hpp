@@ -1,9 +1,10 @@
+// Dispatch and combine: the all-to-all that takes tokens to their experts and back.
 #pragma once
 
 #include <span>
 #include <vector>
 
-#include "sim/experts/homes.hpp"
+#include "sim/experts/locations.hpp"
 #include "sim/experts/pass.hpp"
 #include "sim/experts/stage_site.hpp"
 
@@ -19,7 +20,7 @@ class TokenExchange {
 
   // Adds to `time.exchange` and `time.sent`.
   void run(const Pass& pass, const PassTokens& tokens, std::span<const ExpertId> choices,
-           const ExpertHomes& homes, ExpertTime& time);
+           const detail::ExpertLocations& locations, ExpertTime& time);
   // Of the last run.
   double received(int rank) const { return received_[group_of_rank_[rank]]; }
 
@@ -39,7 +40,7 @@ class TokenExchange {
   void add_time(ExchangeMode mode, const LinkLoad& load, double most_received,
                 ExpertTime& time) const;
   void count_messages(ExchangeMode mode, const PassTokens& tokens,
-                      std::span<const ExpertId> choices, const ExpertHomes& homes);
+                      std::span<const ExpertId> choices, const detail::ExpertLocations& locations);
   LinkBytes sum_up(ExchangeMode mode);
 
   AllToAll kind_;

@@ -157,7 +157,7 @@ void LayerTimer::share_rows(const PassTokens& tokens, std::span<const int> rows,
   };
   const unsigned first_turn = tokens.keys.own[0] >> 8;
   for (int expert = 0; expert < experts_; ++expert) {
-    const std::span<const int> copies = layer.homes->working(expert);
+    const std::span<const int> copies = layer.locations().working(expert);
     const int held = static_cast<int>(copies.size());
     if (held == 1) {
       add(expert, copies[0], rows[expert]);
@@ -175,7 +175,7 @@ void LayerTimer::time(const Pass& pass, const PassTokens& tokens, const Assigner
   ExpertTime& time = outcome.time;
   if (detail != nullptr) detail->ranks.resize(ranks_);
   share_rows(tokens, rows, layer, detail);
-  if (exchange_) exchange_->run(pass, tokens, assigned.choices(), *layer.homes, time);
+  if (exchange_) exchange_->run(pass, tokens, assigned.choices(), layer.locations(), time);
 
   double all_rows = 0;
   double most_rows = 0;

@@ -1,3 +1,4 @@
+// The time of one MoE layer's routed experts, as routed or if routing were even.
 #pragma once
 
 #include <optional>

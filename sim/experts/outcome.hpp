@@ -1,3 +1,4 @@
+// What routing a batch comes to: times, bytes sent, and assignments served or dropped.
 #pragma once
 
 #include <vector>

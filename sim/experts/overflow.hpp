@@ -1,3 +1,4 @@
+// Expert capacity, and what becomes of the assignments beyond it.
 #pragma once
 
 #include <cstdint>

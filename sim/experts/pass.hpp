@@ -1,3 +1,4 @@
+// The microbatch that goes through the MoE layers, and its tokens as the router reads them.
 #pragma once
 
 #include <cstdint>

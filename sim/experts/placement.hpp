@@ -1,3 +1,4 @@
+// Expert placements: making balanced ones, scoring them, and reading and writing their files.
 #pragma once
 
 #include <cstdint>

@@ -6,7 +6,8 @@
 namespace moesim {
 
 ResidentExperts::ResidentExperts(const Residency& settings, const Pool& pool, Bytes slice,
-                                 GpuId first_gpu, std::span<const ExpertHomes> homes,
+                                 GpuId first_gpu,
+                                 std::span<const detail::ExpertLocations> locations,
                                  const ExpertLoad& load, Network& network)
     : source_(settings.source),
       pool_(pool),
@@ -23,7 +24,7 @@ ResidentExperts::ResidentExperts(const Residency& settings, const Pool& pool, By
     std::vector<Entry>& entries = experts_.emplace_back(hottest.size());
     std::int64_t age = 0;
     for (const int expert : hottest) {
-      const int rank = homes[layer].all(expert).front();
+      const int rank = locations[layer].all(expert).front();
       entries[expert] = {rank, room[rank]-- > 0, --age};
     }
   }

@@ -1,10 +1,11 @@
+// Expert offloading: which experts are in GPU memory, and the wait to load the others.
 #pragma once
 
 #include <cstdint>
 #include <span>
 #include <vector>
 
-#include "sim/experts/homes.hpp"
+#include "sim/experts/locations.hpp"
 #include "sim/network/network.hpp"
 
 namespace moesim {
@@ -15,7 +16,8 @@ class ResidentExperts {
  public:
   // The hottest by `load` start resident.
   ResidentExperts(const Residency& settings, const Pool& pool, Bytes slice, GpuId first_gpu,
-                  std::span<const ExpertHomes> homes, const ExpertLoad& load, Network& network);
+                  std::span<const detail::ExpertLocations> locations, const ExpertLoad& load,
+                  Network& network);
 
   bool holds(int layer, int expert) const { return experts_[layer][expert].resident; }
   std::int64_t loads() const { return loads_; }

@@ -1,3 +1,4 @@
+// A cache of routing decisions, which lets similar tokens skip the router.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// Pinning, dynamic temperature and the route cache, as they apply to each request.
 #pragma once
 
 #include <optional>

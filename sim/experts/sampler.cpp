@@ -169,7 +169,7 @@ void OutcomeSampler::add(Class& group, const Pass& pass, const ExpertOutcome& la
 
 // A layer's own skew is the same in every step, so only the scatter about its mean counts. Until a
 // layer has been seen twice, that cannot be told from the differences between layers.
-void OutcomeSampler::settle(Class& group) const {
+void OutcomeSampler::summarise(Class& group) const {
   const auto samples = static_cast<double>(group.samples);
   const double share = layers_ / samples;
   group.mean = scaled(group.sum, share, share, share, share, share);
@@ -190,7 +190,7 @@ void OutcomeSampler::settle(Class& group) const {
 }
 
 ExpertOutcome OutcomeSampler::draw(Class& group, const Pass& pass) {
-  if (group.deviation < 0) settle(group);
+  if (group.deviation < 0) summarise(group);
   const LayerTimer::Even& reference = even(pass);
   const double luck = std::clamp(1 + group.deviation * rng_.normal(), 0.5, 1.5);
   return scaled(group.mean, reference.time.count() * luck, (kExchangeKnee + pass.busiest) * luck,

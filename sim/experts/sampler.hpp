@@ -1,3 +1,4 @@
+// The fast fidelity: routes a sample of the passes, and draws the others' outcomes from it.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +9,7 @@
 
 namespace moesim {
 
-// The fast fidelity. Like passes form a class. Now and then some layers of a real pass are routed
+// Similar passes form a class. Now and then some layers of a real pass are routed
 // exactly and added to its class; every pass then draws its outcome from the class's mean and
 // variance. Samples are held relative to even routing, so that a class can span several sizes.
 class OutcomeSampler {
@@ -46,7 +47,7 @@ class OutcomeSampler {
  private:
   std::uint64_t key(const Pass& pass);
   const LayerTimer::Even& even(const Pass& pass);
-  void settle(Class& group) const;
+  void summarise(Class& group) const;
 
   const Scenario* scenario_;
   const LayerTimer* timer_;

@@ -1,3 +1,4 @@
+// Divides a model's MoE layers into stacks, each with a router of its own.
 #pragma once
 
 #include <deque>

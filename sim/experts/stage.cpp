@@ -15,16 +15,16 @@ ExpertStage::ExpertStage(StageSite site, Router router, const ExpertLoad& expect
       keyer_(*site_.scenario, site_.pool->tp, router_),
       assigner_(*site_.scenario, site_.pool->ep, router_),
       timer_(site_, expected, warnings),
-      homes_(initial_homes(*site_.scenario, *site_.pool, expected, warnings)),
-      ledger_(router_.layers(), router_.experts(), site_.pool->ep),
+      locations_(detail::initial_locations(*site_.scenario, *site_.pool, expected, warnings)),
+      load_recorder_(router_.layers(), router_.experts(), site_.pool->ep),
       trouble_(router_.layers()),
       silent_(router_.layers()),
-      load_before_window_(ledger_.expert_load()) {
+      load_before_window_(load_recorder_.expert_load()) {
   const Scenario& scenario = *site_.scenario;
   if (const auto& residency = scenario.placement.residency) {
     // What is resident depends on every step before, so these runs route every step.
     resident_.emplace(*residency, *site_.pool, expert_bytes(*site_.model, site_.pool->slices()),
-                      site_.first, homes_, expected, network);
+                      site_.first, locations_, expected, network);
   } else if (scenario.fidelity == Fidelity::kFast) {
     sampler_.emplace(site_, timer_, Seed(scenario.seed).stream("sampler", site_.first));
   }
@@ -48,7 +48,8 @@ void ExpertStage::list_tokens(const Pass& pass, int stride) {
 ExpertOutcome ExpertStage::run_layer(const Pass& pass, int layer, LayerDetail* detail) {
   const auto& residency = site_.scenario->placement.residency;
   const bool stands_in = resident_ && residency && residency->on_miss == OnMiss::kStandIn;
-  const LayerState state{layer, &homes_[layer], silent_[layer], stands_in ? &*resident_ : nullptr};
+  const LayerState state{layer, &locations_[layer], silent_[layer],
+                         stands_in ? &*resident_ : nullptr};
   ExpertOutcome outcome;
   outcome.assignments.add(assigner_.assign(pass, tokens_.keys, state, surplus_), tokens_.weight);
   timer_.time(pass, tokens_, assigner_, state, outcome, detail);
@@ -59,11 +60,11 @@ ExpertOutcome ExpertStage::run_layer(const Pass& pass, int layer, LayerDetail* d
 
 ExpertOutcome ExpertStage::run_exactly(const Pass& pass, std::vector<LayerDetail>* detail) {
   list_tokens(pass, 1);
-  ledger_.keep_some(tokens_.keys);
+  load_recorder_.keep_some(tokens_.keys);
   ExpertOutcome sum;
   for (int layer = 0; layer < router_.layers(); ++layer) {
     sum.add(run_layer(pass, layer, detail != nullptr ? &detail->emplace_back() : nullptr));
-    ledger_.add_asked(layer, assigner_.asked());
+    load_recorder_.add_asked(layer, assigner_.asked());
   }
   record_surplus(router_.layers(), pass.tokens);
   return sum;
@@ -73,12 +74,12 @@ ExpertOutcome ExpertStage::run_sampled(const Pass& pass, OutcomeSampler& sampler
   if (in_window_) {
     count_choices(pass);
   } else {
-    ledger_.add_tokens(pass, keyer_);
+    load_recorder_.add_tokens(pass, keyer_);
   }
   OutcomeSampler::Class& group = sampler.visit(pass);
   if (const int layers = sampler.layers_due(group, pass); layers > 0) {
     list_tokens(pass, sampler.stride(pass));
-    ledger_.keep_some(tokens_.keys);
+    load_recorder_.keep_some(tokens_.keys);
     for (int i = 0; i < layers; ++i)
       sampler.add(group, pass, run_layer(pass, sampler.next_layer(group), nullptr));
     record_surplus(layers, std::exchange(group.tokens_unsampled, 0));
@@ -91,7 +92,7 @@ ExpertOutcome ExpertStage::run_sampled(const Pass& pass, OutcomeSampler& sampler
 void ExpertStage::count_choices(const Pass& pass) {
   list_tokens(pass, 1);
   for (int layer = 0; layer < router_.layers(); ++layer) {
-    ledger_.add_asked(layer, assigner_.count_asked(tokens_.keys, layer, pass.top_k));
+    load_recorder_.add_asked(layer, assigner_.count_asked(tokens_.keys, layer, pass.top_k));
   }
 }
 
@@ -109,9 +110,9 @@ void ExpertStage::record_surplus(int layers, double tokens) {
   if (plain > 0) experts_per_token_->add(usual, plain * each);
 }
 
-const RoutingLedger& ExpertStage::ledger() {
-  ledger_.settle(router_, homes_);
-  return ledger_;
+const detail::ExpertLoadRecorder& ExpertStage::load_recorder() {
+  load_recorder_.flush(router_, locations_);
+  return load_recorder_;
 }
 
 Seconds ExpertStage::rebalance_if_due(std::int64_t steps) {
@@ -119,14 +120,15 @@ Seconds ExpertStage::rebalance_if_due(std::int64_t steps) {
   if (!rebalance) return {};
   Seconds pause{};
   if (steps % rebalance->interval_steps == 0) {
-    ExpertLoad window = ledger().expert_load();
+    ExpertLoad window = load_recorder().expert_load();
     for (std::size_t layer = 0; layer < window.size(); ++layer) {
       std::transform(window[layer].begin(), window[layer].end(), load_before_window_[layer].begin(),
                      window[layer].begin(), std::minus{});
     }
-    std::vector<ExpertHomes> next = balanced_homes(*site_.scenario, *site_.pool, window);
+    std::vector<detail::ExpertLocations> next =
+        detail::balanced_locations(*site_.scenario, *site_.pool, window);
     pause = move_weights(next);
-    homes_ = std::move(next);
+    locations_ = std::move(next);
     for (int layer = 0; layer < router_.layers(); ++layer) apply_trouble(layer);
     if (sampler_) sampler_->forget();
     ++rebalances_;
@@ -134,13 +136,13 @@ Seconds ExpertStage::rebalance_if_due(std::int64_t steps) {
   in_window_ =
       steps % rebalance->interval_steps >= rebalance->interval_steps - rebalance->window_steps;
   if ((steps + rebalance->window_steps) % rebalance->interval_steps == 0) {
-    load_before_window_ = ledger().expert_load();
+    load_before_window_ = load_recorder().expert_load();
   }
   return pause;
 }
 
 // A rank takes each expert that it lacks from the nearest rank that has it.
-Seconds ExpertStage::move_weights(const std::vector<ExpertHomes>& next) {
+Seconds ExpertStage::move_weights(const std::vector<detail::ExpertLocations>& next) {
   const Pool& pool = *site_.pool;
   const Bytes slice = expert_bytes(*site_.model, pool.slices());
   std::map<std::pair<GpuId, GpuId>, Bytes> moves;
@@ -148,7 +150,7 @@ Seconds ExpertStage::move_weights(const std::vector<ExpertHomes>& next) {
     const GpuId stage = site_.first + layer * pool.pp / router_.layers() * pool.stage_gpus();
     const auto gpu = [&](int rank) { return stage + rank * pool.slices(); };
     for (int expert = 0; expert < router_.experts(); ++expert) {
-      const std::span<const int> held = homes_[layer].all(expert);
+      const std::span<const int> held = locations_[layer].all(expert);
       for (const int rank : next[layer].all(expert)) {
         if (std::count(held.begin(), held.end(), rank) > 0) continue;
         const int source = *std::min_element(held.begin(), held.end(), [&](int a, int b) {
@@ -167,7 +169,7 @@ Seconds ExpertStage::move_weights(const std::vector<ExpertHomes>& next) {
 }
 
 void ExpertStage::trouble(int layer, int expert, ExpertTrouble change) {
-  ledger_.settle(router_, homes_);
+  load_recorder_.flush(router_, locations_);
   ExpertTrouble& trouble = trouble_[layer][expert];
   trouble.unloaded += change.unloaded;
   trouble.stopped += change.stopped;
@@ -180,8 +182,8 @@ void ExpertStage::trouble(int layer, int expert, ExpertTrouble change) {
 void ExpertStage::apply_trouble(int layer) {
   silent_[layer].clear();
   for (const auto& [expert, trouble] : trouble_[layer]) {
-    const int copies = static_cast<int>(homes_[layer].all(expert).size());
-    homes_[layer].stop_copies(expert, trouble.stopped);
+    const int copies = static_cast<int>(locations_[layer].all(expert).size());
+    locations_[layer].stop_copies(expert, trouble.stopped);
     router_.set_candidate(layer, expert, trouble.unloaded == 0 && trouble.noticed < copies);
     const int silent = std::min(trouble.stopped, copies) - trouble.noticed;
     if (silent > 0) silent_[layer].push_back({expert, silent});

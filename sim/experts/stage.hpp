@@ -1,10 +1,11 @@
+// Runs a pass through a stack of MoE layers: routing, placement, faults and time.
 #pragma once
 
 #include <map>
 #include <optional>
 #include <vector>
 
-#include "sim/experts/ledger.hpp"
+#include "sim/experts/load_recorder.hpp"
 #include "sim/experts/sampler.hpp"
 
 namespace moesim {
@@ -37,7 +38,10 @@ class ExpertStage {
   void trouble(int layer, int expert, ExpertTrouble change);
 
   // Brought up to date.
-  const RoutingLedger& ledger();
+  const detail::ExpertLoadRecorder& load_recorder();
+  [[deprecated("use load_recorder()")]] const detail::ExpertLoadRecorder& ledger() {
+    return load_recorder();
+  }
   const Scenario& scenario() const { return *site_.scenario; }
   const Router& router() const { return router_; }
   const LayerTimer& timer() const { return timer_; }
@@ -52,7 +56,7 @@ class ExpertStage {
   void list_tokens(const Pass& pass, int stride);
   void count_choices(const Pass& pass);
   void record_surplus(int layers, double tokens);
-  Seconds move_weights(const std::vector<ExpertHomes>& next);
+  Seconds move_weights(const std::vector<detail::ExpertLocations>& next);
   void apply_trouble(int layer);
 
   StageSite site_;
@@ -62,8 +66,8 @@ class ExpertStage {
   TokenKeyer keyer_;
   Assigner assigner_;
   LayerTimer timer_;
-  std::vector<ExpertHomes> homes_;
-  RoutingLedger ledger_;
+  std::vector<detail::ExpertLocations> locations_;
+  detail::ExpertLoadRecorder load_recorder_;
   std::optional<OutcomeSampler> sampler_;
   std::optional<ResidentExperts> resident_;
   std::vector<std::map<int, ExpertTrouble>> trouble_;  // by layer and expert

@@ -1,3 +1,4 @@
+// Where in the cluster a replica runs, and the collectives of its groups of GPUs.
 #pragma once
 
 #include <vector>

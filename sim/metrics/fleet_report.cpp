@@ -23,7 +23,7 @@ void add_to(std::vector<double>& sums, const std::vector<double>& values) {
 std::vector<double> relative_rank_load(const StepModel& model) {
   std::vector<double> ranks;
   for (const auto& stage : model.stages()) {
-    for (const auto& layer : stage->ledger().rank_load()) add_to(ranks, layer);
+    for (const auto& layer : stage->load_recorder().rank_load()) add_to(ranks, layer);
   }
   const double average = mean(ranks);
   for (double& rank : ranks) rank = average > 0 ? rank / average : 0;
@@ -88,8 +88,8 @@ void report_loads(const Fleet& fleet, Result& result) {
   for (const auto& model : fleet.models()) {
     auto sums = load.begin();
     for (const auto& stage : model->stages()) {
-      for (const auto& experts : stage->ledger().expert_load()) add_to(*sums++, experts);
-      for (const auto& ranks : stage->ledger().rank_load()) {
+      for (const auto& experts : stage->load_recorder().expert_load()) add_to(*sums++, experts);
+      for (const auto& ranks : stage->load_recorder().rank_load()) {
         weighted_imbalance += std::ranges::max(ranks) * static_cast<double>(ranks.size());
         all += sum_of(ranks);
       }
@@ -114,8 +114,9 @@ void report_health(const World& world, const ExpertStages& stages, RoutingResult
   for (const auto& stage : stages) {
     all += stage->router().experts() * stage->router().layers();
     if (!world.observer.wants_health()) continue;
-    routing.health.add(stage->ledger().health(stage->router(), world.scenario.routing.temperature),
-                       1.0 / static_cast<double>(stages.size()));
+    routing.health.add(
+        stage->load_recorder().health(stage->router(), world.scenario.routing.temperature),
+        1.0 / static_cast<double>(stages.size()));
   }
   routing.health_loss = weights.balance * routing.health.balance_hard +
                         weights.z * routing.health.z_loss +

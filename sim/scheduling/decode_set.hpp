@@ -1,3 +1,4 @@
+// The decoding requests of a rank, kept so that a step costs the same however many they are.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,5 @@
+// Finds a stand-in for the timings that a profile lacks, and warns of borrowed or extrapolated
+// ones.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -16,7 +18,7 @@ constexpr double kOtherExpertKernels = 5;
 
 double gpu_distance(const Gpu& gpu, std::string_view measured) {
   if (measured == gpu.name) return 0;
-  if (measured == gpu.kin) return 1;
+  if (measured == gpu.profile_fallback()) return 1;
   return measured == "h100" ? 4.5 : 5;  // the best measured
 }
 
@@ -60,16 +62,16 @@ const std::vector<Profile>& shipped_profiles() {
 }
 
 template <class Fit>
-struct Kin {
+struct Substitute {
   Fit fit;
   const Profile* owner = nullptr;
   double distance = kUnrelated;
 };
 
 template <class Fit, class FitKey>
-Kin<Fit> nearest_kin(const Gpu& gpu, const Profile& profile, std::vector<Fit> Profile::*entries,
-                     FitKey key, Warnings& warnings) {
-  Kin<Fit> best{.owner = &profile};
+Substitute<Fit> nearest_fit(const Gpu& gpu, const Profile& profile,
+                            std::vector<Fit> Profile::*entries, FitKey key, Warnings& warnings) {
+  Substitute<Fit> best{.owner = &profile};
   const auto consider = [&](const Profile& owner) {
     const double apart =
         gpu_distance(gpu, owner.gpu) + engine_distance(key, owner.engine, profile.engine);
@@ -92,12 +94,12 @@ Kin<Fit> nearest_kin(const Gpu& gpu, const Profile& profile, std::vector<Fit> Pr
 
 // A GPU with far less arithmetic for its bandwidth (the H20) keeps its tensor cores fed, so that it
 // comes nearer its peak than the GPU that was measured.
-double peak_share_on(const Gpu& gpu, const Kin<KernelFit>& kin) {
+double peak_share_on(const Gpu& gpu, const Substitute<KernelFit>& found) {
   constexpr double kFarLess = 4;
   constexpr double kBestShare = 0.85;  // assumed; DeepGEMM reaches about 0.9 on the H20
-  const double share = kin.fit.peak_share;
-  if (kin.owner->gpu == gpu.name || !gpu_catalog().contains(kin.owner->gpu)) return share;
-  const auto measured = gpu_catalog().load<Gpu>(kin.owner->gpu);
+  const double share = found.fit.peak_share;
+  if (found.owner->gpu == gpu.name || !gpu_catalog().contains(found.owner->gpu)) return share;
+  const auto measured = gpu_catalog().load<Gpu>(found.owner->gpu);
   const double ratio =
       (measured.bf16_tflops / measured.memory_gb_per_s) / (gpu.bf16_tflops / gpu.memory_gb_per_s);
   return ratio > kFarLess ? std::max(share, std::min(kBestShare, share * ratio)) : share;
@@ -111,14 +113,14 @@ void warn_once(Warnings& warnings, std::string warning) {
 }
 
 KernelFit find_fit(const Gpu& gpu, const Profile& profile, KernelKey key, Warnings& warnings) {
-  Kin<KernelFit> kin = nearest_kin(gpu, profile, &Profile::kernels, key, warnings);
-  kin.fit.peak_share = peak_share_on(gpu, kin);
-  return kin.fit;
+  Substitute<KernelFit> found = nearest_fit(gpu, profile, &Profile::kernels, key, warnings);
+  found.fit.peak_share = peak_share_on(gpu, found);
+  return found.fit;
 }
 
 CollectiveFit find_fit(const Gpu& gpu, const Profile& profile, CollectiveKey key,
                        Warnings& warnings) {
-  return nearest_kin(gpu, profile, &Profile::collectives, key, warnings).fit;
+  return nearest_fit(gpu, profile, &Profile::collectives, key, warnings).fit;
 }
 
 void check_extent(const Extent& extent, double value, std::string_view subject,

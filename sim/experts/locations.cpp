@@ -1,4 +1,4 @@
-#include "sim/experts/homes.hpp"
+#include "sim/experts/locations.hpp"
 
 #include <fmt/core.h>
 
@@ -6,16 +6,17 @@
 
 #include "models/routing/popularity.hpp"
 
-namespace moesim {
+namespace moesim::detail {
 namespace {
 
-std::vector<ExpertHomes> homes_of(const Placement& placement, int experts, int ranks) {
-  std::vector<ExpertHomes> homes;
-  for (const auto& slots : placement) homes.push_back(ExpertHomes::of_slots(experts, slots, ranks));
-  return homes;
+std::vector<ExpertLocations> locations_of(const Placement& placement, int experts, int ranks) {
+  std::vector<ExpertLocations> locations;
+  for (const auto& slots : placement)
+    locations.push_back(ExpertLocations::of_slots(experts, slots, ranks));
+  return locations;
 }
 
-std::vector<ExpertHomes> homes_in_file(const Scenario& scenario, const Pool& pool) {
+std::vector<ExpertLocations> locations_in_file(const Scenario& scenario, const Pool& pool) {
   const Model& model = scenario.model;
   const Placement placement = moe_rows(read_placement(scenario.placement.file), model);
   scenario.require(std::ssize(placement) == model.moe_layers(), "placement.file",
@@ -36,12 +37,13 @@ std::vector<ExpertHomes> homes_in_file(const Scenario& scenario, const Pool& poo
                      fmt::format("MoE layer {} has no slot for expert {}; give it one", layer,
                                  missing - held.begin()));
   }
-  return homes_of(placement, model.experts.count, pool.ep);
+  return locations_of(placement, model.experts.count, pool.ep);
 }
 
 }  // namespace
 
-ExpertHomes::ExpertHomes(int count, std::span<const int> experts, std::span<const int> ranks)
+ExpertLocations::ExpertLocations(int count, std::span<const int> experts,
+                                 std::span<const int> ranks)
     : first_(count + 1), ranks_(ranks.size()), stopped_(count) {
   for (const int expert : experts) ++first_[expert + 1];
   std::partial_sum(first_.begin(), first_.end(), first_.begin());
@@ -49,15 +51,15 @@ ExpertHomes::ExpertHomes(int count, std::span<const int> experts, std::span<cons
   for (std::size_t i = 0; i < experts.size(); ++i) ranks_[next[experts[i]]++] = ranks[i];
 }
 
-ExpertHomes ExpertHomes::of_slots(int count, std::span<const int> slots, int ranks) {
+ExpertLocations ExpertLocations::of_slots(int count, std::span<const int> slots, int ranks) {
   std::vector<int> rank_of(slots.size());
   for (std::size_t slot = 0; slot < slots.size(); ++slot)
     rank_of[slot] = slot * ranks / slots.size();
   return {count, slots, rank_of};
 }
 
-std::vector<ExpertHomes> balanced_homes(const Scenario& scenario, const Pool& pool,
-                                        const ExpertLoad& load) {
+std::vector<ExpertLocations> balanced_locations(const Scenario& scenario, const Pool& pool,
+                                                const ExpertLoad& load) {
   const Experts& experts = scenario.model.experts;
   const PlacementSettings& placement = scenario.placement;
   const int nodes = ceil_div(pool.stage_gpus(), scenario.node_of(pool).gpus);
@@ -69,17 +71,19 @@ std::vector<ExpertHomes> balanced_homes(const Scenario& scenario, const Pool& po
                         placement.groups_within_nodes.value_or(relayed);
   const GpuGroups groups =
       confined ? GpuGroups{pool.ep, nodes, experts.groups} : GpuGroups{pool.ep};
-  return homes_of(balance_experts({&load, 1}, groups, placement.redundant_experts, Effort::kQuick),
-                  experts.count, pool.ep);
+  return locations_of(
+      balance_experts({&load, 1}, groups, placement.redundant_experts, Effort::kQuick),
+      experts.count, pool.ep);
 }
 
-std::vector<ExpertHomes> initial_homes(const Scenario& scenario, const Pool& pool,
-                                       const ExpertLoad& load, Warnings& warnings) {
+std::vector<ExpertLocations> initial_locations(const Scenario& scenario, const Pool& pool,
+                                               const ExpertLoad& load, Warnings& warnings) {
   const PlacementSettings& placement = scenario.placement;
-  if (placement.policy == PlacementPolicy::kFile) return homes_in_file(scenario, pool);
+  if (placement.policy == PlacementPolicy::kFile) return locations_in_file(scenario, pool);
   if (placement.policy == PlacementPolicy::kBalanced) {
-    if (placement.counts.empty()) return balanced_homes(scenario, pool, load);
-    return balanced_homes(scenario, pool, read_shares(placement.counts, scenario.model, warnings));
+    if (placement.counts.empty()) return balanced_locations(scenario, pool, load);
+    return balanced_locations(scenario, pool,
+                              read_shares(placement.counts, scenario.model, warnings));
   }
   // Extra copies repeat the first experts, as SGLang's do before it has any counts.
   const int count = scenario.model.experts.count;
@@ -89,10 +93,10 @@ std::vector<ExpertHomes> initial_homes(const Scenario& scenario, const Pool& poo
     experts[copy] = copy % count;
     dealt[copy] = (copy % count + copy / count) % pool.ep;
   }
-  const ExpertHomes homes = placement.policy == PlacementPolicy::kRoundRobin
-                                ? ExpertHomes(count, experts, dealt)
-                                : ExpertHomes::of_slots(count, experts, pool.ep);
-  return {load.size(), homes};
+  const ExpertLocations locations = placement.policy == PlacementPolicy::kRoundRobin
+                                        ? ExpertLocations(count, experts, dealt)
+                                        : ExpertLocations::of_slots(count, experts, pool.ep);
+  return {load.size(), locations};
 }
 
-}  // namespace moesim
+}  // namespace moesim::detail

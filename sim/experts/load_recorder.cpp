@@ -1,9 +1,9 @@
-#include "sim/experts/ledger.hpp"
+#include "sim/experts/load_recorder.hpp"
 
 #include <algorithm>
 #include <utility>
 
-namespace moesim {
+namespace moesim::detail {
 namespace {
 
 // Health needs every expert's logit, so it is measured on a sample.
@@ -13,19 +13,19 @@ constexpr int kHealthLayers = 4;
 
 }  // namespace
 
-RoutingLedger::RoutingLedger(int layers, int experts, int ranks)
-    : unsettled_(layers, std::vector<double>(experts)),
-      expert_load_(unsettled_),
+ExpertLoadRecorder::ExpertLoadRecorder(int layers, int experts, int ranks)
+    : pending_(layers, std::vector<double>(experts)),
+      expert_load_(pending_),
       rank_load_(layers, std::vector<double>(ranks)) {}
 
-void RoutingLedger::add_asked(int layer, std::span<const int> rows) {
-  std::vector<double>& load = unsettled_[layer];
+void ExpertLoadRecorder::add_asked(int layer, std::span<const int> rows) {
+  std::vector<double>& load = pending_[layer];
   for (std::size_t expert = 0; expert < rows.size(); ++expert) load[expert] += rows[expert];
 }
 
 // A step does not visit its decoding requests. They count by domain, or where they can differ in
 // more than that, one at random stands for all.
-void RoutingLedger::add_tokens(const Pass& pass, const TokenKeyer& keyer) {
+void ExpertLoadRecorder::add_tokens(const Pass& pass, const TokenKeyer& keyer) {
   if (pass.part > 0) return;
   const auto add = [&](std::uint32_t table, double tokens) {
     for (auto& [known, sum] : tokens_by_table_) {
@@ -54,16 +54,16 @@ void RoutingLedger::add_tokens(const Pass& pass, const TokenKeyer& keyer) {
   }
 }
 
-void RoutingLedger::settle(const Router& router, std::span<const ExpertHomes> homes) {
+void ExpertLoadRecorder::flush(const Router& router, std::span<const ExpertLocations> locations) {
   for (int layer = 0; layer < router.layers(); ++layer) {
-    std::vector<double>& load = unsettled_[layer];
+    std::vector<double>& load = pending_[layer];
     for (const auto& [table, tokens] : tokens_by_table_) {
       const std::vector<double> shares = router.expected_shares(table, layer);
       for (std::size_t expert = 0; expert < load.size(); ++expert)
         load[expert] += tokens * shares[expert];
     }
     for (int expert = 0; expert < router.experts(); ++expert) {
-      const std::span<const int> copies = homes[layer].working(expert);
+      const std::span<const int> copies = locations[layer].working(expert);
       for (const int rank : copies) rank_load_[layer][rank] += load[expert] / std::ssize(copies);
       expert_load_[layer][expert] += std::exchange(load[expert], 0);
     }
@@ -72,7 +72,7 @@ void RoutingLedger::settle(const Router& router, std::span<const ExpertHomes> ho
 }
 
 // Reservoir sampling, of tokens spread over each batch.
-void RoutingLedger::keep_some(const TokenBatch& tokens) {
+void ExpertLoadRecorder::keep_some(const TokenBatch& tokens) {
   for (std::size_t i = 0; i < tokens.size(); i += ceil_div(tokens.size(), kOfferedTokens)) {
     const std::uint64_t place = mix64(offered_) % (offered_ + 1);
     if (offered_++ < kHealthTokens) {
@@ -83,7 +83,7 @@ void RoutingLedger::keep_some(const TokenBatch& tokens) {
   }
 }
 
-HealthMeasures RoutingLedger::health(const Router& router, double temperature) const {
+HealthMeasures ExpertLoadRecorder::health(const Router& router, double temperature) const {
   HealthMeasures mean;
   const int layers = kept_.empty() ? 0 : std::min(kHealthLayers, router.layers());
   for (int i = 0; i < layers; ++i) {
@@ -103,4 +103,4 @@ HealthMeasures RoutingLedger::health(const Router& router, double temperature) c
   return mean;
 }
 
-}  // namespace moesim
+}  // namespace moesim::detail

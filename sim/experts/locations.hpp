@@ -1,3 +1,4 @@
+// Which ranks hold each expert, at the start of a run and after a rebalance.
 #pragma once
 
 #include <span>
@@ -6,14 +7,14 @@
 #include "sim/experts/placement.hpp"
 #include "sim/scenario/scenario.hpp"
 
-namespace moesim {
+namespace moesim::detail {
 
 // The expert-parallel ranks that hold each expert of one layer.
-class ExpertHomes {
+class ExpertLocations {
  public:
   // Copy i is of expert `experts[i]`, on rank `ranks[i]`.
-  ExpertHomes(int count, std::span<const int> experts, std::span<const int> ranks);
-  static ExpertHomes of_slots(int count, std::span<const int> slots, int ranks);
+  ExpertLocations(int count, std::span<const int> experts, std::span<const int> ranks);
+  static ExpertLocations of_slots(int count, std::span<const int> slots, int ranks);
 
   std::span<const int> all(int expert) const {
     return {ranks_.data() + first_[expert], ranks_.data() + first_[expert + 1]};
@@ -32,9 +33,14 @@ class ExpertHomes {
 };
 
 // For each MoE layer. `load` is what the workload is expected to ask of the experts.
-std::vector<ExpertHomes> initial_homes(const Scenario& scenario, const Pool& pool,
-                                       const ExpertLoad& load, Warnings& warnings);
-std::vector<ExpertHomes> balanced_homes(const Scenario& scenario, const Pool& pool,
-                                        const ExpertLoad& load);
+std::vector<ExpertLocations> initial_locations(const Scenario& scenario, const Pool& pool,
+                                               const ExpertLoad& load, Warnings& warnings);
+std::vector<ExpertLocations> balanced_locations(const Scenario& scenario, const Pool& pool,
+                                                const ExpertLoad& load);
 
-}  // namespace moesim
+}  // namespace moesim::detail
+
+// Here and not in compat/, as released headers that have not moved name it.
+namespace moesim {
+using ExpertHomes [[deprecated]] = detail::ExpertLocations;
+}

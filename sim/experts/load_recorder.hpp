@@ -1,3 +1,4 @@
+// Counts the load on each expert and rank over a run, for reports and for rebalancing.
 #pragma once
 
 #include <cstdint>
@@ -6,21 +7,25 @@
 
 #include "core/statistics.hpp"
 #include "models/routing/health.hpp"
-#include "sim/experts/homes.hpp"
+#include "sim/experts/locations.hpp"
 #include "sim/experts/pass.hpp"
 
-namespace moesim {
+namespace moesim::detail {
 
 // What routing came to over a run, in all the replicas that share one ExpertStage.
-class RoutingLedger {
+class ExpertLoadRecorder {
  public:
-  RoutingLedger(int layers, int experts, int ranks);
+  ExpertLoadRecorder(int layers, int experts, int ranks);
 
-  // Exact runs add what each layer asked; fast ones add tokens, whose expected load settle() adds.
+  // Exact runs add what each layer asked; fast ones add tokens, whose expected load flush() adds.
   void add_asked(int layer, std::span<const int> rows);
   void add_tokens(const Pass& pass, const TokenKeyer& keyer);
-  // Call before the homes or the candidates change, and before reading the loads.
-  void settle(const Router& router, std::span<const ExpertHomes> homes);
+  // Call before the locations or the candidates change, and before reading the loads.
+  void flush(const Router& router, std::span<const ExpertLocations> locations);
+  [[deprecated("use flush()")]] void settle(const Router& router,
+                                            std::span<const ExpertLocations> locations) {
+    flush(router, locations);
+  }
 
   const ExpertLoad& expert_load() const { return expert_load_; }
   const ExpertLoad& rank_load() const { return rank_load_; }  // [layer][rank]
@@ -30,7 +35,7 @@ class RoutingLedger {
   HealthMeasures health(const Router& router, double temperature) const;
 
  private:
-  ExpertLoad unsettled_;
+  ExpertLoad pending_;
   ExpertLoad expert_load_;
   ExpertLoad rank_load_;
   std::vector<std::pair<std::uint32_t, double>> tokens_by_table_;
@@ -39,4 +44,9 @@ class RoutingLedger {
   std::uint64_t drawn_ = 0;
 };
 
-}  // namespace moesim
+}  // namespace moesim::detail
+
+// Here and not in compat/, as released headers that have not moved name it.
+namespace moesim {
+using RoutingLedger [[deprecated]] = detail::ExpertLoadRecorder;
+}

@@ -1,0 +1,5 @@
+// Deprecated: RoutingLedger is now ExpertLoadRecorder.
+#pragma once
+
+#include "sim/experts/homes.hpp"
+#include "sim/experts/load_recorder.hpp"
