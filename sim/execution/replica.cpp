@@ -44,6 +44,7 @@ Replica::Replica(World& world, const Pool& pool, Role role, int index, GpuId fir
                  std::shared_ptr<StepModel> model, SchedulerListener& listener)
     : world_(&world),
       pool_(&pool),
+      index_(index),
       first_gpu_(first_gpu),
       model_(std::move(model)),
       memory_plan_(plan_memory(world.scenario, world.model, pool)),
@@ -142,9 +143,9 @@ void Replica::run_step(int lane, bool back_to_back) {
   const bool watched = world_->observer.watches(now);
   const RoutingControls* controls = world_->routing_controls;
   detail_.clear();
-  StepOutcome outcome = model_->run(
-      {lanes_[lane].steps, use_.steps, controls != nullptr ? controls->cache_hit_rate() : 0},
-      watched ? &detail_ : nullptr);
+  StepOutcome outcome = model_->run({lanes_[lane].steps, use_.steps,
+                                     controls != nullptr ? controls->cache_hit_rate() : 0, index_},
+                                    watched ? &detail_ : nullptr);
   ++use_.steps;
   add_delays(outcome, back_to_back);
   use_.busy += outcome.time.total() / pool_->pp;

@@ -26,6 +26,7 @@ class Replica {
   ~Replica() = default;
 
   const Pool& pool() const { return *pool_; }
+  int index() const { return index_; }
   GpuId first_gpu() const { return first_gpu_; }
   StepModel& model() const { return *model_; }
   const MemoryPlan& memory_plan() const { return memory_plan_; }
@@ -67,6 +68,7 @@ class Replica {
 
   World* world_;
   const Pool* pool_;
+  int index_;
   GpuId first_gpu_;
   std::shared_ptr<StepModel> model_;
   MemoryPlan memory_plan_;

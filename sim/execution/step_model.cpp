@@ -10,6 +10,7 @@ ExpertOutcome StepModel::route_microbatches(ExpertStage& stage, const StepPlan& 
   const int top_k = top_k_at(stage.scenario(), plan.step);
   const auto run_part = [&](int part) {
     Pass pass{plan.ranks, part, microbatches, top_k, prompts};
+    pass.replica = plan.replica;
     pass.count_tokens();
     return stage.run(pass, detail);
   };

@@ -16,6 +16,7 @@ struct StepPlan {
   std::span<const RankStep* const> ranks;
   std::int64_t step = 0;     // of the replica, from 0
   double cached_routes = 0;  // the share of tokens that skip the router
+  int replica = 0;
 };
 
 struct StepOutcome {

@@ -1,7 +1,6 @@
 #include "sim/experts/load_recorder.hpp"
 
 #include <algorithm>
-#include <utility>
 
 namespace moesim::detail {
 namespace {
@@ -11,15 +10,51 @@ constexpr std::size_t kHealthTokens = 512;
 constexpr std::size_t kOfferedTokens = 128;  // from one batch
 constexpr int kHealthLayers = 4;
 
+// An expert's load is split evenly over its working copies.
+void add_to_ranks(std::span<const double> load, const ExpertLocations& locations,
+                  std::vector<double>& ranks) {
+  for (int expert = 0; expert < std::ssize(load); ++expert) {
+    const std::span<const int> copies = locations.working(expert);
+    for (const int rank : copies) ranks[rank] += load[expert] / std::ssize(copies);
+  }
+}
+
+void add_times(std::span<const double> values, double times, std::vector<double>& sums) {
+  for (std::size_t i = 0; i < values.size(); ++i) sums[i] += times * values[i];
+}
+
 }  // namespace
 
 ExpertLoadRecorder::ExpertLoadRecorder(int layers, int experts, int ranks)
-    : pending_(layers, std::vector<double>(experts)),
-      expert_load_(pending_),
+    : experts_(experts),
+      ranks_(ranks),
+      expert_load_(layers, std::vector<double>(experts)),
       rank_load_(layers, std::vector<double>(ranks)) {}
 
-void ExpertLoadRecorder::add_asked(int layer, std::span<const int> rows) {
-  std::vector<double>& load = pending_[layer];
+ExpertLoadRecorder::ReplicaLoad& ExpertLoadRecorder::replica_load(int replica) {
+  if (replica >= std::ssize(replicas_)) replicas_.resize(replica + 1);
+  replicas_[replica].ranks.resize(ranks_);
+  return replicas_[replica];
+}
+
+inline ExpertLoadRecorder::TableTokens& ExpertLoadRecorder::tokens_of(std::uint32_t table) {
+  for (TableTokens& known : tables_) {
+    if (known.table == table) return known;
+  }
+  return tables_.emplace_back(TableTokens{table});
+}
+
+std::vector<double> ExpertLoadRecorder::rank_load_of(int replica) const {
+  std::vector<double> ranks;
+  if (replica < std::ssize(replicas_)) ranks = replicas_[replica].ranks;
+  ranks.resize(ranks_);
+  return ranks;
+}
+
+void ExpertLoadRecorder::add_asked(int layer, std::span<const int> rows, int replica) {
+  ExpertLoad& asked = replica_load(replica).asked;
+  if (asked.empty()) asked.assign(expert_load_.size(), std::vector<double>(experts_));
+  std::vector<double>& load = asked[layer];
   for (std::size_t expert = 0; expert < rows.size(); ++expert) load[expert] += rows[expert];
 }
 
@@ -28,12 +63,10 @@ void ExpertLoadRecorder::add_asked(int layer, std::span<const int> rows) {
 void ExpertLoadRecorder::add_tokens(const Pass& pass, const TokenKeyer& keyer) {
   if (pass.part > 0) return;
   const auto add = [&](std::uint32_t table, double tokens) {
-    for (auto& [known, sum] : tokens_by_table_) {
-      if (known != table) continue;
-      sum += tokens;
-      return;
-    }
-    tokens_by_table_.emplace_back(table, tokens);
+    TableTokens& sums = tokens_of(table);
+    if (pass.replica >= std::ssize(sums.by_replica)) sums.by_replica.resize(pass.replica + 1);
+    sums.tokens += tokens;
+    sums.by_replica[pass.replica] += tokens;
   };
   for (const RankStep* rank : pass.ranks) {
     for (const Chunk& chunk : rank->chunks) {
@@ -55,20 +88,34 @@ void ExpertLoadRecorder::add_tokens(const Pass& pass, const TokenKeyer& keyer) {
 }
 
 void ExpertLoadRecorder::flush(const Router& router, std::span<const ExpertLocations> locations) {
-  for (int layer = 0; layer < router.layers(); ++layer) {
-    std::vector<double>& load = pending_[layer];
-    for (const auto& [table, tokens] : tokens_by_table_) {
-      const std::vector<double> shares = router.expected_shares(table, layer);
-      for (std::size_t expert = 0; expert < load.size(); ++expert)
-        load[expert] += tokens * shares[expert];
-    }
-    for (int expert = 0; expert < router.experts(); ++expert) {
-      const std::span<const int> copies = locations[layer].working(expert);
-      for (const int rank : copies) rank_load_[layer][rank] += load[expert] / std::ssize(copies);
-      expert_load_[layer][expert] += std::exchange(load[expert], 0);
+  const auto asked = [](const ReplicaLoad& replica) { return !replica.asked.empty(); };
+  if (tables_.empty() && std::ranges::none_of(replicas_, asked)) return;
+  for (int layer = 0; layer < router.layers(); ++layer)
+    flush_layer(router, layer, locations[layer]);
+  tables_.clear();
+  for (ReplicaLoad& replica : replicas_) replica.asked.clear();
+}
+
+void ExpertLoadRecorder::flush_layer(const Router& router, int layer,
+                                     const ExpertLocations& locations) {
+  std::vector<double> load(experts_);
+  for (ReplicaLoad& replica : replicas_) {
+    if (replica.asked.empty()) continue;
+    add_times(replica.asked[layer], 1, load);
+    add_to_ranks(replica.asked[layer], locations, replica.ranks);
+  }
+  for (const TableTokens& sums : tables_) {
+    const std::vector<double> shares = router.expected_shares(sums.table, layer);
+    add_times(shares, sums.tokens, load);
+    std::vector<double> rank_shares(ranks_);
+    add_to_ranks(shares, locations, rank_shares);
+    for (int replica = 0; replica < std::ssize(sums.by_replica); ++replica) {
+      const double tokens = sums.by_replica[replica];
+      if (tokens > 0) add_times(rank_shares, tokens, replica_load(replica).ranks);
     }
   }
-  tokens_by_table_.clear();
+  add_times(load, 1, expert_load_[layer]);
+  add_to_ranks(load, locations, rank_load_[layer]);
 }
 
 // Reservoir sampling, of tokens spread over each batch.

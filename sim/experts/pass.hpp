@@ -22,6 +22,7 @@ struct Pass {
   int tokens = 0;
   int fill_tokens = 0;
   int busiest = 0;  // the tokens of the attention rank that has most
+  int replica = 0;  // of those that share an ExpertStage
 
   int begin(const RankStep& rank) const { return rank.tokens() * part / parts; }
   int end(const RankStep& rank) const { return rank.tokens() * (part + 1) / parts; }

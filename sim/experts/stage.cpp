@@ -64,7 +64,7 @@ ExpertOutcome ExpertStage::run_exactly(const Pass& pass, std::vector<LayerDetail
   ExpertOutcome sum;
   for (int layer = 0; layer < router_.layers(); ++layer) {
     sum.add(run_layer(pass, layer, detail != nullptr ? &detail->emplace_back() : nullptr));
-    load_recorder_.add_asked(layer, assigner_.asked());
+    load_recorder_.add_asked(layer, assigner_.asked(), pass.replica);
   }
   record_surplus(router_.layers(), pass.tokens);
   return sum;
@@ -92,7 +92,8 @@ ExpertOutcome ExpertStage::run_sampled(const Pass& pass, OutcomeSampler& sampler
 void ExpertStage::count_choices(const Pass& pass) {
   list_tokens(pass, 1);
   for (int layer = 0; layer < router_.layers(); ++layer) {
-    load_recorder_.add_asked(layer, assigner_.count_asked(tokens_.keys, layer, pass.top_k));
+    load_recorder_.add_asked(layer, assigner_.count_asked(tokens_.keys, layer, pass.top_k),
+                             pass.replica);
   }
 }
 

@@ -20,10 +20,10 @@ void add_to(std::vector<double>& sums, const std::vector<double>& values) {
   std::transform(values.begin(), values.end(), sums.begin(), sums.begin(), std::plus{});
 }
 
-std::vector<double> relative_rank_load(const StepModel& model) {
+std::vector<double> relative_rank_load(const Replica& replica) {
   std::vector<double> ranks;
-  for (const auto& stage : model.stages()) {
-    for (const auto& layer : stage->load_recorder().rank_load()) add_to(ranks, layer);
+  for (const auto& stage : replica.model().stages()) {
+    add_to(ranks, stage->load_recorder().rank_load_of(replica.index()));
   }
   const double average = mean(ranks);
   for (double& rank : ranks) rank = average > 0 ? rank / average : 0;
@@ -61,7 +61,7 @@ ReplicaResult report_replica(const World& world, const Replica& replica, Result&
   report.nvlink_share = report.nvlink_gb_per_s / node.nvlink_gb_per_s;
   report.network_share = gb_per_s(report.network_gb_per_s) /
                          (world.scenario.cluster.fabric.bandwidth() * node.nic_count() / node.gpus);
-  report.rank_load = relative_rank_load(replica.model());
+  report.rank_load = relative_rank_load(replica);
 
   Bytes kv;
   for (const KvMemory& memory : replica.memories()) {

@@ -172,5 +172,33 @@ TEST_P(BothFidelities, RebalancingEvensTheRanksAndPaysForTheMoves) {
   EXPECT_GT(result.step_time.loading * 100, Seconds{2 * 3 * kToyExpertBytes / 450e9});
 }
 
+// Two requests go to the first two of three replicas. One's domain only uses the experts of rank 0,
+// and the other's those of rank 1, so each has twice the average load on one rank.
+TEST(RankLoad, BelongsToOneReplica) {
+  const ScratchFolder folder;
+  const auto counts = [&](const char* name, const std::string& row) {
+    return folder.write(name, fmt::format(R"({{"logical_count": [[{0}], [{0}]]}})", row)).string();
+  };
+  const std::string domains = fmt::format(
+      R"("routing": {{"source": "counts", "file": "{0}", "stickiness": 0, "domains": [{{"name": "low", "file": "{0}"}}, {{"name": "high", "file": "{1}"}}]}})",
+      counts("low.json", "1, 1, 1, 1, 0, 0, 0, 0"), counts("high.json", "0, 0, 0, 0, 1, 1, 1, 1"));
+  for (const Fidelity fidelity : {Fidelity::kFast, Fidelity::kExact}) {
+    Scenario scenario = toy({domains, R"("seed": 2, "model": {"experts": {"count": 8}},
+        "deployment": {"tp": 2, "ep": 2, "replicas": 3, "load_balancer": "round_robin"},
+        "workload": {"concurrency": 2, "requests": 2, "input_tokens": 100, "output_tokens": 10,
+                     "classes": [{"domain": "low"}, {"domain": "high"}]})"});
+    scenario.fidelity = fidelity;
+    const Watched run(scenario);
+    ASSERT_NE(run.requests[0].request.domain, run.requests[1].request.domain);
+    for (const int replica : {0, 1}) {
+      std::vector<double> expected(2);
+      expected[run.requests[replica].request.domain] = 2;
+      EXPECT_THAT(run.result.replicas[replica].rank_load,
+                  testing::Pointwise(testing::DoubleNear(0.02), expected));
+    }
+    EXPECT_THAT(run.result.replicas[2].rank_load, testing::ElementsAre(0, 0));
+  }
+}
+
 }  // namespace
 }  // namespace moesim
