@@ -174,6 +174,7 @@ void Replica::add_delays(StepOutcome& outcome, bool back_to_back) {
   StepTime& time = outcome.time;
   time.straggling += time.compute() * (slowdown_.compute - 1);
   time.communication *= slowdown_.links;
+  if (!slow_nics_.empty()) time.communication += nic_delay(outcome);
   if (!collective_links_.empty()) {
     time.communication +=
         world_->network.contend(collective_links_, time.communication, time.total());
@@ -187,22 +188,45 @@ void Replica::add_delays(StepOutcome& outcome, bool back_to_back) {
   }
 }
 
+void Replica::look_at_nics() {
+  slow_nics_ = detail::nic_slowdowns(world_->network, first_gpu_, pool_->stage_gpus(), pool_->pp);
+}
+
+double Replica::share_of_layers(int stage) const {
+  const int layers = static_cast<int>(world_->model.layers.size());
+  const int held = layers * (stage + 1) / pool_->pp - layers * stage / pool_->pp;
+  return 1.0 * held / layers;
+}
+
+// What slow NICs add to the collectives of that stage, or of all.
+Seconds Replica::nic_delay(const StepOutcome& outcome, int stage) const {
+  if (slow_nics_.empty()) return {};
+  return outcome.communication.network * share_of_layers(stage) *
+         (slow_nics_[stage].collectives - 1);
+}
+
+Seconds Replica::nic_delay(const StepOutcome& outcome) const {
+  Seconds delay{};
+  for (int stage = 0; stage < pool_->pp; ++stage) delay += nic_delay(outcome, stage);
+  return delay;
+}
+
 // Returns when the step leaves the last stage.
 Duration Replica::pass_through_stages(StepOutcome& outcome) {
   StepTime& time = outcome.time;
   Duration at = world_->events.now();
   if (pool_->pp == 1) return stage_free_at_[0] = later(at, time.total());
-  const Seconds work = time.total();
-  const Seconds hop = model_->hand_on(outcome.tokens / pool_->dp) * slowdown_.links;
-  const int layers = static_cast<int>(world_->model.layers.size());
+  const Seconds even_work = time.total() - nic_delay(outcome);
+  const Seconds hand_on = model_->hand_on(outcome.tokens / pool_->dp) * slowdown_.links;
   for (int stage = 0; stage < pool_->pp; ++stage) {
     if (stage > 0) {
+      const Seconds hop = hand_on * (slow_nics_.empty() ? 1 : slow_nics_[stage].hand_on);
       at = later(at, hop);
       time.communication += hop;
     }
     time.straggling += std::max(Duration{}, stage_free_at_[stage] - at);
-    const int held = layers * (stage + 1) / pool_->pp - layers * stage / pool_->pp;
-    at = stage_free_at_[stage] = later(std::max(at, stage_free_at_[stage]), work * held / layers);
+    const Seconds work = even_work * share_of_layers(stage) + nic_delay(outcome, stage);
+    at = stage_free_at_[stage] = later(std::max(at, stage_free_at_[stage]), work);
   }
   return at;
 }

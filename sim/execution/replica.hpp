@@ -6,6 +6,7 @@
 
 #include "sim/execution/step_model.hpp"
 #include "sim/execution/world.hpp"
+#include "sim/network/nic_slowdown.hpp"
 
 namespace moesim {
 
@@ -47,6 +48,8 @@ class Replica {
   bool halted() const { return halted_; }
 
   Slowdown& slowdown() { return slowdown_; }
+  // Call when the speed of a link has changed.
+  void look_at_nics();
 
  private:
   struct Lane {
@@ -63,6 +66,9 @@ class Replica {
 
   void run_step(int lane, bool back_to_back);
   void add_delays(StepOutcome& outcome, bool back_to_back);
+  double share_of_layers(int stage) const;
+  Seconds nic_delay(const StepOutcome& outcome, int stage) const;
+  Seconds nic_delay(const StepOutcome& outcome) const;
   Duration pass_through_stages(StepOutcome& outcome);
   void finish_step(int lane);
 
@@ -87,6 +93,7 @@ class Replica {
   Duration started_at_{};
   bool warm_ = false;
   Slowdown slowdown_;
+  std::vector<detail::NicSlowdown> slow_nics_;  // by stage; empty while none is slow
   ReplicaUse use_;
 };
 

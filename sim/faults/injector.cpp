@@ -156,22 +156,24 @@ std::vector<int> FaultInjector::replicas_hit(const Fault& fault) const {
   return hit;
 }
 
-// Ranks move in lockstep, so one slow GPU or link sets the pace of its whole replica.
+// Ranks move in lockstep, so one slow GPU or NVLink sets the pace of its whole replica. A slow NIC
+// delays only what crosses it, in every replica that shares it.
 void FaultInjector::slow(const Fault& fault, const std::vector<int>& replicas, double factor) {
-  const bool link = fault.kind == FaultKind::kNic || fault.kind == FaultKind::kNvlink;
+  const bool nic = fault.kind == FaultKind::kNic;
+  const bool link = nic || fault.kind == FaultKind::kNvlink;
   for (const int replica : replicas) {
     Slowdown& slowdown = fleet_->replicas()[replica].slowdown();
-    (link ? slowdown.links : slowdown.compute) *= factor;
+    if (!nic) (link ? slowdown.links : slowdown.compute) *= factor;
   }
   if (!link) return;
   const Topology& topology = world_->network.topology();
-  const bool nic = fault.kind == FaultKind::kNic;
   for (const LinkId id :
        topology.descent(nic ? Tier::kLeaf : Tier::kNvlink, fault.gpu.value_or(0))) {
     if (topology.links()[id].kind != (nic ? LinkKind::kNic : LinkKind::kNvlink)) continue;
     world_->network.slow(id, factor);
     world_->network.slow(opposite(id), factor);
   }
+  for (Replica& replica : fleet_->replicas()) replica.look_at_nics();
 }
 
 // Until a heartbeat is missed, the load balancer goes on sending requests to it.

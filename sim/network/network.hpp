@@ -42,6 +42,9 @@ class Network {
 
   // Multiplies the time that bytes take on the link.
   void slow(LinkId link, double factor);
+  double slowdown(LinkId link) const {
+    return topology_->links()[link].bandwidth / links_[link].bandwidth;
+  }
 
  private:
   struct Delivery {

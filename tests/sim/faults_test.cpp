@@ -90,6 +90,44 @@ TEST(Faults, ASlowGpuOrLinkPacesItsWholeReplica) {
               3, 1e-9);
 }
 
+StepRecord last_step_with_nic(const std::string& layout, int gpu, double slowdown) {
+  const std::string fault =
+      fmt::format(R"("kind": "nic", "gpu": {}, "slowdown": {})", gpu, slowdown);
+  return Watched(toy({layout, slowdown > 1 ? faults(fault) : ""})).steps.back();
+}
+
+// Each stage fills a node, so only the hidden states between them cross a NIC.
+TEST(Faults, ASlowNicDelaysOnlyTheHandOnOfAPipelineOfNodes) {
+  const std::string layout = R"("deployment": {"tp": 8, "pp": 2})";
+  const StepRecord healthy = last_step_with_nic(layout, 3, 1);
+  const StepRecord slowed = last_step_with_nic(layout, 3, 10);
+  const auto hand_on = [](const StepRecord& step) {
+    return step.time.communication - step.work.communication;
+  };
+  EXPECT_EQ(slowed.work.communication, healthy.work.communication);
+  EXPECT_NEAR(hand_on(slowed) / hand_on(healthy), 10, 1e-9);
+}
+
+TEST(Faults, ASlowNicDelaysOnlyTheCollectivesThatCrossIt) {
+  const auto ratio = [](const std::string& layout, int gpu) {
+    return last_step_with_nic(layout, gpu, 3).work.communication /
+           last_step_with_nic(layout, gpu, 1).work.communication;
+  };
+  // A rank of 16 GPUs sends everything between its nodes; in a pipeline, one stage of two does.
+  const std::string wide = R"("model": {"attention": {"heads": 16}}, )";
+  EXPECT_NEAR(ratio(wide + R"("deployment": {"tp": 16})", 9), 3, 1e-9);
+  EXPECT_NEAR(ratio(wide + R"("deployment": {"tp": 16, "pp": 2})", 9), (3 + 1) / 2.0, 1e-9);
+
+  // Two ranks of a node each: their own all-reduces, which are half of those of one such rank
+  // alone, stay on NVLink. The rest gathers tokens between the nodes.
+  const std::string two = R"("deployment": {"tp": 8, "dp": 2})";
+  const Seconds nvlink =
+      last_step_with_nic(R"("deployment": {"tp": 8})", 0, 1).work.communication / 2;
+  EXPECT_NEAR((last_step_with_nic(two, 9, 3).work.communication - nvlink) /
+                  (last_step_with_nic(two, 9, 1).work.communication - nvlink),
+              3, 1e-9);
+}
+
 TEST(Faults, ANicThatNoReplicaUsesHarmsNone) {
   EXPECT_THAT(Watched(toy({kMetronome, faults(R"("kind": "nic", "gpu": 0, "at_s": 1)")})).ends_s(),
               at_seconds({10}));
