@@ -1,3 +1,3 @@
-moesim_library(sim PUBLIC moesim::hardware moesim::workloads)
+moesim_library(sim PUBLIC moesim::hardware moesim::workloads PRIVATE Boost::headers)
 # moesim-calibrate links this without the rest of the simulator.
 set_source_files_properties(experts/overflow.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

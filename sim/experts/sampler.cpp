@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <boost/random/gamma_distribution.hpp>
 #include <cmath>
 #include <numbers>
 #include <numeric>
@@ -18,6 +19,8 @@ struct SamplingEffort {
 };
 constexpr SamplingEffort kDropless{1 << 15, 1.6, 4};
 constexpr SamplingEffort kWithCapacity{1 << 18, 1.05, 5};
+// There, samples that use only a part of their burst come that much closer, down to this share.
+constexpr double kLeastSpacing = 0.5;
 // A long run's drop rate rests on all its samples, so past this many assignments it takes fewer.
 constexpr double kAmpleAssignments = 1 << 24;
 
@@ -39,8 +42,8 @@ std::uint64_t bucket(std::uint64_t value, int bits) {
   return (static_cast<std::uint64_t>(dropped) << bits) + (value >> dropped);
 }
 
-ExpertOutcome scaled(const ExpertOutcome& outcome, double time, double exchange, double tokens,
-                     double touched, double imbalance) {
+inline ExpertOutcome scaled(const ExpertOutcome& outcome, double time, double exchange,
+                            double tokens, double touched, double imbalance) {
   ExpertOutcome result{
       {outcome.time.slowest * time, outcome.time.average * time, outcome.time.exchange * exchange},
       {},
@@ -52,18 +55,50 @@ ExpertOutcome scaled(const ExpertOutcome& outcome, double time, double exchange,
   return result;
 }
 
+// Samples go round the layers in turn.
+void add_sample(double value, std::int64_t sample, int layers, std::vector<double>& layer_sums,
+                double& squares) {
+  layer_sums.resize(layers);
+  layer_sums[sample % layers] += value;
+  squares += value * value;
+}
+
+// The standard deviation of a sum over independent layers, as a share of its mean. A layer's own
+// skew is the same in every step, so only the scatter about its mean counts. Until a layer has been
+// seen twice, that cannot be told from the differences between layers.
+double relative_deviation(const std::vector<double>& layer_sums, double squares,
+                          std::int64_t count) {
+  const std::int64_t layers = std::ssize(layer_sums);
+  const auto samples = static_cast<double>(count);
+  const double sum = std::accumulate(layer_sums.begin(), layer_sums.end(), 0.0);
+  double explained = 0;
+  double freedom = samples - layers;
+  if (freedom > 0) {
+    for (int i = 0; i < layers; ++i) {
+      explained += layer_sums[i] * layer_sums[i] / static_cast<double>(ceil_div(count - i, layers));
+    }
+  } else {
+    explained = sum * sum / samples;
+    freedom = std::max(1.0, samples - 1);
+  }
+  const double scatter = std::sqrt(layers * std::max(0.0, squares - explained) / freedom);
+  return sum > 0 ? scatter / (sum * (layers / samples)) : 0;
+}
+
 }  // namespace
 
 OutcomeSampler::OutcomeSampler(const StageSite& site, const LayerTimer& timer, Rng rng)
     : scenario_(site.scenario),
       timer_(&timer),
       layers_(site.model->moe_layers()),
+      all_experts_(1.0 * layers_ * site.model->experts.count),
       thinned_rows_(std::max(kThinnedExpertRows * site.model->experts.count,
                              kThinnedRankRows * site.pool->ep)),
       exchanges_(site.pool->exchanges_tokens()),
       drops_(site.scenario->capacity ||
              std::ranges::any_of(site.scenario->faults.events, &Fault::strikes_expert)),
       rng_(rng),
+      drops_rng_(Seed(site.scenario->seed).stream("sampled drops", site.first)),
       order_(layers_),
       by_domain_(site.scenario->workload.domain_names().size()) {
   const double gpus = site.pool->stage_gpus();
@@ -137,7 +172,9 @@ int OutcomeSampler::layers_due(Class& group, const Pass& pass) const {
   const SamplingEffort effort = drops_ ? with_capacity_after(routed_) : kDropless;
   const double cost = 1.0 * pass.tokens / stride(pass) * pass.top_k + fixed_cost_;
   const int due = static_cast<int>(std::clamp(effort.burst / cost, 1.0, 1.0 * layers_));
-  const auto grown = static_cast<std::int64_t>(static_cast<double>(group.visits) * effort.growth);
+  const double spacing = drops_ ? std::clamp(cost * due / effort.burst, kLeastSpacing, 1.0) : 1;
+  const double growth = drops_ ? 1 + (effort.growth - 1) * spacing : effort.growth;
+  const auto grown = static_cast<std::int64_t>(static_cast<double>(group.visits) * growth);
   group.next_sample = group.samples + due < layers_ ? group.visits + 1 : grown + 1;
   return due;
 }
@@ -158,43 +195,51 @@ void OutcomeSampler::add(Class& group, const Pass& pass, const ExpertOutcome& la
       scaled(layer, 1 / reference.time.count(), 1 / (kExchangeKnee + pass.busiest),
              1.0 / pass.tokens, 1 / reference.touched, 1);
   const double whole = (layer.time.slowest + layer.time.exchange) / reference.time;
-  group.layer_sums.resize(layers_);
-  group.layer_sums[group.samples++ % layers_] += whole;
-  group.squares += whole * whole;
+  const std::int64_t sample = group.samples++;
+  add_sample(whole, sample, layers_, group.layer_sums, group.squares);
+  add_sample(relative.touched, sample, layers_, group.touched.layer_sums, group.touched.squares);
+  add_sample(relative.assignments.dropped, sample, layers_, group.dropped.layer_sums,
+             group.dropped.squares);
   group.sum.add(relative);
   routed_ += layer.assignments.asked;
   group.next_layer = (group.next_layer + 1) % layers_;
   group.deviation = -1;
 }
 
-// A layer's own skew is the same in every step, so only the scatter about its mean counts. Until a
-// layer has been seen twice, that cannot be told from the differences between layers.
 void OutcomeSampler::summarise(Class& group) const {
-  const auto samples = static_cast<double>(group.samples);
-  const double share = layers_ / samples;
+  const double share = layers_ / static_cast<double>(group.samples);
   group.mean = scaled(group.sum, share, share, share, share, share);
-  const double sum = std::accumulate(group.layer_sums.begin(), group.layer_sums.end(), 0.0);
-  double explained = 0;
-  double freedom = samples - layers_;
-  if (freedom > 0) {
-    for (int i = 0; i < layers_; ++i) {
-      const auto seen = static_cast<double>(ceil_div<std::int64_t>(group.samples - i, layers_));
-      explained += group.layer_sums[i] * group.layer_sums[i] / seen;
-    }
-  } else {
-    explained = sum * sum / samples;
-    freedom = std::max(1.0, samples - 1);
+  group.deviation = relative_deviation(group.layer_sums, group.squares, group.samples);
+  for (Spread* spread : {&group.touched, &group.dropped}) {
+    spread->deviation = relative_deviation(spread->layer_sums, spread->squares, group.samples);
   }
-  const double scatter = std::sqrt(layers_ * std::max(0.0, group.squares - explained) / freedom);
-  group.deviation = sum > 0 ? scatter / (sum * share) : 0;
 }
 
+// A pass that touches more experts reads more weights, so one draw moves both.
 ExpertOutcome OutcomeSampler::draw(Class& group, const Pass& pass) {
   if (group.deviation < 0) summarise(group);
   const LayerTimer::Even& reference = even(pass);
-  const double luck = std::clamp(1 + group.deviation * rng_.normal(), 0.5, 1.5);
-  return scaled(group.mean, reference.time.count() * luck, (kExchangeKnee + pass.busiest) * luck,
-                pass.tokens, reference.touched, 1);
+  const double normal = rng_.normal();
+  const double luck = std::clamp(1 + group.deviation * normal, 0.5, 1.5);
+  ExpertOutcome outcome =
+      scaled(group.mean, reference.time.count() * luck, (kExchangeKnee + pass.busiest) * luck,
+             pass.tokens, reference.touched * (1 + group.touched.deviation * normal), 1);
+  outcome.touched = std::clamp(outcome.touched, 0.0, all_experts_);
+  if (group.dropped.deviation > 0) vary_drops(group.dropped.deviation, pass, outcome.assignments);
+  return outcome;
+}
+
+// By a gamma factor of mean 1, which is never negative, and is mostly near 0 where drops are rare.
+void OutcomeSampler::vary_drops(double deviation, const Pass& pass, AssignmentCounts& counts) {
+  const double variance = deviation * deviation;
+  const double factor = boost::random::gamma_distribution(1 / variance, variance)(drops_rng_);
+  const double tokens = 1.0 * pass.tokens * layers_;
+  for (double* assignments : {&counts.dropped, &counts.lost_to_faults}) {
+    *assignments = std::min(*assignments * factor, counts.asked);
+  }
+  for (double* of_tokens : {&counts.tokens_hit, &counts.tokens_unserved, &counts.gate_lost}) {
+    *of_tokens = std::min(*of_tokens * factor, tokens);
+  }
 }
 
 }  // namespace moesim

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "sim/experts/layer_timer.hpp"
@@ -14,10 +15,17 @@ namespace moesim {
 // variance. Samples are held relative to even routing, so that a class can span several sizes.
 class OutcomeSampler {
  public:
+  // How a figure varies from one pass to the next.
+  struct Spread {
+    std::vector<double> layer_sums;
+    double squares = 0;
+    double deviation = 0;  // of its sum over the layers, as a share of that
+  };
+
   struct Class {
     std::int64_t visits = 0;
     std::int64_t next_sample = 1;  // a visit
-    double tokens_unsampled = 0;   // since the last sample
+    double tokens_unsampled = 0;   // and not yet in `tokens_recorded`
     int next_layer = 0;
     std::int64_t samples = 0;  // of one layer each
     ExpertOutcome sum;
@@ -25,6 +33,11 @@ class OutcomeSampler {
     double squares = 0;
     ExpertOutcome mean;    // over all layers
     double deviation = 0;  // of the time, as a share of it
+    Spread touched;
+    Spread dropped;
+    // In the last sample: how many experts served a token over all layers, and what share had that.
+    std::vector<std::pair<double, double>> experts_per_token;
+    double tokens_recorded = 0;
   };
 
   OutcomeSampler(const StageSite& site, const LayerTimer& timer, Rng rng);
@@ -48,16 +61,19 @@ class OutcomeSampler {
   std::uint64_t key(const Pass& pass);
   const LayerTimer::Even& even(const Pass& pass);
   void summarise(Class& group) const;
+  void vary_drops(double deviation, const Pass& pass, AssignmentCounts& counts);
 
   const Scenario* scenario_;
   const LayerTimer* timer_;
   int layers_;
-  double fixed_cost_;  // of routing a layer, in assignments
+  double all_experts_;  // of all the layers
+  double fixed_cost_;   // of routing a layer, in assignments
   int thinned_rows_;
   bool exchanges_;
   bool drops_;
   double routed_ = 0;  // assignments, in all samples
   Rng rng_;
+  Rng drops_rng_;
   std::vector<int> order_;  // shuffled, so that a few layers in a row stand for all
   std::vector<double> by_domain_;
   std::unordered_map<std::uint64_t, Class> classes_;

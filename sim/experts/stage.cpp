@@ -66,7 +66,7 @@ ExpertOutcome ExpertStage::run_exactly(const Pass& pass, std::vector<LayerDetail
     sum.add(run_layer(pass, layer, detail != nullptr ? &detail->emplace_back() : nullptr));
     load_recorder_.add_asked(layer, assigner_.asked(), pass.replica);
   }
-  record_surplus(router_.layers(), pass.tokens);
+  record_experts(experts_of_tokens(router_.layers()), pass.tokens);
   return sum;
 }
 
@@ -82,7 +82,13 @@ ExpertOutcome ExpertStage::run_sampled(const Pass& pass, OutcomeSampler& sampler
     load_recorder_.keep_some(tokens_.keys);
     for (int i = 0; i < layers; ++i)
       sampler.add(group, pass, run_layer(pass, sampler.next_layer(group), nullptr));
-    record_surplus(layers, std::exchange(group.tokens_unsampled, 0));
+    group.experts_per_token = experts_of_tokens(layers);
+  }
+  // The last sample stands for the tokens since. A run ends with at most this share left out.
+  constexpr double kUnrecordedShare = 1.0 / 32;
+  if (group.tokens_unsampled > kUnrecordedShare * group.tokens_recorded) {
+    group.tokens_recorded += group.tokens_unsampled;
+    record_experts(group.experts_per_token, std::exchange(group.tokens_unsampled, 0));
   }
   return sampler.draw(group, pass);
 }
@@ -97,18 +103,25 @@ void ExpertStage::count_choices(const Pass& pass) {
   }
 }
 
-// The listed tokens stand for `tokens`, and the `layers` that were routed for all.
-void ExpertStage::record_surplus(int layers, double tokens) {
-  if (experts_per_token_ == nullptr) return;
+// Each number of experts that served some of the listed tokens, with their share. The `layers` that
+// were routed stand for all.
+std::vector<std::pair<double, double>> ExpertStage::experts_of_tokens(int layers) const {
+  std::vector<std::pair<double, double>> shares;
+  if (experts_per_token_ == nullptr) return shares;
+  const auto [least, most] = std::ranges::minmax(surplus_);
+  std::vector<int> tokens(most - least + 1);
+  for (const int surplus : surplus_) ++tokens[surplus - least];
   const double usual = 1.0 * router_.top_k() * router_.layers();
-  const double each = tokens / static_cast<double>(surplus_.size());
-  double plain = 0;
-  for (const int surplus : surplus_) {
-    plain += surplus == 0;
-    if (surplus == 0) continue;
-    experts_per_token_->add(std::max(0.0, usual + 1.0 * surplus * router_.layers() / layers), each);
+  for (int surplus = least; surplus <= most; ++surplus) {
+    if (tokens[surplus - least] == 0) continue;
+    shares.emplace_back(std::max(0.0, usual + 1.0 * surplus * router_.layers() / layers),
+                        tokens[surplus - least] / static_cast<double>(surplus_.size()));
   }
-  if (plain > 0) experts_per_token_->add(usual, plain * each);
+  return shares;
+}
+
+void ExpertStage::record_experts(std::span<const std::pair<double, double>> shares, double tokens) {
+  for (const auto& [experts, share] : shares) experts_per_token_->add(experts, share * tokens);
 }
 
 const detail::ExpertLoadRecorder& ExpertStage::load_recorder() {

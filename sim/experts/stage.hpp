@@ -3,6 +3,8 @@
 
 #include <map>
 #include <optional>
+#include <span>
+#include <utility>
 #include <vector>
 
 #include "sim/experts/load_recorder.hpp"
@@ -55,7 +57,8 @@ class ExpertStage {
   ExpertOutcome run_sampled(const Pass& pass, OutcomeSampler& sampler);
   void list_tokens(const Pass& pass, int stride);
   void count_choices(const Pass& pass);
-  void record_surplus(int layers, double tokens);
+  std::vector<std::pair<double, double>> experts_of_tokens(int layers) const;
+  void record_experts(std::span<const std::pair<double, double>> shares, double tokens);
   Seconds move_weights(const std::vector<detail::ExpertLocations>& next);
   void apply_trouble(int layer);
 

@@ -1,3 +1,4 @@
+#include "models/sizes.hpp"
 #include "tests/sim/mechanisms.hpp"
 #include "tests/sim/runs.hpp"
 
@@ -13,6 +14,15 @@ void expect_agreement(Scenario scenario) {
   EXPECT_NEAR(fast.latency_ms.e2e.p95 / exact.latency_ms.e2e.p95, 1, 0.02);
   EXPECT_NEAR(fast.latency_ms.tpot.mean / exact.latency_ms.tpot.mean, 1, 0.02);
   EXPECT_NEAR(fast.routing.drop_rate, exact.routing.drop_rate, 0.1 * exact.routing.drop_rate);
+  EXPECT_NEAR(fast.latency_ms.ttft.mean / exact.latency_ms.ttft.mean, 1, 0.02);
+  // The P95 of a few hundred first tokens is one or two steps, and so is chance.
+  if (exact.requests.completed >= 1000) {
+    EXPECT_NEAR(fast.latency_ms.ttft.p95 / exact.latency_ms.ttft.p95, 1, 0.03);
+  }
+  for (const auto tail : {&Summary::p95, &Summary::p99}) {
+    EXPECT_NEAR(fast.activation_rate.*tail / exact.activation_rate.*tail, 1, 0.02);
+    EXPECT_NEAR(fast.step_activation_rate.*tail / exact.step_activation_rate.*tail, 1, 0.02);
+  }
 }
 
 class FastAgreesWithExact : public testing::TestWithParam<Mechanism> {};
@@ -34,12 +44,41 @@ TEST(FastAgreesOnRealModels, WithAndWithoutCapacity) {
           R"({"model": "mixtral-8x7b", "cluster": {"node": "hgx-a100"}, "deployment": {"tp": 4, "ep": 4},
                "capacity": {"factor": 1.1, "overflow": "drop"},
                "workload": {"rate_per_s": 4, "requests": 200, "input_tokens": 400, "output_tokens": 64}})",
+          R"({"model": "mixtral-8x7b", "cluster": {"node": "hgx-h100"}, "deployment": {"tp": 2},
+               "workload": {"concurrency": 4, "requests": 100, "input_tokens": 128, "output_tokens": 128}})",
           R"({"model": "gpt-oss-120b", "cluster": {"node": "hgx-h200"},
                "deployment": {"engine": "sglang", "tp": 8, "ep": 8}, "routing": {"load_cv": 1.5},
                "workload": {"concurrency": 16, "requests": 64, "input_tokens": 4000, "output_tokens": 64}})"}) {
     SCOPED_TRACE(text);
     expect_agreement(parse_scenario(text));
   }
+}
+
+// Two tokens each choose one of two experts, which have room for one. Half the time they choose the
+// same: one is dropped, and one expert idles. Over 64 layers that count has a mean of 32 and a
+// standard deviation of 4.
+TEST(FastKeepsTheSpread, OfActivationAndDrops) {
+  const auto run = [](int steps) {
+    return simulate(toy({kMetronome, R"("fidelity": "fast", "routing": "uniform",
+        "model": {"layers": 64, "experts": {"count": 2, "top_k": 1}},
+        "capacity": {"factor": 1, "overflow": "drop"},
+        "workload": {"concurrency": 2, "requests": 2, "input_tokens": 1})",
+                         R"("workload": {"output_tokens": )" + std::to_string(steps) + "}"}));
+  };
+  const Result many = run(4000);
+  const ParameterCounts parameters = count_parameters(many.scenario.model);
+  const Summary& rate = many.step_activation_rate;
+  const double experts_above_mean =
+      (rate.p95 - rate.mean) * parameters.total / parameters.per_expert;
+  EXPECT_NEAR(experts_above_mean, 1.645 * 4, 0.7);
+
+  // The series has an interval for each of these steps, of 128 assignments.
+  const Result few = run(100);
+  ASSERT_EQ(few.series.interval_s, 1);
+  std::vector<double> rates = few.series.drop_rate;
+  std::erase(rates, 0);
+  EXPECT_NEAR(mean(rates), 32.0 / 128, 0.02);
+  EXPECT_NEAR(coefficient_of_variation(rates), 4.0 / 32, 0.03);
 }
 
 }  // namespace
