@@ -299,8 +299,15 @@ bool SteadyStateMonitor::verdict_is_clear(const Status& status, const SteadyStat
   if (std::ranges::any_of(checks, clearly_missed)) return true;
   if (status.window.openings < status.needed) return false;
   constexpr double kFinestError = 0.01;
-  const auto decided = [](const SloCheck& check) {
-    return check.value + check.error <= check.limit || check.error <= kFinestError * check.value;
+  // A window that has missed the rare spells of congestion understates both a tail and its error.
+  // A search keeps the highest of many loads that pass, so it asks for more than one run does.
+  constexpr double kNearLimit = 0.7;
+  const bool searching = settings_.until == RunUntil::kFirstClearMiss;
+  const bool ample = status.window.openings >= arrivals_for(status.variability, kTightTolerance);
+  const auto decided = [&](const SloCheck& check) {
+    if (check.error <= kFinestError * check.value) return true;
+    if (!searching) return check.value + check.error <= check.limit;
+    return check.value + 2 * check.error <= (ample ? 1 : kNearLimit) * check.limit;
   };
   return std::ranges::all_of(checks, decided) ||
          status.window.openings >=
