@@ -44,6 +44,10 @@ Collectives::Collectives(const Topology& topology, const Profile& profile, const
     : links_(topology, group, alongside),
       ring_(ring_load(topology, group, alongside)),
       all_reduce_(all_reduce_load(topology, group, alongside)) {
+  node_of_.assign(group.size(), 0);
+  for (std::size_t i = 1; i < group.size(); ++i)
+    node_of_[i] =
+        node_of_[i - 1] + (topology.node_of(group[i]) != topology.node_of(group[i - 1]) ? 1 : 0);
   if (ranks() < 2) return;
   const bool own_kernel = domains() == 1 && ranks() <= kMaxEngineAllReduceRanks;
   for (std::size_t i = 0; i < kCollectives.size(); ++i) {

@@ -36,6 +36,9 @@ class Collectives {
   // The group's NVLink domains, numbered from 0.
   int domains() const { return links_.domains(); }
   int domain_of(int rank) const { return links_.domain_of(rank); }
+  // And its nodes, likewise.
+  int nodes() const { return node_of_.empty() ? 0 : node_of_.back() + 1; }
+  int node_of(int rank) const { return node_of_[rank]; }
   bool crosses_network() const { return moesim::crosses_network(links_.farthest()); }
 
   Seconds all_reduce(Bytes size) const;  // the engine's own kernel where it has one
@@ -60,6 +63,7 @@ class Collectives {
   ExchangeLinks links_;
   LinkLoad ring_;
   LinkLoad all_reduce_;
+  std::vector<int> node_of_;
   std::array<CollectiveFit, kCollectives.size()> fits_;
   std::array<Warnings, kCollectives.size()> doubts_;
 };

@@ -116,8 +116,8 @@ void Timeline::add_gpu(const Stage& stage, int position) {
         fmt::format(R"("requests":{},"tokens":{},"prompt_tokens":{})", step.requests, step.tokens,
                     step.prompt_tokens));
   std::vector<std::pair<Track, std::string>> links;
-  for (const auto& [lane, sent] :
-       {std::pair{Lane::kNvlink, step.sent.nvlink}, {Lane::kNetwork, step.sent.network}}) {
+  for (const auto& [lane, sent] : {std::pair{Lane::kNvlink, step.sent.nvlink},
+                                   {Lane::kNetwork, step.sent.network + step.sent.pcie}}) {
     if (sent.value <= 0) continue;
     links.emplace_back(gpu_track(step, id, lane),
                        fmt::format(R"("mean_bytes":{:.0f})",

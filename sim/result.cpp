@@ -145,8 +145,12 @@ void describe(Fields& fields, ReplicaResult& replica) {
   fields.number({"nvlink_gb_per_s", "What its average GPU sent to its NVLink peers"},
                 replica.nvlink_gb_per_s);
   fields.number({"nvlink_share", "That, as a share of the link's rate"}, replica.nvlink_share);
-  fields.number({"network_gb_per_s", "What it sent to other GPUs"}, replica.network_gb_per_s);
+  fields.number({"network_gb_per_s", "What it sent to other nodes"}, replica.network_gb_per_s);
   fields.number({"network_share", "That, as a share of its NIC's rate"}, replica.network_share);
+  fields.number({"pcie_gb_per_s",
+                 "What its collectives sent to GPUs of its own node that NVLink does not reach"},
+                replica.pcie_gb_per_s);
+  fields.number({"pcie_share", "That, as a share of its PCIe link's rate"}, replica.pcie_share);
   fields.number({"kv_peak_share", "The most that a rank used of its KV memory"},
                 replica.kv_peak_share);
   fields.numbers({"rank_load", "Each expert-parallel rank's assignments / the mean"},

@@ -115,6 +115,8 @@ struct ReplicaResult {
   double network_share = 0;
   double kv_peak_share = 0;
   std::vector<double> rank_load;
+  double pcie_gb_per_s = 0;
+  double pcie_share = 0;
 };
 
 // Results over time: one value for each interval.

@@ -151,19 +151,26 @@ LinkBytes TokenExchange::sum_up(ExchangeMode mode) {
   std::fill(received_.begin(), received_.end(), 0);
   double near = 0;
   double far = 0;
+  double within_node = 0;  // over PCIe
+  const auto beyond_nvlink = [&](int from, int to) -> double& {
+    return stage_.node_of(from) == stage_.node_of(to) ? within_node : far;
+  };
   for (int from = 0; from < gpus; ++from) {
     const int home = stage_.domain_of(from);
     for (int to = from % group_gpus_, group = 0; to < gpus; to += group_gpus_, ++group) {
       const double messages = traffic_.to_rank[from * gpus + to];
       received_[group] += messages;
-      if (to != from) (relayed || stage_.domain_of(to) == home ? near : far) += messages;
+      if (to != from)
+        (relayed || stage_.domain_of(to) == home ? near : beyond_nvlink(from, to)) += messages;
     }
-    for (int domain = 0; relayed && domain < stage_.domains(); ++domain) {
-      if (domain != home) far += traffic_.to_domain[from * stage_.domains() + domain];
+    for (int to = 0; relayed && to < gpus; ++to) {  // once for each other domain
+      const int domain = stage_.domain_of(to);
+      if (domain != home && (to == 0 || stage_.domain_of(to - 1) != domain))
+        beyond_nvlink(from, to) += traffic_.to_domain[from * stage_.domains() + domain];
     }
   }
   const Bytes both_ways = (dispatched_ + hidden_state_) / gpus;
-  return {both_ways * near, both_ways * far};
+  return {both_ways * near, both_ways * far, both_ways * within_node};
 }
 
 }  // namespace moesim

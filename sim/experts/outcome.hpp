@@ -11,8 +11,10 @@ namespace moesim {
 struct LinkBytes {
   Bytes nvlink;
   Bytes network;
+  Bytes pcie;  // to GPUs of its own node that NVLink does not reach
 
   void add(const LinkBytes& other, double times = 1) {
+    pcie += other.pcie * times;
     nvlink += other.nvlink * times;
     network += other.network * times;
   }

@@ -1,5 +1,6 @@
 #include "sim/experts/stage_site.hpp"
 
+#include <algorithm>
 #include <numeric>
 
 namespace moesim {
@@ -28,7 +29,8 @@ LinkBytes ring_bytes(const Collectives& group, Bytes size) {
   const double ranks = group.ranks();
   const Bytes sent = size * ((ranks - 1) / ranks);
   const double crossing = group.domains() > 1 ? group.domains() / ranks : 0;
-  return {sent * (1 - crossing), sent * crossing};
+  const double leaving = group.nodes() > 1 ? std::min(crossing, group.nodes() / ranks) : 0;
+  return {sent * (1 - crossing), sent * leaving, sent * (crossing - leaving)};
 }
 
 }  // namespace moesim

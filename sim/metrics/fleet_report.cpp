@@ -58,6 +58,8 @@ ReplicaResult report_replica(const World& world, const Replica& replica, Result&
   report.network_gb_per_s =
       in_gb(use.sent.network + flow_bytes(world.network, replica, Tier::kLeaf, LinkKind::kNic)) /
       seconds;
+  report.pcie_gb_per_s = in_gb(use.sent.pcie) / seconds;
+  report.pcie_share = report.pcie_gb_per_s / node.pcie_gb_per_s;
   report.nvlink_share = report.nvlink_gb_per_s / node.nvlink_gb_per_s;
   report.network_share = gb_per_s(report.network_gb_per_s) /
                          (world.scenario.cluster.fabric.bandwidth() * node.nic_count() / node.gpus);

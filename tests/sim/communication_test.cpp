@@ -92,5 +92,23 @@ TEST(Router, AwayFromTheExpertsItPaysForPcieInEachLayer) {
   EXPECT_NEAR(dense_s(1) - dense_s(2), 2 * 1000 * 2048 * (1 / 1e9 - 1 / 2e9), 1e-9);
 }
 
+// A ring over four bridged pairs: half its hops are on PCIe. Over two such nodes, two of its 16
+// hops cross the network and six PCIe.
+TEST(BridgedNodes, SendOverPcieWhatNeverReachesANic) {
+  const auto replica = [](const std::string& tp) {
+    return simulate(toy({R"("model": {"attention": {"heads": 16}}, "cluster": {"node": "h100-nvl"},
+        "workload": {"requests": 64, "input_tokens": 4096, "output_tokens": 1}, "deployment": {"tp": )" +
+                         tp + "}"}))
+        .replicas[0];
+  };
+  const ReplicaResult one_node = replica("8");
+  EXPECT_EQ(one_node.network_share, 0);
+  EXPECT_NEAR(one_node.pcie_gb_per_s / one_node.nvlink_gb_per_s, 1, 1e-9);
+  EXPECT_LE(one_node.pcie_share, 1);
+  const ReplicaResult two_nodes = replica("16");
+  EXPECT_NEAR(two_nodes.pcie_gb_per_s / two_nodes.network_gb_per_s, 3, 1e-9);
+  EXPECT_LE(two_nodes.network_share, 1);
+}
+
 }  // namespace
 }  // namespace moesim
