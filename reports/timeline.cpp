@@ -111,15 +111,15 @@ void Timeline::add_step(const StepRecord& step) {
 void Timeline::add_gpu(const Stage& stage, int position) {
   const StepRecord& step = *stage.step;
   const GpuId id = stage.first_gpu + position;
-  const Track gpu = gpu_track(step, id, Lane::kGpu);
+  const Track gpu = gpu_track(step, id, Resource::kGpu);
   slice(gpu, step.prompt_tokens > 0 ? "step with prompts" : "decode step", stage.start, stage.end,
         fmt::format(R"("requests":{},"tokens":{},"prompt_tokens":{})", step.requests, step.tokens,
                     step.prompt_tokens));
   std::vector<std::pair<Track, std::string>> links;
-  for (const auto& [lane, sent] : {std::pair{Lane::kNvlink, step.sent.nvlink},
-                                   {Lane::kNetwork, step.sent.network + step.sent.pcie}}) {
+  for (const auto& [resource, sent] : {std::pair{Resource::kNvlink, step.sent.nvlink},
+                                       {Resource::kNetwork, step.sent.network + step.sent.pcie}}) {
     if (sent.value <= 0) continue;
-    links.emplace_back(gpu_track(step, id, lane),
+    links.emplace_back(gpu_track(step, id, resource),
                        fmt::format(R"("mean_bytes":{:.0f})",
                                    sent.value / std::max<double>(1, step.layers.size())));
   }
@@ -170,14 +170,14 @@ void Timeline::add_flow(const Topology& topology, const Transfer& transfer, Dura
   }
 }
 
-Timeline::Track Timeline::gpu_track(const StepRecord& step, GpuId gpu, Lane lane) {
-  constexpr std::array<std::string_view, 3> kLanes{"", " NVLink", " network"};
-  const auto place = static_cast<int>(lane);
+Timeline::Track Timeline::gpu_track(const StepRecord& step, GpuId gpu, Resource resource) {
+  constexpr std::array<std::string_view, 3> kSuffixes{"", " NVLink", " network"};
+  const auto place = static_cast<int>(resource);
   return track(kTransferGroup + 1 + step.first_gpu,
                fmt::format("Replica on GPUs {}-{}", step.first_gpu,
                            step.first_gpu + step.pool->replica_gpus() - 1),
                place * step.pool->replica_gpus() + gpu,
-               fmt::format("GPU {}{}", gpu, kLanes[place]));
+               fmt::format("GPU {}{}", gpu, kSuffixes[place]));
 }
 
 // The format knows processes and threads: a group is the one, and a track the other.

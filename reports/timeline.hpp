@@ -35,11 +35,11 @@ class Timeline {
     int group = 0;
     int id = 0;
   };
-  enum class Lane { kGpu, kNvlink, kNetwork };
+  enum class Resource { kGpu, kNvlink, kNetwork };
   struct Stage;
 
   void add_gpu(const Stage& stage, int position);
-  Track gpu_track(const StepRecord& step, GpuId gpu, Lane lane);
+  Track gpu_track(const StepRecord& step, GpuId gpu, Resource resource);
   Track track(int group, std::string_view group_name, int order, const std::string& name);
   void slice(Track where, std::string_view name, Seconds start, Seconds end,
              std::string_view details = {});

@@ -1,3 +1,4 @@
+// How a caller follows a run: progress, requests, steps and transfers.
 #pragma once
 
 #include <span>

@@ -1,3 +1,4 @@
+// What a simulation gives, as plain structs.
 #pragma once
 
 #include <cstdint>

@@ -20,9 +20,9 @@ using detail::SteadyStateMonitor;
 constexpr int kEventsBetweenReports = 64;
 
 // Returns whether it came to the end.
-bool run_events(const World& world, const Dispatcher& dispatcher, SteadyStateMonitor& monitor,
-                bool drains) {
-  for (std::int64_t count = 1; !dispatcher.done(); ++count) {
+bool run_events(const World& world, const RequestRouter& request_router,
+                SteadyStateMonitor& monitor, bool drains) {
+  for (std::int64_t count = 1; !request_router.done(); ++count) {
     ensure(!world.events.empty(), "requests wait for nothing");
     world.events.run_next();
     if (count % kEventsBetweenReports != 0) continue;
@@ -89,10 +89,10 @@ OneRun run_once(const Scenario& resolved, Observer& observer, SteadyStateMonitor
                                  ? open_workload(scenario.workload, seed)
                                  : detail::open_endless(scenario.workload, seed, settings.filled),
                              world, settings);
-  Dispatcher dispatcher(world, siting, monitor);
-  monitor.watch(dispatcher);
-  FaultInjector injector(world, dispatcher);
-  result.interrupted = !run_events(world, dispatcher, monitor, drains);
+  RequestRouter request_router(world, siting, monitor);
+  monitor.watch(request_router);
+  FaultInjector injector(world, request_router);
+  result.interrupted = !run_events(world, request_router, monitor, drains);
 
   const Deployment& deployment = scenario.deployment;
   recorder.report(result,
@@ -100,7 +100,7 @@ OneRun run_once(const Scenario& resolved, Observer& observer, SteadyStateMonitor
                   events.now());
   if (settings.until != RunUntil::kWorkloadEnds) result.overloaded = false;  // the monitor knows
   result.requests.failed_in_trace = monitor.failed_rows();
-  report_fleet(world, dispatcher, siting, result);
+  report_fleet(world, request_router, siting, result);
   run.in_doubt = report_steady_state(world, siting, monitor, result);
   const Warnings of_workload = monitor.warnings();
   result.warnings.insert(result.warnings.begin(), of_workload.begin(), of_workload.end());

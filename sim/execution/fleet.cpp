@@ -71,7 +71,7 @@ bool Fleet::could_ever_run(const Request& request) const {
          (prefill_firsts_.empty() || replicas_.back().schedulers().front().could_ever_run(request));
 }
 
-std::optional<Seat> Fleet::choose(const Sequence& sequence, bool prefilled) {
+std::optional<RankId> Fleet::choose(const Sequence& sequence, bool prefilled) {
   Front& front = prefilled || prefill_firsts_.empty() ? main_ : prefill_;
   if (front.ranks.empty() || main_.ranks.empty()) return {};
   return front.seats[front.balancer.choose(front.ranks, sequence)];
@@ -91,7 +91,7 @@ void Fleet::relist() {
     for (int rank = 0; begin < end && rank < std::ssize(replicas_[begin].schedulers()); ++rank) {
       for (int replica = begin; replica < end; ++replica) {
         if (listed_[replica])
-          front.ranks.push_back(&scheduler(front.seats.emplace_back(Seat{replica, rank})));
+          front.ranks.push_back(&scheduler(front.seats.emplace_back(RankId{replica, rank})));
       }
     }
   };

@@ -1,3 +1,4 @@
+// The replicas of every pool, and the choice among them.
 #pragma once
 
 #include <deque>
@@ -19,11 +20,11 @@ class Fleet {
   const std::deque<Replica>& replicas() const { return replicas_; }
   // Replicas that are alike share one.
   const std::vector<std::shared_ptr<StepModel>>& models() const { return models_; }
-  Scheduler& scheduler(Seat seat) { return replicas_[seat.replica].schedulers()[seat.rank]; }
+  Scheduler& scheduler(RankId seat) { return replicas_[seat.replica].schedulers()[seat.rank]; }
 
   bool could_ever_run(const Request& request) const;
   // In the prefill pool if there is one and `prefilled` is false. Nothing if none is listed.
-  std::optional<Seat> choose(const Sequence& sequence, bool prefilled);
+  std::optional<RankId> choose(const Sequence& sequence, bool prefilled);
   // Whether the load balancer sends requests to the replica.
   void list(int replica, bool listed);
 
@@ -34,7 +35,7 @@ class Fleet {
   struct Front {
     LoadBalancer balancer;
     std::vector<Scheduler*> ranks;
-    std::vector<Seat> seats;
+    std::vector<RankId> seats;
   };
 
   void add_pool(const Pool& pool, Role role, const std::vector<GpuId>& firsts,

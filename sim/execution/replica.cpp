@@ -48,7 +48,7 @@ Replica::Replica(World& world, const Pool& pool, Role role, int index, GpuId fir
       first_gpu_(first_gpu),
       model_(std::move(model)),
       memory_plan_(plan_memory(world.scenario, world.model, pool)),
-      lanes_(pool.pp),
+      microbatches_(pool.pp),
       stage_free_at_(pool.pp) {
   const Scenario& scenario = world.scenario;
   const Deployment& deployment = scenario.deployment;
@@ -56,14 +56,14 @@ Replica::Replica(World& world, const Pool& pool, Role role, int index, GpuId fir
   for (int rank = 0; rank < pool.dp; ++rank) {
     memories_.emplace_back(memory_plan_, deployment.block_tokens, deployment.prefix_cache);
   }
-  for (Lane& lane : lanes_) {
+  for (Microbatch& microbatch : microbatches_) {
     for (KvMemory& memory : memories_) {
       Scheduler& scheduler = schedulers_.emplace_back(
           settings, memory, listener, world.recorder.token_gaps_ms(),
           Seed(scenario.seed).stream("drafts", hash_pair(index, schedulers_.size())));
-      scheduler.time_requests_by(lane.elapsed);
+      scheduler.time_requests_by(microbatch.elapsed);
       scheduler_list_.push_back(&scheduler);
-      lane.steps.push_back(&scheduler.step());
+      microbatch.steps.push_back(&scheduler.step());
     }
   }
   if (deployment.prefill || scenario.placement.residency) {  // nothing else starts flows
@@ -71,14 +71,16 @@ Replica::Replica(World& world, const Pool& pool, Role role, int index, GpuId fir
   }
 }
 
-std::span<Scheduler* const> Replica::lane_schedulers(int lane) const {
-  return std::span(scheduler_list_).subspan(static_cast<std::size_t>(lane) * pool_->dp, pool_->dp);
+std::span<Scheduler* const> Replica::schedulers_of(int microbatch) const {
+  return std::span(scheduler_list_)
+      .subspan(static_cast<std::size_t>(microbatch) * pool_->dp, pool_->dp);
 }
 
 // Through an event, so that requests that come at the same instant share a step.
 void Replica::wake() {
-  const auto running = [](const Lane& lane) { return lane.running; };
-  if (waking_ || halted_ || std::all_of(lanes_.begin(), lanes_.end(), running)) return;
+  const auto running = [](const Microbatch& microbatch) { return microbatch.running; };
+  if (waking_ || halted_ || std::all_of(microbatches_.begin(), microbatches_.end(), running))
+    return;
   waking_ = true;
   world_->events.at(std::max(world_->events.now(), stage_free_at_[0]), [this] {
     waking_ = false;
@@ -94,32 +96,32 @@ void Replica::start_steps() {
   const bool overlaps =
       world_->scenario.deployment.overlap_scheduling && stage_free_at_[0] == now && use_.steps > 0;
   for (int tried = 0; tried < pool_->pp; ++tried) {
-    const int lane = next_lane_;
-    if (++next_lane_ == pool_->pp) next_lane_ = 0;
-    if (lanes_[lane].running) continue;
-    const bool ahead = overlaps && plan(lane, last_start_);
-    if (!ahead && !plan(lane, now)) continue;
-    run_step(lane, ahead);
+    const int microbatch = next_microbatch_;
+    if (++next_microbatch_ == pool_->pp) next_microbatch_ = 0;
+    if (microbatches_[microbatch].running) continue;
+    const bool ahead = overlaps && plan(microbatch, last_start_);
+    if (!ahead && !plan(microbatch, now)) continue;
+    run_step(microbatch, ahead);
     return wake();
   }
 }
 
-bool Replica::plan(int lane, Duration horizon) {
+bool Replica::plan(int microbatch, Duration horizon) {
   int tokens = 0;
-  for (Scheduler* scheduler : lane_schedulers(lane)) {
+  for (Scheduler* scheduler : schedulers_of(microbatch)) {
     tokens += scheduler->plan(world_->events.now(), horizon).tokens();
   }
   if (!world_->scenario.controls.spare_capacity_fill) return tokens > 0;
   if (tokens == 0 && horizon < world_->events.now()) return false;
-  fill_spare_capacity(lane, tokens);
-  const std::vector<const RankStep*>& steps = lanes_[lane].steps;
+  fill_spare_capacity(microbatch, tokens);
+  const std::vector<const RankStep*>& steps = microbatches_[microbatch].steps;
   return std::any_of(steps.begin(), steps.end(),
                      [](const RankStep* step) { return step->tokens() > 0; });
 }
 
 // The low tier gets what the experts' capacities hold beyond the step's own tokens, or the whole
 // of a step that would be empty.
-void Replica::fill_spare_capacity(int lane, int tokens) {
+void Replica::fill_spare_capacity(int microbatch, int tokens) {
   const std::optional<Capacity>& capacity = world_->scenario.capacity;
   const int experts = world_->model.experts.count;
   std::int64_t spare = std::int64_t{pool_->max_batch_tokens} * pool_->dp;
@@ -129,8 +131,9 @@ void Replica::fill_spare_capacity(int lane, int tokens) {
         std::int64_t{capacity_of(*capacity, top_k, tokens, experts)} * experts;
     spare = std::clamp<std::int64_t>(room / top_k - tokens, 0, spare);
   }
-  const std::vector<double>& costs = world_->routing_controls->domain_costs(lanes_[lane].steps);
-  for (Scheduler* scheduler : lane_schedulers(lane)) {
+  const std::vector<double>& costs =
+      world_->routing_controls->domain_costs(microbatches_[microbatch].steps);
+  for (Scheduler* scheduler : schedulers_of(microbatch)) {
     scheduler->fill(static_cast<int>(std::min<std::int64_t>(spare, pool_->max_batch_tokens)), costs,
                     world_->events.now());
     spare -= scheduler->step().fill_tokens;
@@ -138,12 +141,12 @@ void Replica::fill_spare_capacity(int lane, int tokens) {
   }
 }
 
-void Replica::run_step(int lane, bool back_to_back) {
+void Replica::run_step(int microbatch, bool back_to_back) {
   const Duration now = world_->events.now();
   const bool watched = world_->observer.watches(now);
   const RoutingControls* controls = world_->routing_controls;
   detail_.clear();
-  StepOutcome outcome = model_->run({lanes_[lane].steps, use_.steps,
+  StepOutcome outcome = model_->run({microbatches_[microbatch].steps, use_.steps,
                                      controls != nullptr ? controls->cache_hit_rate() : 0, index_},
                                     watched ? &detail_ : nullptr);
   ++use_.steps;
@@ -154,18 +157,18 @@ void Replica::run_step(int lane, bool back_to_back) {
   const Duration end = pass_through_stages(outcome);
 
   int running = 0;
-  for (const Scheduler* scheduler : lane_schedulers(lane)) running += scheduler->running();
+  for (const Scheduler* scheduler : schedulers_of(microbatch)) running += scheduler->running();
   world_->recorder.stepped(outcome, running, pool_->stage_gpus(), now);
   if (watched) {
     world_->observer.stepped({pool_, first_gpu_, now, outcome.time, outcome.sent, outcome.tokens,
                               outcome.prompt_tokens, outcome.requests, detail_, work,
                               stage_free_at_});
   }
-  lanes_[lane].running = true;
-  lanes_[lane].in_flight = outcome.time;
+  microbatches_[microbatch].running = true;
+  microbatches_[microbatch].in_flight = outcome.time;
   last_start_ = now;
-  world_->events.at(end, [this, lane, life = life_] {
-    if (life == life_) finish_step(lane);
+  world_->events.at(end, [this, microbatch, epoch = epoch_] {
+    if (epoch == epoch_) finish_step(microbatch);
   });
 }
 
@@ -231,16 +234,17 @@ Duration Replica::pass_through_stages(StepOutcome& outcome) {
   return at;
 }
 
-void Replica::finish_step(int lane) {
-  lanes_[lane].elapsed.add(lanes_[lane].in_flight);
-  for (Scheduler* scheduler : lane_schedulers(lane)) scheduler->finish_step(world_->events.now());
-  lanes_[lane].running = false;
+void Replica::finish_step(int microbatch) {
+  microbatches_[microbatch].elapsed.add(microbatches_[microbatch].in_flight);
+  for (Scheduler* scheduler : schedulers_of(microbatch))
+    scheduler->finish_step(world_->events.now());
+  microbatches_[microbatch].running = false;
   start_steps();
 }
 
 void Replica::halt() {
   halted_ = true;
-  ++life_;
+  ++epoch_;
 }
 
 std::vector<Sequence*> Replica::evacuate() {
@@ -249,7 +253,7 @@ std::vector<Sequence*> Replica::evacuate() {
     const std::vector<Sequence*> some = scheduler.evacuate();
     all.insert(all.end(), some.begin(), some.end());
   }
-  for (Lane& lane : lanes_) lane.running = false;
+  for (Microbatch& microbatch : microbatches_) microbatch.running = false;
   std::fill(stage_free_at_.begin(), stage_free_at_.end(), Duration{});
   return all;
 }

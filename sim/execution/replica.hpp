@@ -1,3 +1,4 @@
+// Runs one replica's steps, through its pipeline stages, as events.
 #pragma once
 
 #include <deque>
@@ -16,8 +17,8 @@ struct Slowdown {
   double links = 1;
 };
 
-// One copy of the model. Its attention ranks step together; a pipeline keeps one batch in flight
-// for each stage, and each such batch is a lane with schedulers of its own.
+// One copy of the model. Its attention ranks step together; a pipeline keeps one microbatch in
+// flight for each stage, and each has schedulers of its own.
 class Replica {
  public:
   Replica(World& world, const Pool& pool, Role role, int index, GpuId first_gpu,
@@ -31,7 +32,7 @@ class Replica {
   GpuId first_gpu() const { return first_gpu_; }
   StepModel& model() const { return *model_; }
   const MemoryPlan& memory_plan() const { return memory_plan_; }
-  // Lane by lane, and in a lane rank by rank.
+  // Microbatch by microbatch, and in each rank by rank.
   std::deque<Scheduler>& schedulers() { return schedulers_; }
   const std::deque<Scheduler>& schedulers() const { return schedulers_; }
   const std::deque<KvMemory>& memories() const { return memories_; }
@@ -52,25 +53,25 @@ class Replica {
   void look_at_nics();
 
  private:
-  struct Lane {
+  struct Microbatch {
     std::vector<const RankStep*> steps;
     bool running = false;
     StepTime in_flight;
     StepTime elapsed;  // in its finished steps
   };
 
-  std::span<Scheduler* const> lane_schedulers(int lane) const;
+  std::span<Scheduler* const> schedulers_of(int microbatch) const;
   void start_steps();
-  bool plan(int lane, Duration horizon);
-  void fill_spare_capacity(int lane, int tokens);
+  bool plan(int microbatch, Duration horizon);
+  void fill_spare_capacity(int microbatch, int tokens);
 
-  void run_step(int lane, bool back_to_back);
+  void run_step(int microbatch, bool back_to_back);
   void add_delays(StepOutcome& outcome, bool back_to_back);
   double share_of_layers(int stage) const;
   Seconds nic_delay(const StepOutcome& outcome, int stage) const;
   Seconds nic_delay(const StepOutcome& outcome) const;
   Duration pass_through_stages(StepOutcome& outcome);
-  void finish_step(int lane);
+  void finish_step(int microbatch);
 
   World* world_;
   const Pool* pool_;
@@ -81,14 +82,14 @@ class Replica {
   std::deque<KvMemory> memories_;
   std::deque<Scheduler> schedulers_;
   std::vector<Scheduler*> scheduler_list_;
-  std::vector<Lane> lanes_;
+  std::vector<Microbatch> microbatches_;
   std::vector<Duration> stage_free_at_;
   std::vector<LinkId> collective_links_;
   std::vector<LayerDetail> detail_;
-  int next_lane_ = 0;
+  int next_microbatch_ = 0;
   bool waking_ = false;
   bool halted_ = false;
-  std::uint32_t life_ = 0;  // steps of an earlier life never finish
+  std::uint32_t epoch_ = 0;  // raised on a failure, so that steps in flight are discarded
   Duration last_start_{};
   Duration started_at_{};
   bool warm_ = false;

@@ -1,3 +1,4 @@
+// The state that a run's parts have in common.
 #pragma once
 
 #include "sim/experts/routing_controls.hpp"

@@ -16,10 +16,10 @@ std::string target_text(const Fault& fault) {
 
 }  // namespace
 
-FaultInjector::FaultInjector(World& world, Dispatcher& dispatcher)
+FaultInjector::FaultInjector(World& world, RequestRouter& request_router)
     : world_(&world),
-      dispatcher_(&dispatcher),
-      fleet_(&dispatcher.fleet()),
+      request_router_(&request_router),
+      fleet_(&request_router.fleet()),
       health_(fleet_->replicas().size()) {
   const Scenario& scenario = world.scenario;
   if (scenario.deployment.cold_start) start_cold(*scenario.deployment.cold_start);
@@ -189,7 +189,7 @@ void FaultInjector::take_down(int replica) {
 }
 
 void FaultInjector::abandon(int replica) {
-  if (!std::exchange(health_[replica].abandoned, true)) dispatcher_->abandon(replica);
+  if (!std::exchange(health_[replica].abandoned, true)) request_router_->abandon(replica);
 }
 
 void FaultInjector::repair(int replica, Seconds load) {
@@ -201,7 +201,7 @@ void FaultInjector::repair(int replica, Seconds load) {
     health.abandoned = false;
     ++health.lives;
     fleet_->replicas()[replica].start();
-    dispatcher_->readmit(replica);
+    request_router_->readmit(replica);
   });
 }
 

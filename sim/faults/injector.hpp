@@ -1,15 +1,16 @@
+// Failures, slowdowns, repairs and cold starts, as events.
 #pragma once
 
 #include <vector>
 
-#include "sim/execution/dispatcher.hpp"
+#include "sim/execution/request_router.hpp"
 
 namespace moesim {
 
 // Makes the scenario's faults happen, and ends them. It also holds replicas back at a cold start.
 class FaultInjector {
  public:
-  FaultInjector(World& world, Dispatcher& dispatcher);
+  FaultInjector(World& world, RequestRouter& request_router);
   FaultInjector(const FaultInjector&) = delete;
   FaultInjector& operator=(const FaultInjector&) = delete;
   ~FaultInjector() = default;
@@ -35,7 +36,7 @@ class FaultInjector {
   void abandon(int replica);
 
   World* world_;
-  Dispatcher* dispatcher_;
+  RequestRouter* request_router_;
   Fleet* fleet_;
   std::vector<Health> health_;
 };

@@ -128,9 +128,9 @@ void report_health(const World& world, const ExpertStages& stages, RoutingResult
   if (2 * routing.idle_experts >= all) routing.health_verdict = "collapsed";
 }
 
-void report_controls(const World& world, const Dispatcher& dispatcher, Counters& counters) {
-  counters.packs = dispatcher.gatherer().packs();
-  counters.window_groups = dispatcher.gatherer().window_groups();
+void report_controls(const World& world, const RequestRouter& request_router, Counters& counters) {
+  counters.packs = request_router.coalescer().packs();
+  counters.window_groups = request_router.coalescer().window_groups();
   const RoutingControls* controls = world.routing_controls;
   if (controls == nullptr) return;
   counters.pinned_requests = controls->pinned();
@@ -168,9 +168,9 @@ Cost cost_at(const World& world, const Siting& siting, const Result& result, dou
                        throughput.output_tokens_per_s);
 }
 
-void report_fleet(const World& world, Dispatcher& dispatcher, const Siting& siting,
+void report_fleet(const World& world, RequestRouter& request_router, const Siting& siting,
                   Result& result) {
-  const Fleet& fleet = dispatcher.fleet();
+  const Fleet& fleet = request_router.fleet();
   for (const Replica& replica : fleet.replicas())
     result.replicas.push_back(report_replica(world, replica, result));
   for (const auto& model : fleet.models()) model->check_sizes(result.warnings);
@@ -178,7 +178,7 @@ void report_fleet(const World& world, Dispatcher& dispatcher, const Siting& siti
     report_loads(fleet, result);
     report_health(world, fleet.models().front()->stages(), result.routing);
   }
-  report_controls(world, dispatcher, result.counters);
+  report_controls(world, request_router, result.counters);
   report_cost(world, siting, result);
 }
 

@@ -54,7 +54,7 @@ std::optional<int> KvMemory::admit(Sequence& sequence, int tokens, double spare_
   cache_.pin(hashes, hash_size);
   own_ += size - std::ssize(hashes) * hash_size;
   sequence.lease = {tokens, static_cast<int>(hashes.size())};
-  settle();
+  evict_to_fit();
   return cached;
 }
 
@@ -62,7 +62,7 @@ bool KvMemory::take_blocks(int blocks) {
   const std::int64_t size = blocks * (block_tokens_ * token_size_);
   if (used() + size > capacity_) return false;
   own_ += size;
-  settle();
+  evict_to_fit();
   return true;
 }
 
@@ -78,7 +78,7 @@ void KvMemory::release(const Request& request, KvLease& lease, int computed) {
   ensure(own_ >= 0, "KV blocks were freed twice");
 }
 
-void KvMemory::settle() {
+void KvMemory::evict_to_fit() {
   ensure(used() <= capacity_, "more KV blocks are held than exist");
   peak_ = std::max(peak_, used());
   if (cache_.idle() > 0) cache_.shrink_idle_to(capacity_ - used());

@@ -1,3 +1,4 @@
+// Counts the KV blocks that requests hold, and shares them through the prefix cache.
 #pragma once
 
 #include <cstdint>
@@ -39,7 +40,7 @@ class KvMemory {
   std::int64_t used() const { return own_ + cache_.pinned(); }
   std::int64_t size_of(const Request& request, int tokens) const;
   PrefixCache::Hashes hashes_within(const Request& request, int tokens) const;
-  void settle();
+  void evict_to_fit();
 
   std::int64_t capacity_;  // sizes are whole bytes, so that sums are exact
   std::int64_t token_size_;

@@ -1,3 +1,4 @@
+// Applies a balancing policy to one pool.
 #pragma once
 
 #include <span>

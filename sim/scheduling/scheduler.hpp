@@ -1,3 +1,5 @@
+// The queue, the running batch and the KV leases of one attention rank. Its batching policy
+// decides the order in which a step is filled.
 #pragma once
 
 #include <memory>

@@ -1,3 +1,4 @@
+// The state of one request while it is simulated.
 #pragma once
 
 #include <cstdint>
@@ -31,10 +32,12 @@ struct KvLease {
 };
 
 // An attention rank. Replicas are numbered through the main pool, and then the prefill pool.
-struct Seat {
+struct RankId {
   int replica = -1;
   int rank = 0;
 };
+
+using Seat [[deprecated("now RankId")]] = RankId;
 
 class Scheduler;
 
@@ -54,14 +57,14 @@ struct Sequence {
   int cached_tokens = 0;
   int preemptions = 0;
   int retries = 0;
-  Seat seat;
+  RankId seat;  // the rank that it was sent to
 
   KvLease lease;
   std::int64_t admission = 0;  // its place in its rank's order of admission
 
   // Between the pools of a split deployment: the prefill rank that still holds its KV.
   Scheduler* kv_holder = nullptr;
-  Seat holder_seat;
+  RankId holder_seat;
   KvLease held_lease;
 
   std::int64_t joined_at_step = 0;

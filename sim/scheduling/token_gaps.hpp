@@ -1,3 +1,4 @@
+// Inter-token latency.
 #pragma once
 
 #include <vector>

@@ -1,3 +1,4 @@
+// The requests of a rank that no step has yet admitted.
 #pragma once
 
 #include <array>

@@ -84,9 +84,10 @@ SteadyStateMonitor::SteadyStateMonitor(std::unique_ptr<RequestSource> source, co
   if (settings.until != RunUntil::kWorkloadEnds) next_check_ = {};
 }
 
-void SteadyStateMonitor::watch(Dispatcher& dispatcher) {
-  dispatcher_ = &dispatcher;
-  world_->recorder.slices().gauge_queues_with([&dispatcher] { return dispatcher.waiting(); });
+void SteadyStateMonitor::watch(RequestRouter& request_router) {
+  request_router_ = &request_router;
+  world_->recorder.slices().gauge_queues_with(
+      [&request_router] { return request_router.waiting(); });
 }
 
 std::optional<Request> SteadyStateMonitor::next() {
@@ -119,7 +120,7 @@ double SteadyStateMonitor::progress() const {
 double SteadyStateMonitor::work() const {
   const Scenario& scenario = world_->scenario;
   double work = kWorkOfRequest * inputs_.count;
-  for (const Replica& replica : dispatcher_->fleet().replicas())
+  for (const Replica& replica : request_router_->fleet().replicas())
     work += static_cast<double>(replica.use().steps) * replica.pool().dp;
   if (scenario.fidelity == Fidelity::kExact || scenario.placement.residency)
     work += kWorkOfAssignment * world_->recorder.assignments();
@@ -143,7 +144,7 @@ void SteadyStateMonitor::stop() {
 }
 
 void SteadyStateMonitor::conclude() {
-  if (concluded_ || dispatcher_ == nullptr) return;
+  if (concluded_ || request_router_ == nullptr) return;
   concluded_ = true;
   const Workload& workload = world_->scenario.workload;
   const bool open_ended = settings_.until != RunUntil::kWorkloadEnds;
@@ -203,12 +204,12 @@ Pace SteadyStateMonitor::measure_pace(bool ending) const {
             .trace_s = settings_.trace_s,
             .horizon_s = ending ? now_s : now_s * std::max(1.0, kWorkBudget / work())};
   double steps = 0;
-  for (const Replica& replica : dispatcher_->fleet().replicas()) {
+  for (const Replica& replica : request_router_->fleet().replicas()) {
     steps = std::max(steps, static_cast<double>(replica.use().steps));
     if (&replica.pool() == &world_->scenario.deployment.pool) pace.ranks += replica.pool().dp;
   }
   pace.step_s = now_s / std::max(1.0, steps);
-  const MemoryPlan& memory = dispatcher_->fleet().replicas().front().memory_plan();
+  const MemoryPlan& memory = request_router_->fleet().replicas().front().memory_plan();
   pace.kv_tokens = memory.kv / std::max(memory.footprint.per_token, Bytes{1});
   return pace;
 }
@@ -284,7 +285,7 @@ double SteadyStateMonitor::tolerance(const Status& status) const {
   }
   double busy = 0;
   double fullness = status.window.request_seconds / length_s / seats_;
-  for (const Replica& replica : dispatcher_->fleet().replicas()) {
+  for (const Replica& replica : request_router_->fleet().replicas()) {
     busy = std::max(busy, in_seconds(replica.use().busy) * replica.pool().pp / now_s);
     for (const KvMemory& memory : replica.memories())
       fullness = std::max(fullness, memory.peak() / replica.memory_plan().kv);

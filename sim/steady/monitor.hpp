@@ -2,7 +2,7 @@
 // arrivals end, and can end them itself once the run has told what it was asked.
 #pragma once
 
-#include "sim/execution/dispatcher.hpp"
+#include "sim/execution/request_router.hpp"
 #include "sim/steady/run_until.hpp"
 #include "sim/steady/window.hpp"
 #include "workloads/endless.hpp"
@@ -28,7 +28,7 @@ class SteadyStateMonitor final : public ForwardingSource {
   SteadyStateMonitor(std::unique_ptr<RequestSource> source, const World& world, Settings settings);
 
   // Call before the first event.
-  void watch(Dispatcher& dispatcher);
+  void watch(RequestRouter& request_router);
   // Call often. It looks at the run each time that it has grown by a quarter.
   void check() {
     if (world_->events.now() >= next_check_) look();
@@ -85,7 +85,7 @@ class SteadyStateMonitor final : public ForwardingSource {
   Settings settings_;
   bool closed_loop_;
   SessionShape sessions_;
-  Dispatcher* dispatcher_ = nullptr;
+  RequestRouter* request_router_ = nullptr;
   int gpus_ = 0;
   double seats_ = 0;  // requests that the main pool can run at once
   Moments inputs_, outputs_;

@@ -1,3 +1,4 @@
+// Client packing and windowed batching.
 #pragma once
 
 #include <functional>
@@ -12,11 +13,11 @@ namespace moesim {
 
 // Holds requests back so that they reach one rank together: first the client's packing, then the
 // server's windowed batching. With neither, each request passes straight through.
-class Gatherer {
+class RequestCoalescer {
  public:
   using Release = std::function<void(std::span<Sequence* const>)>;
 
-  Gatherer(const Controls& controls, EventQueue& events, Release release)
+  RequestCoalescer(const Controls& controls, EventQueue& events, Release release)
       : packing_(controls.packing),
         window_(controls.windowed_batching),
         events_(&events),
@@ -29,7 +30,7 @@ class Gatherer {
 
  private:
   // A request, or a pack that counts as one.
-  struct Parcel {
+  struct Bundle {
     std::vector<Sequence*> sequences;
     int tokens = 0;
     Duration held_since{};
@@ -37,7 +38,7 @@ class Gatherer {
 
   void pack(Sequence& sequence, const Packing& packing);
   void send_pack();
-  void offer(Parcel parcel);
+  void offer(Bundle bundle);
   void schedule_scan(const WindowedBatching& window);
   void scan(const WindowedBatching& window);
 
@@ -45,10 +46,12 @@ class Gatherer {
   std::optional<WindowedBatching> window_;
   EventQueue* events_;
   Release release_;
-  Parcel open_pack_;
-  std::vector<Parcel> held_;
+  Bundle open_pack_;
+  std::vector<Bundle> held_;
   std::int64_t packs_ = 0;
   std::int64_t window_groups_ = 0;
 };
+
+using Gatherer [[deprecated("now RequestCoalescer")]] = RequestCoalescer;
 
 }  // namespace moesim

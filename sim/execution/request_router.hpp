@@ -1,3 +1,4 @@
+// A request's path through the deployment.
 #pragma once
 
 #include <deque>
@@ -6,21 +7,22 @@
 #include <vector>
 
 #include "sim/execution/fleet.hpp"
-#include "sim/scheduling/gatherer.hpp"
+#include "sim/scheduling/request_coalescer.hpp"
 
 namespace moesim {
 
 // Takes each request from its arrival to its end: to a rank, from one pool to the other, and to
 // another replica if its own fails.
-class Dispatcher final : SchedulerListener {
+class RequestRouter final : SchedulerListener {
  public:
-  Dispatcher(World& world, const Siting& siting, RequestSource& source);
-  Dispatcher(const Dispatcher&) = delete;
-  Dispatcher& operator=(const Dispatcher&) = delete;
-  ~Dispatcher() override = default;
+  RequestRouter(World& world, const Siting& siting, RequestSource& source);
+  RequestRouter(const RequestRouter&) = delete;
+  RequestRouter& operator=(const RequestRouter&) = delete;
+  ~RequestRouter() override = default;
 
   Fleet& fleet() { return fleet_; }
-  const Gatherer& gatherer() const { return gatherer_; }
+  const RequestCoalescer& coalescer() const { return coalescer_; }
+  [[deprecated("now coalescer()")]] const RequestCoalescer& gatherer() const { return coalescer_; }
   bool done() const { return free_.size() == sequences_.size(); }
   // Requests that no step has yet begun, or that were sent back.
   std::int64_t waiting() const;
@@ -52,7 +54,7 @@ class Dispatcher final : SchedulerListener {
   World* world_;
   RequestSource* source_;
   Fleet fleet_;
-  Gatherer gatherer_;
+  RequestCoalescer coalescer_;
   const EngineCosts* costs_;  // of the pool that takes requests in
   std::deque<Sequence> sequences_;
   std::vector<Sequence*> free_;
@@ -60,5 +62,7 @@ class Dispatcher final : SchedulerListener {
   std::unordered_map<const Sequence*, std::int64_t> transfers_;  // in flight, by serial number
   std::int64_t transfer_serial_ = 0;
 };
+
+using Dispatcher [[deprecated("now RequestRouter")]] = RequestRouter;
 
 }  // namespace moesim

@@ -1,4 +1,4 @@
-#include "sim/execution/dispatcher.hpp"
+#include "sim/execution/request_router.hpp"
 
 #include <algorithm>
 #include <array>
@@ -20,17 +20,17 @@ const EngineCosts& frontend_costs(const Deployment& deployment) {
 
 }  // namespace
 
-Dispatcher::Dispatcher(World& world, const Siting& siting, RequestSource& source)
+RequestRouter::RequestRouter(World& world, const Siting& siting, RequestSource& source)
     : world_(&world),
       source_(&source),
       fleet_(world, siting, *this),
-      gatherer_(world.scenario.controls, world.events,
-                [this](std::span<Sequence* const> together) { place(together); }),
+      coalescer_(world.scenario.controls, world.events,
+                 [this](std::span<Sequence* const> together) { place(together); }),
       costs_(&frontend_costs(world.scenario.deployment)) {
   expect_next();
 }
 
-void Dispatcher::expect_next() {
+void RequestRouter::expect_next() {
   if (std::optional<Request> request = source_->next()) {
     expect(std::move(*request), true);
   } else if (!world_->scenario.workload.concurrency) {
@@ -38,7 +38,7 @@ void Dispatcher::expect_next() {
   }
 }
 
-void Dispatcher::expect(Request request, bool from_stream) {
+void RequestRouter::expect(Request request, bool from_stream) {
   if (free_.empty()) free_.push_back(&sequences_.emplace_back());
   Sequence* sequence = free_.back();
   free_.pop_back();
@@ -53,7 +53,7 @@ void Dispatcher::expect(Request request, bool from_stream) {
   });
 }
 
-void Dispatcher::arrive(Sequence& sequence) {
+void RequestRouter::arrive(Sequence& sequence) {
   const Request& request = sequence.request;
   world_->recorder.arrived(request);
   if (!fleet_.could_ever_run(request)) return end(sequence, Ending::kTooLong);
@@ -62,17 +62,17 @@ void Dispatcher::arrive(Sequence& sequence) {
                            microseconds(costs_->frontend_token_us * request.input_tokens);
   // Never at once, so that all that arrive at this instant do so first.
   world_->events.after(std::max<Seconds>(frontend, Duration{1}),
-                       [this, &sequence] { gatherer_.add(sequence); });
+                       [this, &sequence] { coalescer_.add(sequence); });
 }
 
-void Dispatcher::place(std::span<Sequence* const> together) {
+void RequestRouter::place(std::span<Sequence* const> together) {
   if (enqueue(together)) return;
   for (Sequence* sequence : together) park(*sequence);
 }
 
 // False if no replica that could take them is up.
-bool Dispatcher::enqueue(std::span<Sequence* const> together) {
-  const std::optional<Seat> seat = fleet_.choose(*together[0], together[0]->kv_holder != nullptr);
+bool RequestRouter::enqueue(std::span<Sequence* const> together) {
+  const std::optional<RankId> seat = fleet_.choose(*together[0], together[0]->kv_holder != nullptr);
   if (!seat) return false;
   for (Sequence* sequence : together) {
     sequence->seat = *seat;
@@ -82,7 +82,7 @@ bool Dispatcher::enqueue(std::span<Sequence* const> together) {
   return true;
 }
 
-void Dispatcher::park(Sequence& sequence) {
+void RequestRouter::park(Sequence& sequence) {
   parked_.push_back({&sequence, world_->events.now()});
   world_->events.after(kPatience, [this] {
     while (!parked_.empty() && parked_.front().since + kPatience <= world_->events.now()) {
@@ -94,16 +94,16 @@ void Dispatcher::park(Sequence& sequence) {
   });
 }
 
-void Dispatcher::prefilled(Sequence& sequence) {
+void RequestRouter::prefilled(Sequence& sequence) {
   sequence.holder_seat = sequence.seat;
   place(std::array{&sequence});
 }
 
 // Each GPU of the decode rank fetches its own part of the cache.
-std::vector<Transfer> Dispatcher::kv_transfers(const Sequence& sequence) {
+std::vector<Transfer> RequestRouter::kv_transfers(const Sequence& sequence) {
   const Replica& from = fleet_.replicas()[sequence.holder_seat.replica];
   const Replica& to = fleet_.replicas()[sequence.seat.replica];
-  const auto gpu = [](const Replica& replica, Seat seat, int index) {
+  const auto gpu = [](const Replica& replica, RankId seat, int index) {
     const Pool& pool = replica.pool();
     return replica.first_gpu() + index / pool.tp * pool.stage_gpus() +
            seat.rank % pool.dp * pool.tp + index % pool.tp;
@@ -124,7 +124,7 @@ std::vector<Transfer> Dispatcher::kv_transfers(const Sequence& sequence) {
   return transfers;
 }
 
-void Dispatcher::wants_kv(Sequence& sequence, Scheduler& receiver) {
+void RequestRouter::wants_kv(Sequence& sequence, Scheduler& receiver) {
   const std::int64_t serial = transfers_[&sequence] = ++transfer_serial_;
   world_->network.send(kv_transfers(sequence), [this, &sequence, &receiver, serial] {
     const auto found = transfers_.find(&sequence);
@@ -138,15 +138,15 @@ void Dispatcher::wants_kv(Sequence& sequence, Scheduler& receiver) {
   });
 }
 
-void Dispatcher::release_held(Sequence& sequence) {
+void RequestRouter::release_held(Sequence& sequence) {
   if (sequence.kv_holder == nullptr) return;
   sequence.kv_holder->release_held(sequence);
   fleet_.replicas()[sequence.holder_seat.replica].wake();
 }
 
-void Dispatcher::completed(Sequence& sequence) { end(sequence, Ending::kCompleted); }
+void RequestRouter::completed(Sequence& sequence) { end(sequence, Ending::kCompleted); }
 
-void Dispatcher::end(Sequence& sequence, Ending ending) {
+void RequestRouter::end(Sequence& sequence, Ending ending) {
   const Duration now = world_->events.now();
   world_->recorder.ended(sequence, ending, now);
   world_->observer.ended(sequence, ending, now);
@@ -156,7 +156,7 @@ void Dispatcher::end(Sequence& sequence, Ending ending) {
   free_.push_back(&sequence);
 }
 
-void Dispatcher::abandon(int replica) {
+void RequestRouter::abandon(int replica) {
   fleet_.list(replica, false);
   for (Sequence* sequence : fleet_.replicas()[replica].evacuate()) {
     transfers_.erase(sequence);
@@ -173,7 +173,7 @@ void Dispatcher::abandon(int replica) {
   }
 }
 
-void Dispatcher::readmit(int replica) {
+void RequestRouter::readmit(int replica) {
   fleet_.list(replica, true);
   // A request that still has nowhere to go keeps the deadline that it had.
   for (const Parked& parked : std::exchange(parked_, {})) {
@@ -181,7 +181,7 @@ void Dispatcher::readmit(int replica) {
   }
 }
 
-std::int64_t Dispatcher::waiting() const {
+std::int64_t RequestRouter::waiting() const {
   auto waiting = std::ssize(parked_);
   for (const Replica& replica : fleet_.replicas()) {
     for (const Scheduler& scheduler : replica.schedulers()) waiting += scheduler.waiting();

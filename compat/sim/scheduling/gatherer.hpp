@@ -1,0 +1,4 @@
+// Deprecated: Gatherer is now RequestCoalescer.
+#pragma once
+
+#include "sim/scheduling/request_coalescer.hpp"
