@@ -152,9 +152,9 @@ Assessment unassessed(const Scenario& scenario, const Scenario& resolved, bool l
                   .purchase = purchase_of(resolved),
                   .profile_error = profile_error(resolved)};
   // A built-in profile is not written out: whoever loads the scenario looks it up again.
-  plan.scenario.deployment.pool.profile = scenario.deployment.pool.profile;
-  if (plan.scenario.deployment.prefill && scenario.deployment.prefill)
-    plan.scenario.deployment.prefill->profile = scenario.deployment.prefill->profile;
+  const auto given = detail::pools_of(scenario.deployment);
+  const auto shown = detail::pools_of(plan.scenario.deployment);
+  for (std::size_t i = 0; i < given.size(); ++i) shown[i].pool->profile = given[i].pool->profile;
   return plan;
 }
 
@@ -173,7 +173,7 @@ double copies_paid_for(const Scenario& scenario, const Demand& demand, double ma
   // pool is released as one unit.
   const Pool& pool = scenario.deployment.pool;
   const double units =
-      scenario.deployment.prefill
+      detail::hands_on_kv(scenario.deployment)
           ? 1
           : std::min(pool.replicas, ceil_div(pool.gpus(), scenario.cluster.node.gpus));
   double paid = 0;

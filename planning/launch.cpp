@@ -154,8 +154,9 @@ std::vector<Launch> launch_commands(const Scenario& scenario, Warnings& warnings
         {std::string(role), pool.replicas, site.nodes,
          deployment.engine == Engine::kVllm ? vllm_command(site) : sglang_command(site)});
   };
-  if (deployment.prefill) add(*deployment.prefill, "prefill");
-  add(deployment.pool, deployment.prefill ? "decode" : "main");
+  const auto pools = detail::pools_of(deployment);
+  for (auto each = pools.rbegin(); each != pools.rend(); ++each)  // as a request meets them
+    add(*each->pool, each->role == Role::kDecode ? "decode" : each->name);
   return launches;
 }
 

@@ -58,9 +58,13 @@ double Purchase::fabric_gb_per_s() const {
 }
 
 Purchase purchase_of(const Scenario& scenario) {
+  // The cluster is bought whole, and a pool's own nodes as it needs them.
   std::vector<Cluster> parts{scenario.cluster};
-  const std::optional<Pool>& prefill = scenario.deployment.prefill;
-  if (prefill && prefill->node) parts.push_back(site_replicas(scenario).parts.back());
+  const auto has_own_nodes = [](const auto& each) { return each.pool->node.has_value(); };
+  if (std::ranges::any_of(detail::pools_of(scenario.deployment), has_own_nodes)) {
+    parts = site_replicas(scenario).parts;
+    parts[0] = scenario.cluster;
+  }
   Purchase purchase{scenario.cost, {}, weight_bytes(served_model(scenario))};
   for (const Cluster& part : parts) purchase.hardware.push_back({part, part.gpus(), 1});
   return purchase;

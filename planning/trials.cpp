@@ -173,12 +173,11 @@ Trial Trials::run(Scenario scenario, double load, bool gives_up) {
 }
 
 double profile_error(const Scenario& resolved) {
-  const auto error_of = [](const Pool& pool) {
-    return pool.profile ? pool.profile->engine_costs.tpot_error : 0;
-  };
-  const Deployment& deployment = resolved.deployment;
-  return std::max(error_of(deployment.pool),
-                  deployment.prefill ? error_of(*deployment.prefill) : 0);
+  double error = 0;
+  for (const auto& each : detail::pools_of(resolved.deployment)) {
+    if (each.pool->profile) error = std::max(error, each.pool->profile->engine_costs.tpot_error);
+  }
+  return error;
 }
 
 // A system that is s times slower behaves as this one does at s times the rate, with every latency

@@ -94,10 +94,7 @@ OneRun run_once(const Scenario& resolved, Observer& observer, SteadyStateMonitor
   FaultInjector injector(world, request_router);
   result.interrupted = !run_events(world, request_router, monitor, drains);
 
-  const Deployment& deployment = scenario.deployment;
-  recorder.report(result,
-                  deployment.pool.gpus() + (deployment.prefill ? deployment.prefill->gpus() : 0),
-                  events.now());
+  recorder.report(result, detail::gpus_in_use(scenario.deployment), events.now());
   if (settings.until != RunUntil::kWorkloadEnds) result.overloaded = false;  // the monitor knows
   result.requests.failed_in_trace = monitor.failed_rows();
   report_fleet(world, request_router, siting, result);

@@ -59,7 +59,7 @@ EngineCosts with_log_terms(EngineCosts costs, const CostTerms& terms, ExpertForm
 bool matters(std::size_t term, const MeasuredRun& run) {
   if (!run.scenario) return false;
   const Deployment& deployment = run.scenario->deployment;
-  const Pool& prefill = deployment.prefill ? *deployment.prefill : deployment.pool;
+  const Pool& prefill = *detail::entry_pool(deployment).pool;
   const bool sparse = run.scenario->model.experts.count > 0;
   const auto member = member_of(term);
   if (of_experts(term)) return sparse;

@@ -5,11 +5,9 @@ namespace moesim {
 Scenario with_costs(const MeasuredRun& run, const EngineCosts& costs) {
   if (!run.scenario) invariant_broken("a run without a scenario was simulated");
   Scenario scenario = *run.scenario;
-  const auto replace = [&](Pool& pool) {
-    if (pool.profile) pool.profile->engine_costs = costs;
-  };
-  replace(scenario.deployment.pool);
-  if (scenario.deployment.prefill) replace(*scenario.deployment.prefill);
+  for (const auto& each : detail::pools_of(scenario.deployment)) {
+    if (each.pool->profile) each.pool->profile->engine_costs = costs;
+  }
   const Experts& experts = scenario.model.experts;
   if (run.random_tokens && experts.count > 0) {
     scenario.routing.load_cv =

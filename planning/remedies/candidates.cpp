@@ -87,9 +87,9 @@ class Candidates {
     const double running = std::ranges::max(result_.series.running) / (pool_.dp * pool_.replicas);
     offer(running > kNearlyFullShare * pool_.max_batch_requests, "deployment.max_batch_requests",
           2 * pool_.max_batch_requests);
-    const std::string budget_key =
-        deployment_.prefill ? "deployment.prefill.max_batch_tokens" : "deployment.max_batch_tokens";
-    const int budget = deployment_.prefill.value_or(pool_).max_batch_tokens;
+    const auto entry = entry_pool(deployment_);
+    const std::string budget_key = fmt::format("{}.max_batch_tokens", entry.key);
+    const int budget = entry.pool->max_batch_tokens;
     const double prompt =
         1.0 * result_.tokens.input / std::max<double>(1, result_.requests.completed);
     constexpr int kSmallBudget = 512;

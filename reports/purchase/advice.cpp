@@ -207,8 +207,8 @@ std::string full_layout_text(const Scenario& scenario) {
     text += fmt::format(", {}", name_of(kAllToAlls, deployment.pool.all_to_all));
   if (scenario.placement.redundant_experts > 0)
     text += fmt::format(", {} redundant experts", scenario.placement.redundant_experts);
-  return text + fmt::format(", {} tokens a step",
-                            deployment.prefill.value_or(deployment.pool).max_batch_tokens);
+  return text +
+         fmt::format(", {} tokens a step", detail::entry_pool(deployment).pool->max_batch_tokens);
 }
 
 std::string bottleneck_text(const Bottleneck& bottleneck) {

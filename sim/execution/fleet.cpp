@@ -8,12 +8,6 @@
 namespace moesim {
 namespace {
 
-Role main_role(const Deployment& deployment) {
-  if (deployment.prefill) return Role::kDecode;
-  if (deployment.phase == Phase::kPrefill) return Role::kPrefillAlone;
-  return deployment.phase == Phase::kDecode ? Role::kDecodeAlone : Role::kWhole;
-}
-
 bool experts_change(const Scenario& scenario) {
   const std::vector<Fault>& faults = scenario.faults.events;
   return scenario.placement.rebalance || scenario.placement.residency ||
@@ -23,23 +17,19 @@ bool experts_change(const Scenario& scenario) {
 
 }  // namespace
 
-Fleet::Fleet(World& world, const Siting& siting, SchedulerListener& listener)
-    : world_(&world),
-      main_firsts_(siting.main),
-      prefill_firsts_(siting.prefill),
-      main_{
-          {world.scenario.deployment.load_balancer, Seed(world.scenario.seed).stream("balancer")}},
-      prefill_{{world.scenario.deployment.load_balancer,
-                Seed(world.scenario.seed).stream("balancer", 1)}} {
-  const Deployment& deployment = world.scenario.deployment;
-  add_pool(deployment.pool, main_role(deployment), siting.main, listener);
-  if (deployment.prefill) add_pool(*deployment.prefill, Role::kPrefill, siting.prefill, listener);
+Fleet::Fleet(World& world, const Siting& siting, SchedulerListener& listener) : world_(&world) {
+  for (const auto& each : detail::pools_of(world.scenario.deployment)) {
+    const Rng rng = Seed(world.scenario.seed).stream("balancer", pools_.size());
+    pools_.push_back(
+        {each, static_cast<int>(replicas_.size()), {world.scenario.deployment.load_balancer, rng}});
+    add_replicas(*each.pool, each.role, siting.of(each.role), listener);
+  }
   listed_.assign(replicas_.size(), true);
   relist();
 }
 
-void Fleet::add_pool(const Pool& pool, Role role, const std::vector<GpuId>& firsts,
-                     SchedulerListener& listener) {
+void Fleet::add_replicas(const Pool& pool, Role role, const std::vector<GpuId>& firsts,
+                         SchedulerListener& listener) {
   const Topology& topology = world_->network.topology();
   std::map<std::vector<Tier>, std::shared_ptr<StepModel>> by_wiring;
   for (const GpuId first : firsts) {
@@ -47,17 +37,17 @@ void Fleet::add_pool(const Pool& pool, Role role, const std::vector<GpuId>& firs
     for (int i = 1; i < pool.replica_gpus(); ++i) wiring.push_back(topology.tier(first, first + i));
     std::shared_ptr<StepModel>& model = by_wiring[wiring];
     if (!model || experts_change(world_->scenario))
-      model = models_.emplace_back(make_model(pool, first));
+      model = models_.emplace_back(make_model(pool, firsts, first));
     replicas_.emplace_back(*world_, pool, role, static_cast<int>(replicas_.size()), first, model,
                            listener);
   }
 }
 
-std::shared_ptr<StepModel> Fleet::make_model(const Pool& pool, GpuId first) {
+std::shared_ptr<StepModel> Fleet::make_model(const Pool& pool, const std::vector<GpuId>& firsts,
+                                             GpuId first) {
   StageSite site{&world_->scenario,           &world_->model, &pool, &profile_of(pool),
                  &world_->network.topology(), first};
-  const bool main = &pool == &world_->scenario.deployment.pool;
-  for (const GpuId replica : main ? main_firsts_ : prefill_firsts_) {
+  for (const GpuId replica : firsts) {
     for (int stage = 0; stage < pool.pp; ++stage)
       site.neighbours.push_back(replica + stage * pool.stage_gpus());
   }
@@ -67,14 +57,19 @@ std::shared_ptr<StepModel> Fleet::make_model(const Pool& pool, GpuId first) {
 }
 
 bool Fleet::could_ever_run(const Request& request) const {
-  return replicas_.front().schedulers().front().could_ever_run(request) &&
-         (prefill_firsts_.empty() || replicas_.back().schedulers().front().could_ever_run(request));
+  return std::ranges::all_of(pools_, [&](const PoolFleet& pool) {
+    return replicas_[pool.first_replica].schedulers().front().could_ever_run(request);
+  });
 }
 
 std::optional<RankId> Fleet::choose(const Sequence& sequence, bool prefilled) {
-  Front& front = prefilled || prefill_firsts_.empty() ? main_ : prefill_;
-  if (front.ranks.empty() || main_.ranks.empty()) return {};
-  return front.seats[front.balancer.choose(front.ranks, sequence)];
+  PoolFleet* next = &pools_.front();
+  for (PoolFleet& pool : pools_) {
+    if (prefilled && pool.listed.role == Role::kPrefill) continue;
+    if (pool.ranks.empty()) return {};
+    if (pool.listed.takes_arrivals() != prefilled) next = &pool;
+  }
+  return next->rank_ids[next->balancer.choose(next->ranks, sequence)];
 }
 
 void Fleet::list(int replica, bool listed) {
@@ -84,19 +79,17 @@ void Fleet::list(int replica, bool listed) {
 
 // Rank by rank across the replicas, so that a tie spreads requests over them.
 void Fleet::relist() {
-  const int main = static_cast<int>(main_firsts_.size());
-  const auto fill = [&](Front& front, int begin, int end) {
-    front.ranks.clear();
-    front.seats.clear();
-    for (int rank = 0; begin < end && rank < std::ssize(replicas_[begin].schedulers()); ++rank) {
-      for (int replica = begin; replica < end; ++replica) {
+  for (PoolFleet& pool : pools_) {
+    pool.ranks.clear();
+    pool.rank_ids.clear();
+    const int end = pool.first_replica + pool.listed.pool->replicas;
+    for (int rank = 0; rank < std::ssize(replicas_[pool.first_replica].schedulers()); ++rank) {
+      for (int replica = pool.first_replica; replica < end; ++replica) {
         if (listed_[replica])
-          front.ranks.push_back(&scheduler(front.seats.emplace_back(RankId{replica, rank})));
+          pool.ranks.push_back(&scheduler(pool.rank_ids.emplace_back(RankId{replica, rank})));
       }
     }
-  };
-  fill(main_, 0, main);
-  fill(prefill_, main, static_cast<int>(replicas_.size()));
+  }
 }
 
 Seconds Fleet::load_time(std::span<const int> replicas) {

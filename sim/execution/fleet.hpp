@@ -23,7 +23,8 @@ class Fleet {
   Scheduler& scheduler(RankId seat) { return replicas_[seat.replica].schedulers()[seat.rank]; }
 
   bool could_ever_run(const Request& request) const;
-  // In the prefill pool if there is one and `prefilled` is false. Nothing if none is listed.
+  // In the pool that takes requests in or, once `prefilled`, in the one that they are handed on to.
+  // Nothing if a pool that it still needs has no replica listed.
   std::optional<RankId> choose(const Sequence& sequence, bool prefilled);
   // Whether the load balancer sends requests to the replica.
   void list(int replica, bool listed);
@@ -32,25 +33,26 @@ class Fleet {
   Seconds load_time(std::span<const int> replicas);
 
  private:
-  struct Front {
+  // One pool's replicas, and those of its ranks that are up.
+  struct PoolFleet {
+    detail::ListedPool<const Pool> listed;
+    int first_replica = 0;
     LoadBalancer balancer;
     std::vector<Scheduler*> ranks;
-    std::vector<RankId> seats;
+    std::vector<RankId> rank_ids;
   };
 
-  void add_pool(const Pool& pool, Role role, const std::vector<GpuId>& firsts,
-                SchedulerListener& listener);
-  std::shared_ptr<StepModel> make_model(const Pool& pool, GpuId first);
+  void add_replicas(const Pool& pool, Role role, const std::vector<GpuId>& firsts,
+                    SchedulerListener& listener);
+  std::shared_ptr<StepModel> make_model(const Pool& pool, const std::vector<GpuId>& firsts,
+                                        GpuId first);
   void relist();
 
   World* world_;
-  std::vector<GpuId> main_firsts_;
-  std::vector<GpuId> prefill_firsts_;
   std::vector<std::shared_ptr<StepModel>> models_;
   std::deque<Replica> replicas_;
   std::vector<bool> listed_;
-  Front main_;
-  Front prefill_;
+  std::vector<PoolFleet> pools_;
 };
 
 }  // namespace moesim

@@ -66,7 +66,8 @@ Replica::Replica(World& world, const Pool& pool, Role role, int index, GpuId fir
       microbatch.steps.push_back(&scheduler.step());
     }
   }
-  if (deployment.prefill || scenario.placement.residency) {  // nothing else starts flows
+  // No other flows cross the links of collectives.
+  if (detail::hands_on_kv(deployment) || scenario.placement.residency) {
     collective_links_ = links_of_collectives(world.network.topology(), pool, first_gpu);
   }
 }

@@ -14,10 +14,6 @@ namespace {
 constexpr Duration kPatience = std::chrono::minutes{10};
 constexpr Duration kBackOff = std::chrono::seconds{1};
 
-const EngineCosts& frontend_costs(const Deployment& deployment) {
-  return profile_of(deployment.prefill ? *deployment.prefill : deployment.pool).engine_costs;
-}
-
 }  // namespace
 
 RequestRouter::RequestRouter(World& world, const Siting& siting, RequestSource& source)
@@ -26,7 +22,7 @@ RequestRouter::RequestRouter(World& world, const Siting& siting, RequestSource& 
       fleet_(world, siting, *this),
       coalescer_(world.scenario.controls, world.events,
                  [this](std::span<Sequence* const> together) { place(together); }),
-      costs_(&frontend_costs(world.scenario.deployment)) {
+      costs_(&profile_of(*detail::entry_pool(world.scenario.deployment).pool).engine_costs) {
   expect_next();
 }
 

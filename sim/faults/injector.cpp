@@ -146,7 +146,7 @@ std::vector<int> FaultInjector::replicas_hit(const Fault& fault) const {
     if (fault.kind == FaultKind::kNode) {
       uses = topology.node_of(first) <= fault.node && fault.node <= topology.node_of(last);
     } else if (fault.kind == FaultKind::kNic) {
-      const bool transfers_kv = world_->scenario.deployment.prefill && !fault.slowdown;
+      const bool transfers_kv = detail::hands_on_kv(world_->scenario.deployment) && !fault.slowdown;
       uses = uses && (crosses_network(topology.tier(first, last)) || transfers_kv);
     } else if (fault.kind == FaultKind::kNvlink) {
       uses = uses && first < last;

@@ -49,9 +49,11 @@ ReplicaResult report_replica(const World& world, const Replica& replica, Result&
   const Node& node = world.scenario.node_of(pool);
   const MemoryPlan& plan = replica.memory_plan();
   const double seconds = std::max(result.duration_s, 1e-9);
-  ReplicaResult report{&pool == &world.scenario.deployment.pool ? "main" : "prefill",
-                       replica.first_gpu(), pool.replica_gpus(), use.steps,
-                       std::min(1.0, in_seconds(use.busy) / seconds)};
+  const auto pools = detail::pools_of(world.scenario.deployment);
+  ReplicaResult report{
+      std::string(std::ranges::find(pools, &pool, &detail::ListedPool<const Pool>::pool)->name),
+      replica.first_gpu(), pool.replica_gpus(), use.steps,
+      std::min(1.0, in_seconds(use.busy) / seconds)};
   report.nvlink_gb_per_s = in_gb(use.sent.nvlink + flow_bytes(world.network, replica, Tier::kNvlink,
                                                               LinkKind::kNvlink)) /
                            seconds;
@@ -158,7 +160,10 @@ Cost cost_at(const World& world, const Siting& siting, const Result& result, dou
   used.reserve(siting.parts.size());
   for (const Cluster& part : siting.parts) used.push_back({part});
   for (const ReplicaResult& replica : result.replicas) {
-    HardwareUse& use = replica.first_gpu < siting.parts[0].gpus() ? used.front() : used.back();
+    auto part = used.begin();
+    for (int gpu = replica.first_gpu; gpu >= part->cluster.gpus(); ++part)
+      gpu -= part->cluster.gpus();
+    HardwareUse& use = *part;
     use.gpus += replica.gpus;
     use.busy_share += replica.busy_share * replica.gpus;
   }

@@ -140,7 +140,8 @@ void check_faults(const Scenario& scenario, const Siting& siting) {
     gpus += part.gpus();
     nodes += part.nodes;
   }
-  const int replicas = static_cast<int>(siting.main.size() + siting.prefill.size());
+  int replicas = 0;
+  for (const auto& each : detail::pools_of(scenario.deployment)) replicas += each.pool->replicas;
   for (std::size_t i = 0; i < scenario.faults.events.size(); ++i) {
     const Fault& fault = scenario.faults.events[i];
     const auto within = [&](std::optional<int> value, int count, std::string_view name) {
@@ -178,8 +179,8 @@ void check_against_model(const Scenario& scenario) {
 
 void check_against_layout(const Scenario& scenario) {
   const Deployment& deployment = scenario.deployment;
-  check_pool(scenario, deployment.pool, "deployment");
-  if (deployment.prefill) check_pool(scenario, *deployment.prefill, "deployment.prefill");
+  for (const auto& each : detail::pools_of(deployment))
+    check_pool(scenario, *each.pool, std::string(each.key));
   const Siting siting = site_replicas(scenario);
   const Cluster& cluster = scenario.cluster;
   scenario.require(

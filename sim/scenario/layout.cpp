@@ -172,17 +172,21 @@ int next_start(int used, int replica_gpus, int node_gpus) {
 
 Siting site_replicas(const Scenario& scenario) {
   const Cluster& cluster = scenario.cluster;
-  const std::optional<Pool>& prefill = scenario.deployment.prefill;
+  const auto pools = detail::pools_of(scenario.deployment);
   Siting siting{.parts = {cluster}};
-  GpuId end = site_pool(scenario.deployment.pool, cluster.node.gpus, 0, siting.main);
-  if (prefill && !prefill->node) end = site_pool(*prefill, cluster.node.gpus, end, siting.prefill);
+  GpuId end = 0;
+  for (const auto& [name, key, role, pool] : pools) {
+    if (!pool->node) end = site_pool(*pool, cluster.node.gpus, end, siting.of(role));
+  }
   siting.parts[0].nodes = ceil_div(end, cluster.node.gpus);
-  if (prefill && prefill->node) {
-    Cluster own = cluster;
-    own.node = *prefill->node;
-    own.nodes = ceil_div(site_pool(*prefill, own.node.gpus, 0, siting.prefill), own.node.gpus);
-    for (GpuId& first : siting.prefill) first += siting.parts[0].gpus();
-    siting.parts.push_back(own);
+  end = siting.parts[0].gpus();
+  for (const auto& [name, key, role, pool] : pools) {
+    if (!pool->node) continue;
+    Cluster& own = siting.parts.emplace_back(cluster);
+    own.node = *pool->node;
+    own.nodes = ceil_div(site_pool(*pool, own.node.gpus, 0, siting.of(role)), own.node.gpus);
+    for (GpuId& first : siting.of(role)) first += end;
+    end += own.gpus();
   }
   return siting;
 }

@@ -34,6 +34,10 @@ struct Siting {
   std::vector<Cluster> parts;  // the nodes in use: the cluster's, then a prefill pool's own
   std::vector<GpuId> main;     // each replica's first GPU
   std::vector<GpuId> prefill;
+
+  // Those of the pool with this role.
+  std::vector<GpuId>& of(Role role) { return role == Role::kPrefill ? prefill : main; }
+  const std::vector<GpuId>& of(Role role) const { return role == Role::kPrefill ? prefill : main; }
 };
 
 Siting site_replicas(const Scenario& scenario);

@@ -36,7 +36,10 @@ constexpr double kRoomyTokens = 65536;
 }
 
 Pool chosen_layout(const Scenario& scenario, const Pool& given, std::string_view key) {
-  const int share = scenario.deployment.prefill && !scenario.deployment.prefill->node ? 2 : 1;
+  // The pools without nodes of their own share the cluster equally.
+  const int share =
+      std::max<int>(1, std::ranges::count_if(detail::pools_of(scenario.deployment),
+                                             [](const auto& each) { return !each.pool->node; }));
   const int available =
       given.node ? kMaxReplicaGpus : scenario.cluster.gpus() / share / std::max(1, given.replicas);
   for (const double tokens : {kRoomyTokens, kLeastTokens}) {
@@ -112,16 +115,12 @@ Scenario resolve(Scenario scenario) {
   check_against_model(scenario);
   if (scenario.placement.policy == PlacementPolicy::kFile) count_redundant_in_file(scenario);
   fill_model_defaults(scenario);
-  deployment.pool = resolve_pool(scenario, deployment.pool, "deployment");
-  int gpus = deployment.pool.gpus();
-  if (deployment.prefill) {
-    deployment.prefill = resolve_pool(scenario, *deployment.prefill, "deployment.prefill");
-    gpus += deployment.prefill->gpus();
-  }
+  for (const auto& each : detail::pools_of(deployment))
+    *each.pool = resolve_pool(scenario, *each.pool, each.key);
   check_against_layout(scenario);
   if (scenario.name.empty()) {
-    scenario.name =
-        fmt::format("{} on {} {}", scenario.model.name, gpus, scenario.cluster.node.gpu.name);
+    scenario.name = fmt::format("{} on {} {}", scenario.model.name, detail::gpus_in_use(deployment),
+                                scenario.cluster.node.gpu.name);
   }
   return scenario;
 }

@@ -15,6 +15,7 @@
 #include "sim/scenario/fault_settings.hpp"
 #include "sim/scenario/placement_settings.hpp"
 #include "sim/scenario/planning_settings.hpp"
+#include "sim/scenario/pools.hpp"
 #include "sim/scenario/slo.hpp"
 #include "workloads/workload.hpp"
 

@@ -40,8 +40,8 @@ bool any_class(const Scenario& scenario, const Test& test) {
 
 template <class Test>
 bool every_pool(const Scenario& scenario, const Test& test) {
-  const Deployment& deployment = scenario.deployment;
-  return test(deployment.pool) && (!deployment.prefill || test(*deployment.prefill));
+  return std::ranges::all_of(pools_of(scenario.deployment),
+                             [&](const auto& each) { return test(*each.pool); });
 }
 
 bool is_fixed_at(const Length& length, double value) {
@@ -279,18 +279,16 @@ bool reaches_replica(const Fault& fault, const Scenario& scenario, const Pool& p
   if (fault.gpu && (*fault.gpu < first || *fault.gpu > last)) return false;
   if (fault.kind == FaultKind::kNvlink) return first < last;
   if (fault.kind != FaultKind::kNic) return true;
-  return scenario.deployment.prefill || pool.replica_gpus() > scenario.node_of(pool).gpus;
+  return hands_on_kv(scenario.deployment) || pool.replica_gpus() > scenario.node_of(pool).gpus;
 }
 
 bool reaches_deployment(const Fault& fault, const Scenario& scenario) {
   const Siting siting = site_replicas(scenario);
-  const auto reaches = [&](const Pool& pool, const std::vector<GpuId>& firsts) {
-    return std::ranges::any_of(
-        firsts, [&](GpuId first) { return reaches_replica(fault, scenario, pool, first); });
-  };
-  const Deployment& deployment = scenario.deployment;
-  return reaches(deployment.pool, siting.main) ||
-         (deployment.prefill && reaches(*deployment.prefill, siting.prefill));
+  return std::ranges::any_of(pools_of(scenario.deployment), [&](const auto& each) {
+    return std::ranges::any_of(siting.of(each.role), [&](GpuId first) {
+      return reaches_replica(fault, scenario, *each.pool, first);
+    });
+  });
 }
 
 void find_unused_in_faults(const Result& result, UnusedKeys& unused) {
@@ -354,9 +352,7 @@ void warn_of_other_setups(const Scenario& scenario, Warnings& warnings) {
         "{0}.profile is for {1}, so the times are {1}'s and not {2}'s. Remove it to take {2}'s.",
         key, profile.engine, engine));
   };
-  check_profile(scenario.deployment.pool, "deployment");
-  if (scenario.deployment.prefill)
-    check_profile(*scenario.deployment.prefill, "deployment.prefill");
+  for (const auto& each : pools_of(scenario.deployment)) check_profile(*each.pool, each.key);
   for (const std::string& key : scenario.carried_over) {
     warnings.push_back(fmt::format(
         "{} was given for {}, and is kept. Give it again beside that change.", key,

@@ -13,15 +13,6 @@
 
 namespace moesim {
 
-// What a pool does with a request.
-enum class Role {
-  kWhole,
-  kPrefill,       // and hands it on
-  kDecode,        // once its KV has been transferred
-  kPrefillAlone,  // and ends it
-  kDecodeAlone,   // with its prompt taken as cached
-};
-
 struct Chunk {
   Sequence* sequence;
   int first;

@@ -79,7 +79,7 @@ SteadyStateMonitor::SteadyStateMonitor(std::unique_ptr<RequestSource> source, co
       sessions_(session_shape(world.scenario.workload)) {
   const Deployment& deployment = world.scenario.deployment;
   const Pool& pool = deployment.pool;
-  gpus_ = pool.gpus() + (deployment.prefill ? deployment.prefill->gpus() : 0);
+  gpus_ = gpus_in_use(deployment);
   seats_ = 1.0 * pool.max_batch_requests * pool.dp * pool.replicas;
   if (settings.until != RunUntil::kWorkloadEnds) next_check_ = {};
 }
