@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "sim/observer.hpp"
+#include "sim/policies.hpp"
 #include "sim/result.hpp"
 #include "sim/steady/run_until.hpp"
 
@@ -17,6 +18,7 @@ struct RunOptions {
   bool trial = false;
   // Whether a run of its own length that cannot tell is followed by one that can: Result::long_run.
   bool looks_further = true;
+  Policies policies;
 };
 
 // Leaves out router health, and stops the run once `stopped` says so.

@@ -23,6 +23,9 @@ constexpr int kEventsBetweenReports = 64;
 bool run_events(const World& world, const RequestRouter& request_router,
                 SteadyStateMonitor& monitor, bool drains) {
   for (std::int64_t count = 1; !request_router.done(); ++count) {
+    if (world.events.empty() && world.policies.batching)
+      throw InputError("the batching policy",
+                       "ran nothing while requests waited; fill each step that it can");
     ensure(!world.events.empty(), "requests wait for nothing");
     world.events.run_next();
     if (count % kEventsBetweenReports != 0) continue;
@@ -63,8 +66,8 @@ struct OneRun {
   bool in_doubt = false;
 };
 
-OneRun run_once(const Scenario& resolved, Observer& observer, SteadyStateMonitor::Settings settings,
-                bool drains) {
+OneRun run_once(const Scenario& resolved, const Policies& policies, Observer& observer,
+                SteadyStateMonitor::Settings settings, bool drains) {
   OneRun run{{.scenario = resolved}};
   Result& result = run.result;
   const Scenario& scenario = result.scenario;
@@ -83,7 +86,8 @@ OneRun run_once(const Scenario& resolved, Observer& observer, SteadyStateMonitor
   Recorder recorder(scenario, model);
   World world{scenario, model,           stacks,
               events,   network,         recorder,
-              observer, result.warnings, controls ? &*controls : nullptr};
+              observer, result.warnings, controls ? &*controls : nullptr,
+              policies};
   const Seed seed(scenario.seed);
   SteadyStateMonitor monitor(settings.until == RunUntil::kWorkloadEnds
                                  ? open_workload(scenario.workload, seed)
@@ -119,7 +123,7 @@ bool can_look_further(const Result& result) {
 }
 
 // What was to happen only after the given run had ended stays out of the long one.
-void look_further(Observer& observer, Result& result) {
+void look_further(const Policies& policies, Observer& observer, Result& result) {
   Scenario scenario = result.scenario;
   std::erase_if(scenario.faults.events,
                 [&](const Fault& fault) { return fault.at_s > result.duration_s; });
@@ -129,7 +133,7 @@ void look_further(Observer& observer, Result& result) {
   detail::Searcher quiet([&] { return !observer.keep_going(1); });
   const double trace_s = scenario.workload.replayed() ? result.steady_state.to_s : 0;
   const Result longer =
-      run_once(scenario, quiet, {RunUntil::kVerdictIsClear, true, trace_s}, true).result;
+      run_once(scenario, policies, quiet, {RunUntil::kVerdictIsClear, true, trace_s}, true).result;
   result.detail.work += longer.detail.work;
   result.interrupted = longer.interrupted;
   if (longer.interrupted) return;
@@ -175,12 +179,13 @@ void add_warnings(Result& result) {
 
 Result detail::simulate_with(const Scenario& given, Observer& observer, const RunOptions& options) {
   const Scenario scenario = resolve(given);
-  OneRun run = run_once(scenario, observer, {options.until, options.trial}, !options.trial);
+  OneRun run = run_once(scenario, options.policies, observer, {options.until, options.trial},
+                        !options.trial);
   Result& result = run.result;
   if (options.until != RunUntil::kWorkloadEnds) {
     if (options.trial) keep_to_window(result);
   } else if (options.looks_further && run.in_doubt && can_look_further(result)) {
-    look_further(observer, result);
+    look_further(options.policies, observer, result);
   }
   result.slo = check_slo(scenario.slo, result);
   result.diagnosis = diagnose(result);
@@ -192,6 +197,28 @@ Result detail::simulate_with(const Scenario& given, Observer& observer, const Ru
 
 Result simulate(const Scenario& given, Observer& observer) {
   return detail::simulate_with(given, observer, detail::usual_options(given.workload));
+}
+
+Result simulate(const Scenario& given, const Policies& policies, Observer& observer) {
+  detail::RunOptions options = detail::usual_options(given.workload);
+  options.policies = policies;
+  Result result = detail::simulate_with(given, observer, options);
+  for (const auto& [own, replaced] :
+       {std::pair{policies.balancing != nullptr, "deployment.load_balancer"},
+        {policies.batching != nullptr, "deployment.batching"},
+        {policies.retention != nullptr, "the prefix cache's order of eviction"}}) {
+    if (own)
+      result.warnings.push_back(
+          fmt::format("A program's own policy took the place of {}, so the scenario alone gives "
+                      "another result.",
+                      replaced));
+  }
+  return result;
+}
+
+Result simulate(const Scenario& scenario, const Policies& policies) {
+  Observer nobody;
+  return simulate(scenario, policies, nobody);
 }
 
 Result simulate(const Scenario& scenario) {

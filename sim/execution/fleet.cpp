@@ -20,8 +20,10 @@ bool experts_change(const Scenario& scenario) {
 Fleet::Fleet(World& world, const Siting& siting, SchedulerListener& listener) : world_(&world) {
   for (const auto& each : detail::pools_of(world.scenario.deployment)) {
     const Rng rng = Seed(world.scenario.seed).stream("balancer", pools_.size());
-    pools_.push_back(
-        {each, static_cast<int>(replicas_.size()), {world.scenario.deployment.load_balancer, rng}});
+    pools_.push_back({each, static_cast<int>(replicas_.size()),
+                      world.policies.balancing
+                          ? LoadBalancer(world.policies.balancing(), rng)
+                          : LoadBalancer(world.scenario.deployment.load_balancer, rng)});
     add_replicas(*each.pool, each.role, siting.of(each.role), listener);
   }
   listed_.assign(replicas_.size(), true);

@@ -23,7 +23,8 @@ SchedulerSettings scheduler_settings(const World& world, const Pool& pool, Role 
           .draft_tokens = deployment.draft_tokens(),
           .acceptance_rate = deployment.speculative ? deployment.speculative->acceptance_rate : 0,
           .domains = static_cast<int>(world.scenario.workload.domain_names().size()),
-          .masks = detail::windowed_masks(world.model)};
+          .masks = detail::windowed_masks(world.model),
+          .own_batching = world.policies.batching};
 }
 
 // The links that a stage's collectives cross, beyond NVLink if they go that far.
@@ -54,7 +55,8 @@ Replica::Replica(World& world, const Pool& pool, Role role, int index, GpuId fir
   const Deployment& deployment = scenario.deployment;
   const SchedulerSettings settings = scheduler_settings(world, pool, role);
   for (int rank = 0; rank < pool.dp; ++rank) {
-    memories_.emplace_back(memory_plan_, deployment.block_tokens, deployment.prefix_cache);
+    memories_.emplace_back(memory_plan_, deployment.block_tokens, deployment.prefix_cache)
+        .retain_by(world.policies.retention);
   }
   for (Microbatch& microbatch : microbatches_) {
     for (KvMemory& memory : memories_) {

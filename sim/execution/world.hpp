@@ -5,6 +5,7 @@
 #include "sim/experts/stack.hpp"
 #include "sim/metrics/recorder.hpp"
 #include "sim/observer.hpp"
+#include "sim/policies.hpp"
 
 namespace moesim {
 
@@ -19,6 +20,7 @@ struct World {
   Observer& observer;
   Warnings& warnings;
   RoutingControls* routing_controls;  // null for a dense model
+  Policies policies;                  // the caller's own
 };
 
 }  // namespace moesim

@@ -1,5 +1,7 @@
 #include "sim/scenario/deployment.hpp"
 
+#include "sim/policies/tables.hpp"
+
 namespace moesim {
 
 const Profile& profile_of(const Pool& resolved) {
@@ -112,14 +114,6 @@ void describe_dtype(Fields& fields, Key key, std::optional<Dtype>& dtype,
 }
 
 void describe_scheduling(Fields& fields, Deployment& deployment) {
-  static constexpr std::array<Choice<Balancer>, 4> kBalancers{{
-      {"least_loaded", "The fewest queued tokens, then the fewest requests",
-       Balancer::kLeastLoaded},
-      {"round_robin", "Each in turn", Balancer::kRoundRobin},
-      {"random", "Any, at random", Balancer::kRandom},
-      {"cache_aware", "The longest cached prefix, among those not overloaded",
-       Balancer::kCacheAware},
-  }};
   if (fields.reading()) {
     deployment.batching = rules_of(deployment.engine).batching;
     deployment.chunked_prefill = rules_of(deployment.engine).chunked_prefill;
@@ -127,7 +121,7 @@ void describe_scheduling(Fields& fields, Deployment& deployment) {
     deployment.graphs_with_prompts = rules_of(deployment.engine).graphs_with_prompts;
   }
   fields.choice({"batching", "How a step is filled. Default: the engine's"}, deployment.batching,
-                kBatchings);
+                detail::batching_policies());
   fields.flag({"chunked_prefill", "Let a prompt span steps. Default: the engine's"},
               deployment.chunked_prefill);
   fields.flag({"graphs_with_prompts",
@@ -142,7 +136,7 @@ void describe_scheduling(Fields& fields, Deployment& deployment) {
   fields.integer({"stream_interval", "Tokens sent to the client at once, after the first"},
                  deployment.stream_interval, {1, 4096});
   fields.choice({"load_balancer", "Which replica and rank takes a request"},
-                deployment.load_balancer, kBalancers);
+                deployment.load_balancer, detail::balancing_policies());
   fields.object({"speculative", "Speculative or multi-token decoding"}, deployment.speculative);
 }
 

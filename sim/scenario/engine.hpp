@@ -17,15 +17,17 @@ inline constexpr std::array<Choice<Engine>, 3> kEngines{{
 
 enum class Batching { kDecodeFirst, kPrefillFirst, kNoEvict };
 
-inline constexpr std::array<Choice<Batching>, 3> kBatchings{{
-    {"decode_first", "Running requests first, then prompts; the newest is preempted (vLLM)",
-     Batching::kDecodeFirst},
-    {"prefill_first",
-     "Prompts run alone, before any decode; the least advanced is retracted (SGLang)",
-     Batching::kPrefillFirst},
-    {"no_evict", "A request starts only with memory for its whole reply (TensorRT-LLM)",
-     Batching::kNoEvict},
-}};
+[[deprecated(
+    "lists only the engines' own policies")]] inline constexpr std::array<Choice<Batching>, 3>
+    kBatchings{{
+        {"decode_first", "Running requests first, then prompts; the newest is preempted (vLLM)",
+         Batching::kDecodeFirst},
+        {"prefill_first",
+         "Prompts run alone, before any decode; the least advanced is retracted (SGLang)",
+         Batching::kPrefillFirst},
+        {"no_evict", "A request starts only with memory for its whole reply (TensorRT-LLM)",
+         Batching::kNoEvict},
+    }};
 
 // What `memory_fraction` is a fraction of, and what it must cover.
 enum class MemoryRule {

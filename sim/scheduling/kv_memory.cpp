@@ -72,8 +72,10 @@ void KvMemory::release(const Request& request, KvLease& lease, int computed) {
   const PrefixCache::Hashes filled = hashes_within(request, computed);
   const std::size_t pinned = lease.pinned_hashes;
   if (filled.size() > pinned) cache_.pin(filled.subspan(pinned), hash_size);
+  const double retention = retention_ ? retention_(request) : 0;
+  if (std::isnan(retention)) throw InputError("the retention policy", "gave NaN; return a number");
   cache_.unpin(std::span(request.block_hashes).first(std::max(pinned, filled.size())),
-               filled.size());
+               filled.size(), retention);
   lease = {};
   ensure(own_ >= 0, "KV blocks were freed twice");
 }

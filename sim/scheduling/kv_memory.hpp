@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 
 #include "sim/scenario/memory.hpp"
@@ -15,6 +16,11 @@ namespace moesim {
 class KvMemory {
  public:
   KvMemory(const MemoryPlan& plan, int block_tokens, bool prefix_cache);
+
+  // See Policies::retention. Without it, the least recently used block is evicted.
+  void retain_by(std::function<double(const Request&)> retention) {
+    retention_ = std::move(retention);
+  }
 
   int block_tokens() const { return block_tokens_; }
   bool could_hold(const Request& request, int tokens) const;
@@ -48,6 +54,7 @@ class KvMemory {
   int block_tokens_;
   bool prefix_cache_;
   PrefixCache cache_;
+  std::function<double(const Request&)> retention_;
   std::int64_t own_ = 0;  // held by sequences, outside the prefix cache
   std::int64_t peak_ = 0;
 };

@@ -46,17 +46,19 @@ void PrefixCache::pin(Hashes hashes, std::int64_t block_size) {
     if (segment->pins++ > 0) continue;
     pinned_ += segment->size();
     idle_ -= segment->size();
-    in_use_.splice(in_use_.end(), oldest_first_, segment);
+    in_use_.splice(in_use_.end(), evictable_[segment->retention], segment);
   }
 }
 
 // Last block first, so that a prefix outlives what continues it.
-void PrefixCache::unpin(Hashes hashes, std::size_t computed) {
+void PrefixCache::unpin(Hashes hashes, std::size_t computed, double retention) {
+  if (hashes.empty()) return;
   path_.clear();
   for (std::size_t at = 0; at < hashes.size(); at += path_.back()->hashes.size()) {
     path_.push_back(by_first_hash_.at(hashes[at]));
     split(path_.back(), (at < computed ? std::min(computed, hashes.size()) : hashes.size()) - at);
   }
+  Segments& oldest_first = evictable_[retention];
   std::size_t first = hashes.size();
   bool continued = false;  // by the newest idle segment
   for (auto step = path_.rbegin(); step != path_.rend(); ++step) {
@@ -72,22 +74,28 @@ void PrefixCache::unpin(Hashes hashes, std::size_t computed) {
       continue;
     }
     idle_ += segment->size();
-    if (continued && oldest_first_.back().block_size == segment->block_size) {
-      const std::vector<std::uint64_t>& rest = oldest_first_.back().hashes;
+    segment->retention = retention;
+    if (continued && oldest_first.back().block_size == segment->block_size) {
+      const std::vector<std::uint64_t>& rest = oldest_first.back().hashes;
       segment->hashes.insert(segment->hashes.end(), rest.begin(), rest.end());
-      forget(oldest_first_, std::prev(oldest_first_.end()));
+      forget(oldest_first, std::prev(oldest_first.end()));
     }
-    oldest_first_.splice(oldest_first_.end(), in_use_, segment);
+    oldest_first.splice(oldest_first.end(), in_use_, segment);
     continued = true;
   }
 }
 
 void PrefixCache::shrink_idle_to(std::int64_t size) {
-  while (idle_ > size && !oldest_first_.empty()) {
-    Segment& oldest = oldest_first_.front();
+  while (!evictable_.empty() && (idle_ > size || evictable_.begin()->second.empty())) {
+    Segments& oldest_first = evictable_.begin()->second;
+    if (oldest_first.empty()) {
+      evictable_.erase(evictable_.begin());
+      continue;
+    }
+    Segment& oldest = oldest_first.front();
     if (idle_ - oldest.size() + oldest.block_size > size) {
       idle_ -= oldest.size();
-      forget(oldest_first_, oldest_first_.begin());
+      forget(oldest_first, oldest_first.begin());
       continue;
     }
     const std::int64_t blocks = ceil_div(idle_ - size, oldest.block_size);
@@ -102,17 +110,21 @@ void PrefixCache::split(Segments::iterator segment, std::size_t blocks) {
   Segment rest{
       {segment->hashes.begin() + static_cast<std::ptrdiff_t>(blocks), segment->hashes.end()},
       segment->block_size,
-      segment->pins};
+      segment->pins,
+      segment->retention};
   segment->hashes.resize(blocks);
   const std::uint64_t name = rest.hashes.front();
   // Blocks that outlived their prefix, which has since been computed again with them.
   if (const auto stale = by_first_hash_.find(name); stale != by_first_hash_.end()) {
     ensure(stale->second->pins == 0, "a KV block is held twice");
     idle_ -= stale->second->size();
-    forget(oldest_first_, stale->second);
+    forget(list_of(*stale->second), stale->second);
   }
-  by_first_hash_[name] =
-      (segment->pins > 0 ? in_use_ : oldest_first_).insert(segment, std::move(rest));
+  by_first_hash_[name] = list_of(*segment).insert(segment, std::move(rest));
+}
+
+PrefixCache::Segments& PrefixCache::list_of(const Segment& segment) {
+  return segment.pins > 0 ? in_use_ : evictable_[segment.retention];
 }
 
 void PrefixCache::forget(Segments& from, Segments::iterator segment) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <list>
+#include <map>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -27,7 +28,9 @@ class PrefixCache {
   // `hashes` start a prompt, or continue those that the caller has pinned.
   void pin(Hashes hashes, std::int64_t block_size);
   // Blocks after the first `computed` hold nothing, and are forgotten.
-  void unpin(Hashes hashes, std::size_t computed);
+  void unpin(Hashes hashes, std::size_t computed) { unpin(hashes, computed, 0); }
+  // The same. Blocks of less `retention` are evicted sooner, however recently they were used.
+  void unpin(Hashes hashes, std::size_t computed, double retention);
   void shrink_idle_to(std::int64_t size);
 
   std::int64_t pinned() const { return pinned_; }
@@ -38,16 +41,19 @@ class PrefixCache {
     std::vector<std::uint64_t> hashes;
     std::int64_t block_size = 0;
     int pins = 0;
+    double retention = 0;  // while it has no pins
 
     std::int64_t size() const { return block_size * std::ssize(hashes); }
   };
   using Segments = std::list<Segment>;
 
   void split(Segments::iterator segment, std::size_t blocks);
+  Segments& list_of(const Segment& segment);
   void forget(Segments& from, Segments::iterator segment);
 
   Segments in_use_;
-  Segments oldest_first_;  // those without pins; each loses its last block first
+  // Those without pins: by retention, and then oldest first. Each loses its last block first.
+  std::map<double, Segments> evictable_;
   std::unordered_map<std::uint64_t, Segments::iterator> by_first_hash_;
   std::vector<Segments::iterator> path_;  // scratch space
   std::int64_t pinned_ = 0;

@@ -4,19 +4,12 @@
 #include <algorithm>
 #include <tuple>
 
+#include "sim/policies.hpp"
+#include "sim/policies/tables.hpp"
+
 #include "models/attention/kind.hpp"
 
 namespace moesim {
-namespace {
-
-// SGLang's allowance for replies not yet written: where it starts, where it settles, over how
-// many decode steps, and the most tokens of one reply that count.
-constexpr double kFirstReserve = 0.7;
-constexpr double kLeastReserve = 0.098;
-constexpr double kReserveSteps = 600;
-constexpr double kReservedReply = 4096;
-
-}  // namespace
 
 Scheduler::Scheduler(const SchedulerSettings& settings, KvMemory& memory,
                      SchedulerListener& listener, Histogram& token_gaps_ms, Rng rng)
@@ -31,7 +24,9 @@ Scheduler::Scheduler(const SchedulerSettings& settings, KvMemory& memory,
                                        : settings.masks,
                 settings.domains),
       gaps_(settings.stream_interval, token_gaps_ms),
-      output_reserve_(kFirstReserve) {
+      policy_(settings.own_batching ? settings.own_batching()
+                                    : detail::make_policy(settings.batching)),
+      leases_whole_reply_(policy_->leases_whole_reply()) {
   settings_.max_requests =
       std::min(settings.max_requests, settings.max_tokens / (1 + settings.draft_tokens));
 }
@@ -59,17 +54,20 @@ const RankStep& Scheduler::plan(Duration now, Duration horizon) {
   for (Sequence* sequence : ready_) start_decoding(*sequence);
   ready_.clear();
 
-  if (settings_.batching == Batching::kPrefillFirst) {
-    continue_prompts(false);
-    admit_waiting(now, horizon, false);
-    if (step_.chunks.empty()) advance_decodes();
-    return step_;
-  }
-  const bool preempted = advance_decodes();
-  continue_prompts(false);
-  if (!preempted) admit_waiting(now, horizon, false);
+  StepBuilder step(*this, now, horizon);
+  policy_->fill(step);
   return step_;
 }
+
+bool StepBuilder::add_decodes() {
+  const int tokens = rank_->decoding_.size() * (1 + rank_->settings_.draft_tokens);
+  if (rank_->step_.decoders > 0 || tokens > rank_->budget_) return false;
+  return rank_->advance_decodes();
+}
+
+void StepBuilder::continue_prompts() { rank_->continue_prompts(false); }
+void StepBuilder::admit_waiting() { rank_->admit_waiting(now_, horizon_, false); }
+void StepBuilder::limit_tokens(int tokens) { rank_->budget_ = std::min(rank_->budget_, tokens); }
 
 void Scheduler::fill(int tokens, std::span<const double> domain_costs, Duration now) {
   const int before = step_.prompt_tokens;
@@ -83,18 +81,13 @@ void Scheduler::fill(int tokens, std::span<const double> domain_costs, Duration 
 // Returns whether that took a preemption.
 bool Scheduler::advance_decodes() {
   bool preempted = false;
-  while (settings_.batching != Batching::kNoEvict &&
-         !memory_->take_blocks(decoding_.blocks_due())) {
+  while (!leases_whole_reply_ && !memory_->take_blocks(decoding_.blocks_due())) {
     preempt(victim());
     preempted = true;
   }
   step_.decoders = decoding_.size();
   step_.decode_tokens = step_.decoders * (1 + settings_.draft_tokens);
   budget_ -= step_.decode_tokens;
-  output_reserve_ =
-      preempted ? kFirstReserve
-                : std::max(kLeastReserve,
-                           output_reserve_ - (kFirstReserve - kLeastReserve) / kReserveSteps);
   return preempted;
 }
 
@@ -104,7 +97,8 @@ bool Scheduler::only_fills(const Sequence& sequence) const {
 
 void Scheduler::continue_prompts(bool low_tier) {
   for (Sequence* sequence : prefilling_) {
-    if (budget_ > 0 && only_fills(*sequence) == low_tier) add_chunk(*sequence);
+    if (budget_ > 0 && only_fills(*sequence) == low_tier && sequence->unscheduled_tokens() > 0)
+      add_chunk(*sequence);
   }
 }
 
@@ -131,8 +125,7 @@ bool Scheduler::admit(Sequence& sequence, Duration now) {
     const int uncached = sequence.known_tokens() - memory_->cached_tokens(sequence);
     if (std::min(uncached, settings_.max_tokens) > budget_) return false;
   }
-  const int tokens =
-      lease_tokens(sequence) - (cached_elsewhere && settings_.batching != Batching::kNoEvict);
+  const int tokens = lease_tokens(sequence) - (cached_elsewhere && !leases_whole_reply_);
   const std::optional<int> cached = memory_->admit(sequence, tokens, reserved_tokens(sequence));
   if (!cached) return false;
 
@@ -160,29 +153,19 @@ bool Scheduler::admit(Sequence& sequence, Duration now) {
 
 // A prompt's blocks are taken whole at admission, as recent vLLM requires them to fit.
 int Scheduler::lease_tokens(const Sequence& sequence) const {
-  const bool to_the_end =
-      settings_.batching == Batching::kNoEvict && settings_.role != Role::kPrefill;
+  const bool to_the_end = leases_whole_reply_ && settings_.role != Role::kPrefill;
   return to_the_end ? sequence.final_tokens() : sequence.known_tokens();
 }
 
 double Scheduler::reserved_tokens(const Sequence& newcomer) const {
-  if (settings_.batching != Batching::kPrefillFirst || settings_.role == Role::kPrefill ||
-      running() == 0) {
-    return 0;
-  }
-  const auto unwritten = [](const Sequence& sequence) {
-    return std::min<double>(sequence.request.output_tokens - sequence.generated, kReservedReply);
-  };
-  double reserved =
-      unwritten(newcomer) + output_reserve_ * std::min<double>(decoding_.remaining_tokens(),
-                                                               decoding_.size() * kReservedReply);
-  for (const Sequence* sequence : prefilling_) reserved += unwritten(*sequence);
-  return reserved;
+  if (settings_.role == Role::kPrefill || running() == 0) return 0;
+  return policy_->headroom(*this, newcomer);
 }
 
 void Scheduler::add_chunk(Sequence& sequence) {
-  const int tokens = std::min(sequence.known_tokens() - sequence.computed, budget_);
-  step_.chunks.push_back({&sequence, sequence.computed, tokens});
+  const int tokens = std::min(sequence.unscheduled_tokens(), budget_);
+  step_.chunks.push_back({&sequence, sequence.computed + sequence.in_flight, tokens});
+  sequence.in_flight += tokens;
   step_.prompt_tokens += tokens;
   budget_ -= tokens;
 }
@@ -190,9 +173,8 @@ void Scheduler::add_chunk(Sequence& sequence) {
 // Among those in no chunk of this step: the lowest tier, then by the batching's own rule.
 Sequence& Scheduler::victim() const {
   const auto expendability = [&](const Sequence& sequence, int generated) {
-    const bool retracts = settings_.batching == Batching::kPrefillFirst;
-    return std::tuple{settings_.priority_tiers ? rank_of(sequence.request.priority) : 0,
-                      retracts ? -generated : 0, retracts ? sequence.request.input_tokens : 0,
+    const int tier = settings_.priority_tiers ? rank_of(sequence.request.priority) : 0;
+    return std::tuple{tier, policy_->preemption_order(sequence.request, generated),
                       sequence.admission};
   };
   Sequence* chosen = decoding_.members().front();

@@ -2,7 +2,9 @@
 // decides the order in which a step is filled.
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "core/random.hpp"
@@ -12,6 +14,8 @@
 #include "sim/scheduling/waiting_queue.hpp"
 
 namespace moesim {
+
+class BatchingPolicy;
 
 struct Chunk {
   Sequence* sequence;
@@ -56,6 +60,7 @@ struct SchedulerSettings {
   int window = 0;
   int domains = 1;
   std::vector<detail::AttentionMask> masks;  // if empty, that of `reach` and `window`
+  std::function<std::unique_ptr<BatchingPolicy>()> own_batching;  // if set, in place of `batching`
 };
 
 // Continuous batching on one attention rank.
@@ -91,8 +96,13 @@ class Scheduler {
   int requests() const { return running() + waiting(); }
   std::int64_t queued_tokens() const { return waiting_.tokens() + unprefilled_tokens_; }
   std::int64_t preemptions() const { return preemptions_; }
+  const DecodeSet& decoding() const { return decoding_; }
+  // Admitted, with some of their prompt still to compute.
+  std::span<const Sequence* const> prefilling() const { return prefilling_; }
 
  private:
+  friend class StepBuilder;
+
   bool advance_decodes();
   void continue_prompts(bool low_tier);
   void admit_waiting(Duration now, Duration horizon, bool low_tier);
@@ -129,8 +139,8 @@ class Scheduler {
   RankStep step_;
   std::vector<Sequence*> completed_;
   int budget_ = 0;
-  double
-      output_reserve_;  // prefill-first: the share of unwritten replies that admission allows for
+  std::shared_ptr<BatchingPolicy> policy_;
+  bool leases_whole_reply_;
   std::int64_t unprefilled_tokens_ = 0;
   std::int64_t admissions_ = 0;
   std::int64_t preemptions_ = 0;

@@ -10,6 +10,7 @@ void Scheduler::finish_step(Duration now) {
   if (step_.decoders > 0) finish_decodes(now);
   for (const Chunk& chunk : step_.chunks) {
     chunk.sequence->computed += chunk.tokens;
+    chunk.sequence->in_flight -= chunk.tokens;
     unprefilled_tokens_ -= chunk.tokens;
     if (chunk.sequence->computed == chunk.sequence->known_tokens())
       finish_prompt(*chunk.sequence, now);
@@ -42,7 +43,7 @@ void Scheduler::accept_drafts() {
     accepted = std::min(accepted, sequence.request.output_tokens - sequence.generated);
     const int blocks =
         ceil_div(sequence.computed + accepted, block) - ceil_div(sequence.computed, block);
-    if (settings_.batching != Batching::kNoEvict && !memory_->take_blocks(blocks)) accepted = 0;
+    if (!leases_whole_reply_ && !memory_->take_blocks(blocks)) accepted = 0;
     sequence.computed += accepted;
     sequence.generated += accepted;
     if (sequence.complete()) {
@@ -130,7 +131,10 @@ std::vector<Sequence*> Scheduler::evacuate() {
     waiting_.pop(*sequence);
     all.push_back(sequence);
   }
-  for (Sequence* sequence : all) set_in_batch(*sequence, false);
+  for (Sequence* sequence : all) {
+    set_in_batch(*sequence, false);
+    sequence->in_flight = 0;
+  }
   memory_->forget_cached();
   unprefilled_tokens_ = 0;
   step_ = {};

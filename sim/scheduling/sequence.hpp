@@ -73,9 +73,11 @@ struct Sequence {
   // Its time in steps. While it is in a batch, this lacks that batch's running total.
   StepTime step_time;
   bool in_batch = false;
+  int in_flight = 0;  // prompt tokens in steps that have not ended
 
   // What must be computed before the next token can be sampled.
   int known_tokens() const { return request.input_tokens + generated; }
+  int unscheduled_tokens() const { return known_tokens() - computed - in_flight; }
   int final_tokens() const { return request.input_tokens + request.output_tokens - 1; }
   bool complete() const { return generated >= request.output_tokens; }
 };

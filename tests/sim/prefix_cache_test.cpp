@@ -67,5 +67,29 @@ TEST(PrefixCacheSegments, BehaveAsSingleBlocksWould) {
   }
 }
 
+// A prefix may now go before what continues it.
+TEST(PrefixCacheSegments, LoseNoMemoryWhateverTheirRetention) {
+  Rng rng = Seed(2).stream("test");
+  PrefixCache cache;
+  std::list<std::vector<std::uint64_t>> held;
+  for (int round = 0; round < 20000; ++round) {
+    std::vector<std::uint64_t>& hashes = held.emplace_back(1, rng.below(2));
+    while (!rng.chance(0.15)) hashes.push_back(hash_pair(hashes.back(), rng.chance(0.15) ? 1 : 0));
+    const std::size_t prompt = rng.below(hashes.size() + 1);
+    cache.pin(std::span(hashes).first(prompt), 1);
+    cache.pin(std::span(hashes).subspan(prompt), 1);
+    ASSERT_EQ(cache.match(hashes).pinned, std::ssize(hashes)) << round;
+    for (const std::size_t keep = round == 19999 ? 0 : rng.below(4); held.size() > keep;
+         held.pop_front())
+      cache.unpin(held.front(),
+                  rng.chance(0.2) ? rng.below(held.front().size()) : held.front().size(),
+                  rng.below(3));
+    cache.shrink_idle_to(10 + rng.below(40));
+  }
+  cache.shrink_idle_to(0);
+  EXPECT_EQ(cache.pinned(), 0);
+  EXPECT_EQ(cache.idle(), 0);
+}
+
 }  // namespace
 }  // namespace moesim

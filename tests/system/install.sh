@@ -15,6 +15,8 @@ exits 0 cmake -S "$root/tests/system/consumer" -B study -G Ninja \
   -DCMAKE_PREFIX_PATH="$scratch/moved" -DCMAKE_CXX_FLAGS="$flags"
 exits 0 cmake --build study
 study/study scenario.json | cmp - results/result.json
+study/study scenario.json --own >own.json
+has own.json "own policy took the place of deployment.load_balancer"
 
 # A program that was written for the released headers still builds against the install, and passes.
 exits 0 cmake -S "$root/tests/released" -B released -G Ninja \
