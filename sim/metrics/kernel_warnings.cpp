@@ -52,7 +52,7 @@ void fold_kernel_warnings(Result& result) {
       fmt::format("{} {:.0f}% of a step", part_doubted(first)->name, 100 * share(first));
   all.push_back(doubts.size() == 1
                     ? fmt::format("{} In this run {}.", first, weight)
-                    : fmt::format("Of {} borrowed or extrapolated timings (see kernel_warnings), "
+                    : fmt::format("Of {} borrowed or extrapolated timings (a run lists them in kernel_warnings), "
                                   "this matters most, as {}: {}",
                                   doubts.size(), weight, first));
 }
