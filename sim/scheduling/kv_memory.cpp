@@ -47,15 +47,26 @@ std::optional<int> KvMemory::admit(Sequence& sequence, int tokens, double spare_
       hashes_within(request, std::min(tokens, sequence.known_tokens()));
   const std::int64_t size = size_of(request, tokens);
   const auto spare = static_cast<std::int64_t>(spare_tokens * static_cast<double>(token_size_));
-  if (used() + size - cache_.match(hashes).pinned + spare > capacity_) return {};
+  const PrefixCache::Match found = cache_.match(hashes);
+  if (used() + size - found.pinned + spare > capacity_) return {};
 
   const int cached = cached_tokens(sequence);
-  const std::int64_t hash_size = request.block_tokens * token_size_;
-  cache_.pin(hashes, hash_size);
-  own_ += size - std::ssize(hashes) * hash_size;
-  sequence.lease = {tokens, static_cast<int>(hashes.size())};
+  own_ += size;
+  sequence.lease = {tokens, 0};
+  share(sequence, found.blocks * request.block_tokens);
   evict_to_fit();
   return cached;
+}
+
+void KvMemory::share(Sequence& sequence, int tokens) {
+  KvLease& lease = sequence.lease;
+  const PrefixCache::Hashes hashes =
+      hashes_within(sequence.request, std::min(tokens, lease.tokens));
+  if (std::ssize(hashes) <= lease.pinned_hashes) return;
+  const std::int64_t hash_size = sequence.request.block_tokens * token_size_;
+  cache_.pin(hashes.subspan(lease.pinned_hashes), hash_size);
+  own_ -= (std::ssize(hashes) - lease.pinned_hashes) * hash_size;
+  lease.pinned_hashes = static_cast<int>(hashes.size());
 }
 
 bool KvMemory::take_blocks(int blocks) {

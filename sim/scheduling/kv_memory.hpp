@@ -29,6 +29,9 @@ class KvMemory {
   // Leases blocks for `tokens`, if that leaves room for `spare_tokens` more. Returns how many of
   // the sequence's known tokens the prefix cache already has.
   std::optional<int> admit(Sequence& sequence, int tokens, double spare_tokens);
+  // Lets later requests hit the blocks of its first `tokens`, once a step that computes them has
+  // been planned: no later step ends before that one.
+  void share(Sequence& sequence, int tokens);
 
   // For decoding requests, whose leases are brought up to date only when they stop.
   bool take_blocks(int blocks);

@@ -135,6 +135,8 @@ bool Scheduler::admit(Sequence& sequence, Duration now) {
     sequence.started_at = now;
     sequence.cached_tokens = cached_elsewhere ? 0 : *cached;
   }
+  // A prompt that this rank does not compute takes no more memory for the blocks that it shares.
+  if (transferred || cached_elsewhere) memory_->share(sequence, sequence.known_tokens());
   if (transferred) {
     receiving_.push_back(&sequence);
     listener_->wants_kv(sequence, *this);
@@ -166,6 +168,7 @@ void Scheduler::add_chunk(Sequence& sequence) {
   const int tokens = std::min(sequence.unscheduled_tokens(), budget_);
   step_.chunks.push_back({&sequence, sequence.computed + sequence.in_flight, tokens});
   sequence.in_flight += tokens;
+  memory_->share(sequence, sequence.computed + sequence.in_flight);
   step_.prompt_tokens += tokens;
   budget_ -= tokens;
 }

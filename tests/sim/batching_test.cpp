@@ -169,5 +169,22 @@ TEST(SplitPools, EitherRunsAlone) {
   EXPECT_EQ(decode.step_tokens(), std::vector<int>(10, 1));
 }
 
+// The same prompt of 8 chunks, twice. The second can hit only what has been computed, so it is
+// answered no sooner than the first, wherever in the pipeline it is sent.
+TEST(PrefixCaching, HitsABlockOnlyOnceItIsComputed) {
+  const ScratchFolder folder;
+  const std::string row =
+      R"(, "input_length": 4096, "output_length": 1, "hash_ids": [1, 2, 3, 4, 5, 6, 7, 8]})";
+  const Path trace = folder.write(
+      "twice.jsonl", R"({"timestamp": 0)" + row + "\n" + R"({"timestamp": 1)" + row + "\n");
+  for (const char* pp : {"1", "2"}) {
+    const Watched run(toy(
+        {kMetronome, R"("deployment": {"max_batch_tokens": 512, "pp": )" + std::string(pp) + "}",
+         R"("workload": {"trace": ")" + trace.string() + R"("})"}));
+    EXPECT_GE(run.requests[1].first_token_s, run.requests[0].first_token_s) << pp;
+    EXPECT_GE(run.result.routing.assignments, (4096 + 1) * 2 * 2) << pp;
+  }
+}
+
 }  // namespace
 }  // namespace moesim
