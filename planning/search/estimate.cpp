@@ -80,7 +80,8 @@ Seconds ReplicaEstimate::prompt_time(const OperatingPoint& point, double tokens,
                                      double speed) const {
   if (!prefills_) return {};
   const double chunk = std::min(tokens, batch_tokens_);
-  return (*curve_)({point.decoders, context_, chunk, chunk, tokens}) * (tokens / chunk / speed);
+  const double steps = 1 + (tokens / chunk - 1) / microbatches_;  // chunks follow a stage apart
+  return (*curve_)({point.decoders, context_, chunk, chunk, tokens}) * (steps / speed);
 }
 
 double ReplicaEstimate::pressure(const OperatingPoint& point, double speed) const {

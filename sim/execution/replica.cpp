@@ -102,10 +102,23 @@ void Replica::start_steps() {
     const int microbatch = next_microbatch_;
     if (++next_microbatch_ == pool_->pp) next_microbatch_ = 0;
     if (microbatches_[microbatch].running) continue;
+    if (pool_->pp > 1) take_over_prompts(microbatch);
     const bool ahead = overlaps && plan(microbatch, last_start_);
     if (!ahead && !plan(microbatch, now)) continue;
     run_step(microbatch, ahead);
     return wake();
+  }
+}
+
+void Replica::take_over_prompts(int microbatch) {
+  for (int index = 0; index < pool_->pp; ++index) {
+    const Microbatch& other = microbatches_[index];
+    if (!other.running) continue;
+    StepTime so_far;
+    so_far.add(other.in_flight, std::min(1.0, Seconds{world_->events.now() - other.started_at} /
+                                                  other.in_flight.total()));
+    for (int rank = 0; rank < pool_->dp; ++rank)
+      schedulers_of(microbatch)[rank]->take_over_prompts(*schedulers_of(index)[rank], so_far);
   }
 }
 
@@ -169,7 +182,7 @@ void Replica::run_step(int microbatch, bool back_to_back) {
   }
   microbatches_[microbatch].running = true;
   microbatches_[microbatch].in_flight = outcome.time;
-  last_start_ = now;
+  last_start_ = microbatches_[microbatch].started_at = now;
   world_->events.at(end, [this, microbatch, epoch = epoch_] {
     if (epoch == epoch_) finish_step(microbatch);
   });

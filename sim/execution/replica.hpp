@@ -56,12 +56,14 @@ class Replica {
   struct Microbatch {
     std::vector<const RankStep*> steps;
     bool running = false;
+    Duration started_at{};
     StepTime in_flight;
     StepTime elapsed;  // in its finished steps
   };
 
   std::span<Scheduler* const> schedulers_of(int microbatch) const;
   void start_steps();
+  void take_over_prompts(int microbatch);
   bool plan(int microbatch, Duration horizon);
   void fill_spare_capacity(int microbatch, int tokens);
 

@@ -78,6 +78,21 @@ void Scheduler::fill(int tokens, std::span<const double> domain_costs, Duration 
   step_.fill_tokens = step_.prompt_tokens - before;
 }
 
+void Scheduler::take_over_prompts(Scheduler& other, const StepTime& so_far) {
+  std::erase_if(other.prefilling_, [&](Sequence* sequence) {
+    const int left = sequence->unscheduled_tokens();
+    if (sequence->in_flight == 0 || left == 0 || running() >= settings_.max_requests) return false;
+    other.unprefilled_tokens_ -= left;
+    other.set_in_batch(*sequence, false);
+    sequence->step_time.add(so_far);
+    unprefilled_tokens_ += left;
+    set_in_batch(*sequence, true);
+    sequence->admission = admissions_++;
+    prefilling_.push_back(sequence);
+    return true;
+  });
+}
+
 // Returns whether that took a preemption.
 bool Scheduler::advance_decodes() {
   bool preempted = false;
@@ -189,7 +204,9 @@ Sequence& Scheduler::victim() const {
   for (Sequence* member : decoding_.members())
     consider(member, decoding_.steps_since_joining(*member));
   if (step_.chunks.empty()) {
-    for (Sequence* sequence : prefilling_) consider(sequence, 0);
+    for (Sequence* sequence : prefilling_) {
+      if (sequence->in_flight == 0) consider(sequence, 0);
+    }
   }
   return *chosen;
 }

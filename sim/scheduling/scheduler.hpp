@@ -78,6 +78,9 @@ class Scheduler {
   // Adds up to `tokens` of low-tier prompts to the planned step; `domain_costs` ranks them.
   void fill(int tokens, std::span<const double> domain_costs, Duration now);
   void finish_step(Duration now);
+  // In a pipeline, a prompt's next chunk need not wait for the last to leave the last stage. This
+  // takes over such prompts from another microbatch of the same rank, whose step has run `so_far`.
+  void take_over_prompts(Scheduler& other, const StepTime& so_far);
   // `elapsed` is the running total of its batch's finished steps, from which each request's own
   // time is read without visiting it in every step.
   void time_requests_by(const StepTime& elapsed) { elapsed_ = &elapsed; }

@@ -186,5 +186,19 @@ TEST(PrefixCaching, HitsABlockOnlyOnceItIsComputed) {
   }
 }
 
+// A chunk takes a second through all p stages, and the next follows one stage behind: n chunks take
+// (n + p - 1) / p.
+TEST(Pipeline, APromptsChunksFollowEachOtherThroughTheStages) {
+  for (const int stages : {1, 2, 4}) {
+    const Result result = simulate(toy({kMetronome, R"("model": {"layers": 4},
+        "workload": {"requests": 1, "input_tokens": 800, "output_tokens": 3},
+        "deployment": {"max_batch_tokens": 100, "pp": )" +
+                                                        std::to_string(stages) + "}"}));
+    EXPECT_NEAR(result.latency_ms.ttft.mean / 1e3, (8 + stages - 1.0) / stages, kTick) << stages;
+    EXPECT_NEAR(result.latency_ms.tpot.mean / 1e3, 1, kTick) << stages;
+    EXPECT_LT(in_seconds(result.between_steps), kTick) << stages;
+  }
+}
+
 }  // namespace
 }  // namespace moesim
