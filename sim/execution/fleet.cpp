@@ -95,6 +95,10 @@ void Fleet::relist() {
 }
 
 Seconds Fleet::load_time(std::span<const int> replicas) {
+  return world_->network.wait_for(weight_loads(replicas));
+}
+
+std::vector<Transfer> Fleet::weight_loads(std::span<const int> replicas) const {
   const Topology& topology = world_->network.topology();
   const Storage storage = world_->scenario.deployment.cold_start.value_or(ColdStart{}).weights_from;
   std::vector<Transfer> transfers;
@@ -107,7 +111,7 @@ Seconds Fleet::load_time(std::span<const int> replicas) {
            replica.memory_plan().weights});
     }
   }
-  return world_->network.wait_for(transfers);
+  return transfers;
 }
 
 }  // namespace moesim

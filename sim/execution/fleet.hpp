@@ -31,6 +31,7 @@ class Fleet {
 
   // How long these replicas take to read their weights from storage, all at once.
   Seconds load_time(std::span<const int> replicas);
+  std::vector<Transfer> weight_loads(std::span<const int> replicas) const;
 
  private:
   // One pool's replicas, and those of its ranks that are up.

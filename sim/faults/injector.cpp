@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <array>
 #include <numeric>
 #include <utility>
 
@@ -13,6 +14,9 @@ std::string target_text(const Fault& fault) {
   if (fault.kind == FaultKind::kNode) return fmt::format("node {}", fault.node.value_or(0));
   return fmt::format("GPU {}", fault.gpu.value_or(0));
 }
+
+// The owner of the flows that reload a replica's weights.
+int reload_of(int replica) { return replica + 1; }
 
 }  // namespace
 
@@ -71,12 +75,12 @@ Fault FaultInjector::aimed(Fault fault, Rng& rng) const {
   return fault;
 }
 
-// A recurring fault counts its next interval from when this one is over.
+// A recurring fault counts its next interval from when this one is over, its reload included.
 void FaultInjector::strike(const Fault& fault, const Fault& rule, Rng rng) {
-  Seconds lasts{fault.duration_s.value_or(0)};
   world_->recorder.incident({in_seconds(world_->events.now()),
                              std::string(name_of(kFaultKinds, fault.kind)), target_text(fault),
                              fault.duration_s, fault.slowdown});
+  Seconds lasts{fault.duration_s.value_or(0)};
   if (fault.strikes_expert()) {
     strike_expert(fault);
   } else {
@@ -113,7 +117,7 @@ void FaultInjector::strike_expert(const Fault& fault) {
   });
 }
 
-// Returns how long its replicas take to reload, once it is repaired.
+// Returns about how long its replicas will take to reload, once it is repaired.
 Seconds FaultInjector::strike_hardware(const Fault& fault) {
   const std::vector<int> replicas = replicas_hit(fault);
   if (fault.slowdown) {
@@ -127,11 +131,10 @@ Seconds FaultInjector::strike_hardware(const Fault& fault) {
   }
   for (const int replica : replicas) take_down(replica);
   if (!fault.duration_s && fault.kind != FaultKind::kOutOfMemory) return {};
-  const Seconds load = fleet_->load_time(replicas);
   world_->events.after(Seconds{fault.duration_s.value_or(0)}, [=, this] {
-    for (const int replica : replicas) repair(replica, load);
+    for (const int replica : replicas) repair(replica);
   });
-  return load;
+  return fleet_->load_time(replicas);
 }
 
 // A link matters only to a replica that uses it.
@@ -181,6 +184,7 @@ void FaultInjector::take_down(int replica) {
   Health& health = health_[replica];
   ++health.outages;
   fleet_->replicas()[replica].halt();
+  world_->network.cancel(reload_of(replica));
   const Seconds timeout{world_->scenario.faults.heartbeat_timeout_s.value_or(0)};
   ++health.restarts;
   world_->events.after(timeout, [this, replica, life = health.lives] {
@@ -192,9 +196,10 @@ void FaultInjector::abandon(int replica) {
   if (!std::exchange(health_[replica].abandoned, true)) request_router_->abandon(replica);
 }
 
-void FaultInjector::repair(int replica, Seconds load) {
+// The weights come as flows, which share the SSDs with every other reload from them.
+void FaultInjector::repair(int replica) {
   if (--health_[replica].outages > 0) return;
-  world_->events.after(load, [this, replica, restarts = health_[replica].restarts] {
+  const auto loaded = [this, replica, restarts = health_[replica].restarts] {
     Health& health = health_[replica];
     if (health.restarts != restarts) return;
     abandon(replica);  // what it held is gone, whether or not anyone has noticed
@@ -202,7 +207,8 @@ void FaultInjector::repair(int replica, Seconds load) {
     ++health.lives;
     fleet_->replicas()[replica].start();
     request_router_->readmit(replica);
-  });
+  };
+  world_->network.send(fleet_->weight_loads(std::array{replica}), loaded, reload_of(replica));
 }
 
 }  // namespace moesim

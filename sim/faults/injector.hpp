@@ -32,7 +32,7 @@ class FaultInjector {
   std::vector<int> replicas_hit(const Fault& fault) const;
   void slow(const Fault& fault, const std::vector<int>& replicas, double factor);
   void take_down(int replica);
-  void repair(int replica, Seconds load);
+  void repair(int replica);
   void abandon(int replica);
 
   World* world_;

@@ -12,10 +12,15 @@ Network::Network(const Topology& topology, EventQueue& events)
 }
 
 void Network::send(std::vector<Transfer> transfers, std::function<void()> done) {
+  send(std::move(transfers), std::move(done), 0);
+}
+
+void Network::send(std::vector<Transfer> transfers, std::function<void()> done, int owner) {
   std::erase_if(transfers, [](const Transfer& transfer) { return transfer.path.empty(); });
   if (transfers.empty()) return events_->at(events_->now(), std::move(done));
   advance();
-  const auto delivery = std::make_shared<Delivery>(Delivery{.done = std::move(done)});
+  const auto delivery =
+      std::make_shared<Delivery>(Delivery{.done = std::move(done), .owner = owner});
   for (Transfer& transfer : transfers) {
     ++delivery->flows;
     delivery->latency = std::max(delivery->latency, topology_->latency(transfer.path));
@@ -26,6 +31,21 @@ void Network::send(std::vector<Transfer> transfers, std::function<void()> done) 
     const Bytes size = transfer.size;
     flows_.push_back({std::move(transfer), events_->now(), size, {}, delivery});
   }
+  schedule_next();
+}
+
+void Network::cancel(int owner) {
+  const auto owned = [&](const Flow& flow) { return flow.delivery->owner == owner; };
+  if (std::ranges::none_of(flows_, owned)) return;
+  advance();
+  std::erase_if(flows_, [&](const Flow& flow) {
+    if (!owned(flow)) return false;
+    for (const LinkId link : flow.path) {
+      --links_[link].flows;
+      links_[link].carried -= flow.left;
+    }
+    return true;
+  });
   schedule_next();
 }
 

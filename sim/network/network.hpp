@@ -29,6 +29,9 @@ class Network {
 
   // Calls `done` when the last of them has arrived.
   void send(std::vector<Transfer> transfers, std::function<void()> done);
+  // The same, for transfers that may be given up: cancel() with that `owner`, which is over 0.
+  void send(std::vector<Transfer> transfers, std::function<void()> done, int owner);
+  void cancel(int owner);
 
   // For transfers that a step waits for: the time of their busiest link, beside today's flows.
   Seconds wait_for(std::span<const Transfer> transfers);
@@ -51,6 +54,7 @@ class Network {
     int flows = 0;
     Seconds latency{};
     std::function<void()> done;
+    int owner = 0;
   };
 
   struct Flow : Transfer {

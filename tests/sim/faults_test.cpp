@@ -142,5 +142,28 @@ TEST(Faults, RandomOnesComeAtTheirRate) {
   EXPECT_NEAR(result.incidents.size(), 500, 40);
 }
 
+// Four replicas' weights cross the node's SSD link, whichever faults made them reload.
+TEST(Reloads, ShareTheirNodesSsds) {
+  const auto first_token_s = [](const std::string& events) {
+    return simulate(
+               toy({kMetronome,
+                    R"("deployment": {"replicas": 4}, "cluster": {"node": {"ssd_gb_per_s": 0.1}})",
+                    R"("faults": {"events": [)" + events + "]}"}))
+               .latency_ms.ttft.mean /
+           1e3;
+  };
+  const double one_s = in_gb(memory_of(toy()).weights) / 0.1;
+  std::string each_gpu;
+  for (const char* gpu : {"0", "1", "2", "3"})
+    each_gpu += std::string(each_gpu.empty() ? "" : ",") +
+                R"({"kind": "gpu", "duration_s": 5, "gpu": )" + gpu + "}";
+  EXPECT_NEAR(first_token_s(each_gpu), 5 + 4 * one_s + 1, kTick);
+  EXPECT_NEAR(first_token_s(R"({"kind": "node", "duration_s": 5, "node": 0})"), 5 + 4 * one_s + 1,
+              kTick);
+  // One fails for good after a second, in which it took a quarter of the link.
+  EXPECT_NEAR(first_token_s(each_gpu + R"(, {"kind": "gpu", "gpu": 0, "at_s": 6})"),
+              5 + 3 * one_s + 0.25 + 1, kTick);
+}
+
 }  // namespace
 }  // namespace moesim
