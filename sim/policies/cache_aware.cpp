@@ -17,7 +17,8 @@ class CacheAware final : public BalancingPolicy {
     const double limit =
         kTolerance * total / static_cast<double>(choice.ranks.size()) + kSlackRequests;
     return choice.cheapest([&](const Scheduler& rank) {
-      const std::int64_t work = rank.queued_tokens() - rank.memory().cached_tokens(choice.sequence);
+      const std::int64_t work =
+          rank.uncached_queued_tokens() - rank.memory().cached_tokens(choice.sequence);
       return std::tuple{rank.requests() > limit, work, rank.requests()};
     });
   }

@@ -42,6 +42,7 @@ bool Scheduler::could_ever_run(const Request& request) const {
 
 void Scheduler::enqueue(Sequence& sequence, Duration now) {
   sequence.queued_at = now;
+  sequence.expected_hit = memory_->cached_tokens(sequence);
   waiting_.push_back(sequence);
 }
 
@@ -222,6 +223,7 @@ void Scheduler::preempt(Sequence& sequence) {
   sequence.computed = 0;
   ++sequence.preemptions;
   ++preemptions_;
+  sequence.expected_hit = memory_->cached_tokens(sequence);
   waiting_.push_front(sequence);
 }
 

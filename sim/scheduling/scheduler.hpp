@@ -98,6 +98,8 @@ class Scheduler {
   int waiting() const { return waiting_.size(); }
   int requests() const { return running() + waiting(); }
   std::int64_t queued_tokens() const { return waiting_.tokens() + unprefilled_tokens_; }
+  // Without those that the waiting requests should find in the prefix cache.
+  std::int64_t uncached_queued_tokens() const { return queued_tokens() - waiting_.expected_hits(); }
   std::int64_t preemptions() const { return preemptions_; }
   const DecodeSet& decoding() const { return decoding_; }
   // Admitted, with some of their prompt still to compute.

@@ -73,7 +73,8 @@ struct Sequence {
   // Its time in steps. While it is in a batch, this lacks that batch's running total.
   StepTime step_time;
   bool in_batch = false;
-  int in_flight = 0;  // prompt tokens in steps that have not ended
+  int expected_hit = 0;  // while it waits: the tokens that its rank had cached when it came
+  int in_flight = 0;     // prompt tokens in steps that have not ended
 
   // What must be computed before the next token can be sampled.
   int known_tokens() const { return request.input_tokens + generated; }

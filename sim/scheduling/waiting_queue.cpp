@@ -6,6 +6,7 @@ namespace moesim {
 
 std::deque<Sequence*>& WaitingQueue::count(const Sequence& sequence, int sign) {
   size_ += sign;
+  expected_hits_ += sign * sequence.expected_hit;
   tokens_ += sign * sequence.known_tokens();
   return queues_[tiers_ ? rank_of(sequence.request.priority) : 0];
 }

@@ -26,6 +26,7 @@ class WaitingQueue {
 
   int size() const { return size_; }
   std::int64_t tokens() const { return tokens_; }
+  std::int64_t expected_hits() const { return expected_hits_; }  // of those
 
  private:
   std::deque<Sequence*>& count(const Sequence& sequence, int sign);
@@ -34,6 +35,7 @@ class WaitingQueue {
   std::array<std::deque<Sequence*>, 3> queues_;
   int size_ = 0;
   std::int64_t tokens_ = 0;
+  std::int64_t expected_hits_ = 0;
 };
 
 }  // namespace moesim

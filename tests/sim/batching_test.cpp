@@ -200,5 +200,22 @@ TEST(Pipeline, APromptsChunksFollowEachOtherThroughTheStages) {
   }
 }
 
+// The first request warms a replica and keeps it in a step. Two more come with its prefix of 2,048
+// tokens and 100 of their own: behind the second, the third has 200 to wait for, against 2,148 on
+// the cold replica.
+TEST(PrefixCaching, QueuedWorkLeavesOutWhatIsCached) {
+  const ScratchFolder folder;
+  std::string rows;
+  for (const auto& [ms, last] : {std::pair{"0", "5"}, {"2500", "6"}, {"2501", "7"}}) {
+    rows += R"({"input_length": 2148, "output_length": 5, "timestamp": )" + std::string(ms) +
+            R"(, "hash_ids": [1, 2, 3, 4, )" + last + "]}\n";
+  }
+  const Result result = simulate(
+      toy({kMetronome, R"("deployment": {"replicas": 2, "load_balancer": "cache_aware"})",
+           R"("workload": {"trace": ")" + folder.write("shared.jsonl", rows).string() + R"("})"}));
+  EXPECT_EQ(result.tokens.cached, 2 * 2048);
+  EXPECT_EQ(result.replicas[1].steps, 0);
+}
+
 }  // namespace
 }  // namespace moesim
