@@ -1,3 +1,4 @@
+// The engine and its settings, and how each pool lays the model over its GPUs.
 #pragma once
 
 #include <array>
