@@ -53,10 +53,13 @@ int run_scenario(const Arguments& arguments) {
   catch_interrupts();
   Result result = simulate(scenario, watcher);
   watcher.bar.clear();
-  ProgressBar trying("Trying remedies");
-  try_remedies(
-      result, [&](double share) { trying.show(share); }, interrupted);
-  trying.clear();
+  if (arguments.has("no-remedies")) {
+    for (Finding& finding : result.diagnosis) finding.remedy.clear();
+  } else {
+    ProgressBar trying("Trying remedies");
+    try_remedies(
+        result, [&](double share) { trying.show(share); }, interrupted);
+  }
 
   if (watcher.log) {
     watcher.log->commit();
@@ -81,6 +84,7 @@ Command run_scenario_command() {
        {"out", "DIR", "Write result.json, requests.csv and report.html there"},
        {"timeline", "FILE", "Write what each GPU and link did, for ui.perfetto.dev"},
        {"window", "FROM,TO", "The simulated seconds that it covers (the first 20 steps)"},
+       {"no-remedies", "", "Do not simulate changes that might help an unhealthy run"},
        {"check", "", "Exit with status 3 if the SLO is missed"}},
       {"moesim run scenarios/quickstart.json",
        "moesim run scenario.json --set workload.rate_per_s=20 --set deployment.tp=4 --out results",

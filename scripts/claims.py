@@ -20,6 +20,7 @@ Table = dict[str, Any]
 @cache
 def simulate(scenario: str, settings: tuple[str, ...]) -> Table:
     command = [str(ROOT / "build" / "moesim"), "run", str(FOLDER / scenario), "--json"]
+    command.append("--no-remedies")
     for setting in settings:
         command += ["--set", setting]
     run = subprocess.run(command, capture_output=True, text=True, check=False)
