@@ -28,6 +28,8 @@ extern "C" void end_by_signal(int signal) {
 // A terminal that closes sends SIGHUP twice: from the shell, and from the kernel.
 extern "C" void note_interrupt(int signal) {
   if (interrupt_seen.exchange(true) && signal != SIGHUP) end_by_signal(signal);
+  // Ctrl-C also ends whatever reads the output, such as tee, and the results are yet to be saved.
+  std::signal(SIGPIPE, SIG_IGN);
 }
 
 void handle_signal(int signal, void (*handler)(int)) {

@@ -1,13 +1,16 @@
 #include "core/parallel.hpp"
 
 #include <tbb/parallel_for.h>
+#include <tbb/task_group.h>
 
 #include <mutex>
 
 namespace moesim {
 
 void for_each_index(std::size_t count, const std::function<void(std::size_t)>& work) {
-  tbb::parallel_for(std::size_t{0}, count, work, tbb::simple_partitioner());
+  // Otherwise an exception in an enclosing loop would make this one return with its work undone.
+  tbb::task_group_context context(tbb::task_group_context::isolated);
+  tbb::parallel_for(std::size_t{0}, count, work, tbb::simple_partitioner(), context);
 }
 
 void for_each_index(std::size_t count, const std::function<void(std::size_t)>& work,

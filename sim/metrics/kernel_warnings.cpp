@@ -50,11 +50,13 @@ void fold_kernel_warnings(Result& result) {
   const std::string& first = doubts.front();
   const std::string weight =
       fmt::format("{} {:.0f}% of a step", part_doubted(first)->name, 100 * share(first));
-  all.push_back(doubts.size() == 1
-                    ? fmt::format("{} In this run {}.", first, weight)
-                    : fmt::format("Of {} borrowed or extrapolated timings (a run lists them in kernel_warnings), "
-                                  "this matters most, as {}: {}",
-                                  doubts.size(), weight, first));
+  all.push_back(
+      doubts.size() == 1
+          ? fmt::format("{} In this run {}.", first, weight)
+          : fmt::format(
+                "Of {} borrowed or extrapolated timings (a run lists them in kernel_warnings), "
+                "this matters most, as {}: {}",
+                doubts.size(), weight, first));
 }
 
 }  // namespace moesim::detail

@@ -40,5 +40,14 @@ eventually grep -qE '^Simulating: [0-9]+% after [0-9]+ s$' detached.log
 kill -TERM $!
 ends detached 1
 
+# A search is many loops within loops. Whenever it is stopped, it ends in order.
+"$moesim" plan "$root/scenarios/deepseek-v3-gpus/h100.json" --set planning.attempts=400 \
+  --set 'planning.nodes=["hgx-h200", "hgx-b200"]' --out search &>search.log &
+started+=($!)
+eventually grep -q '^Searching: ' search.log
+kill -TERM $!
+ends search 1
+has search.log 'stopped early'
+
 exits 0 "$moesim" run s.json --set workload.requests=10
 ! grep -q Simulating out.txt || fail "a short run showed progress"
