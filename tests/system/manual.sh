@@ -40,7 +40,7 @@ done < <(sed -nE 's/^    (scripts\/|build\/)?(moesim .*)/\2/p; s/^\|.*\| `(moesi
 ((count > 15)) || fail "found only $count commands"
 
 for page in "$root/README.md" "$root"/docs/*.md; do
-  for link in $(sed '/^ *```/,/^ *```/d' "$page" | grep -oE '\]\([^):#]+' | cut -c3- || true); do
+  for link in $(sed '/^ *\x60\{3\}/,/^ *\x60\{3\}/d' "$page" | grep -oE '\]\([^):#]+' | cut -c3- || true); do
     [[ -e $(dirname "$page")/$link ]] || fail "$page links to $link, which is missing"
   done
 done
