@@ -115,6 +115,11 @@ struct Model {
   // If present, this describes the model, and the members above follow from it: see vision_model().
   std::optional<VisionModel> vision;
 
+  std::string family;      // Hugging Face's model_type of the text model; empty if unknown
+  std::string checkpoint;  // its public Hugging Face id; empty if unknown
+  // Of a multimodal checkpoint's image encoder and projector, which engines load in 16 bits.
+  double vision_tower_parameters = 0;
+
   int moe_layers() const;
   int layers_with(Reach reach) const;
 };

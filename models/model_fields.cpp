@@ -206,6 +206,28 @@ void describe(Fields& fields, WeightFormat& format) {
   fields.flag({"block_scaled", "FP8 with a scale for each 128 x 128 block"}, format.block_scaled);
   fields.check(!format.block_scaled || format.dtype == Dtype::kFp8, "block_scaled",
                "goes only with fp8; remove it");
+  if (fields.present("group_size", format.group_size != 0)) {
+    fields.integer_or({"group_size", "Integer weights that share a scale, or \"row\""},
+                      format.group_size, {1, kMostWidth}, "row", WeightFormat::kWholeRow);
+  }
+  if (fields.present("zero_point_bits", format.zero_point_bits != 0)) {
+    fields.integer({"zero_point_bits", "Stored beside each group's scale"}, format.zero_point_bits,
+                   {0, 32});
+  }
+  const bool integers = format.dtype == Dtype::kInt4 || format.dtype == Dtype::kInt8;
+  fields.check(integers || format.group_size == 0, "group_size",
+               "goes only with int4 and int8; remove it");
+  fields.check(integers || format.zero_point_bits == 0, "zero_point_bits",
+               "goes only with int4 and int8; remove it");
+  if (fields.present("activation_bits", format.activation_bits != 0)) {
+    fields.integer({"activation_bits",
+                    "Of the inputs: 4, 8 or 16. By default 8 for fp8, 4 for nvfp4, otherwise 16"},
+                   format.activation_bits, {4, 16});
+  }
+  const int bits = activation_bits(format);
+  fields.check((bits == 4 || bits == 8 || bits == 16) && bits >= weight_bits(format.dtype),
+               "activation_bits", "must be 4, 8 or 16, and at least the bits of a weight");
+  if (bits == usual_activation_bits(format.dtype)) format.activation_bits = 0;
 }
 
 void describe(Fields& fields, Precision& precision) {
@@ -229,6 +251,8 @@ void describe(Fields& fields, Model& model) {
     model = vision_model(model.name.empty() ? "custom" : model.name, *model.vision);
   }
   if (model.vision && !fields.listing()) return;
+  fields.text({"family", "Hugging Face's model_type of the text model"}, model.family);
+  fields.text({"checkpoint", "Its Hugging Face id, for launch commands"}, model.checkpoint);
   fields.integer(required("hidden", "Size of the residual stream"), model.hidden, {1, kMostHidden});
   fields.integer(required("vocabulary", "Tokens in the vocabulary"), model.vocabulary, {1, 1e8});
   fields.integer({"max_context", "Longest sequence, in tokens; by default 131072"},
@@ -245,6 +269,8 @@ void describe(Fields& fields, Model& model) {
   describe_layers(fields, model);
   fields.integer({"mtp_layers", "Multi-token-prediction layers, outside `layers`"},
                  model.mtp_layers, {0, 64});
+  fields.number({"vision_tower_parameters", "Of an image encoder that is loaded but not simulated"},
+                model.vision_tower_parameters, {0, 1e12});
   fields.flag({"tied_embeddings", "The output head is the embedding"}, model.tied_embeddings);
   fields.flag({"norm_bias", "Norms have biases"}, model.norm_bias);
   fields.flag({"head_bias", "The output head has a bias"}, model.head_bias);

@@ -14,7 +14,7 @@ struct Matrix {
   WeightFormat format;
 
   double parameters() const { return static_cast<double>(inputs) * outputs; }
-  Bytes bytes() const { return parameters() * bytes_of(format.dtype); }
+  Bytes bytes() const { return parameters() * bytes_per_weight(format); }
 };
 
 // Attention without its projections; heads are this rank's.
@@ -27,15 +27,18 @@ struct AttentionShape {
   Dtype kv_dtype = Dtype::kBf16;
 };
 
-// A gated FFN, or this rank's slice of one.
+// An FFN, or this rank's slice of one.
 struct ExpertShape {
   int hidden = 0;
   int width = 0;
   int experts = 0;  // in the whole layer
   int top_k = 0;
   WeightFormat format;
+  bool gated = true;  // gate, up and down; otherwise only up and down
 
-  Bytes bytes() const { return 3.0 * hidden * width * bytes_of(format.dtype); }
+  int matrices() const { return gated ? 3 : 2; }
+  double parameters() const { return 1.0 * matrices() * hidden * width; }
+  Bytes bytes() const { return parameters() * bytes_per_weight(format); }
 };
 
 // Fused as engines fuse them. KV heads, and MLA's down-projections, are replicated, not cut.

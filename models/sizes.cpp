@@ -10,12 +10,12 @@ struct WeightTally {
   double parameters = 0;
   Bytes bytes;
 
-  void add(double count, Dtype dtype = Dtype::kBf16) {
+  void add(double count, WeightFormat format = {}) {
     parameters += count;
-    bytes += count * bytes_of(dtype);
+    bytes += count * bytes_per_weight(format);
   }
   void add(const std::vector<Matrix>& matrices) {
-    for (const Matrix& matrix : matrices) add(matrix.parameters(), matrix.format.dtype);
+    for (const Matrix& matrix : matrices) add(matrix.parameters(), matrix.format);
   }
 };
 
@@ -23,7 +23,7 @@ double norm_parameters(const Model& model) { return model.hidden * (model.norm_b
 
 WeightTally expert_weights(const Model& model) {
   WeightTally tally;
-  tally.add(3.0 * model.hidden * model.experts.width, model.precision.experts.dtype);
+  tally.add(3.0 * model.hidden * model.experts.width, model.precision.experts);
   if (model.experts.biases) tally.add(2 * model.experts.width + model.hidden);
   return tally;
 }

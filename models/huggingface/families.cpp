@@ -290,7 +290,9 @@ const Family& family_of(const HubConfig& config) {
 
 Model read_shape(const HubConfig& config) {
   Model model;
-  family_of(config).read(config, model);
+  const Family& family = family_of(config);
+  model.family = family.model_type;
+  family.read(config, model);
   read_layer_types(config, model);
   model.vocabulary = config.size("vocab_size");
   if (model.moe_layers() == std::ssize(model.layers)) model.dense_width = 0;
