@@ -43,6 +43,14 @@ struct GatherScatter {
   Bytes per_token;
 };
 
+// One site of DeepSeek-V4's manifold-constrained hyper-connections (mHC): before a block the
+// residual streams are mixed into its input, and after it the output is mixed back into them. A
+// layer has two sites. The time includes the small matrix that gives the mixing weights.
+struct HyperConnection {
+  int hidden = 0;
+  int streams = 0;  // copies of the residual
+};
+
 // These also depend on the requests' contexts.
 
 struct DecodeAttention {
@@ -60,10 +68,46 @@ struct CacheGemm {
   Matrix matrix;
 };
 
-// Reads and writes a state for each request, and updates it for each token.
+enum class SparseKind {
+  kLatent,      // DeepSeek's DSA: chosen tokens of a latent cache
+  kCompressed,  // DeepSeek-V4's CSA (with an indexer) and HCA (without): pooled tokens and a window
+  kBlocks,      // MiniMax-M3's MSA: chosen blocks of whole KV heads
+};
+
+// Scores every cached entry for each query, so that the best can be chosen.
+struct Indexer {
+  int heads = 0;  // on this GPU; 0: none, as in HCA or a layer that reuses another's choice
+  int head_dim = 0;
+};
+
+// Attention over a part of the context, for decoding requests and prompts alike. A query sees
+// min(context / compression, top_k) entries and the last `window` tokens.
+//
+// It stands for all of a block but its GEMMs: the indexer's scores, top-k, pooling, the attention
+// itself, MLA's absorption, and the norms, rotary embeddings and cache writes between them. So list
+// the projections beside it, the indexer's and the compressor's too, but no SmallKernels.
+struct SparseAttention {
+  SparseKind kind = SparseKind::kLatent;
+  AttentionShape shape;  // latent caches in their absorbed form, which prompts use too
+  int hidden = 0;
+  int top_k = 0;        // entries (for kBlocks: blocks x their tokens); 0: all of them
+  int compression = 1;  // tokens pooled into an entry; 0: no entries, only the window
+  int window = 0;       // tokens
+  Indexer indexer;
+};
+
+enum class RecurrenceKind { kGatedDelta, kKda, kMamba2 };
+
+// A short convolution, then a state that is read and written for each request and updated for each
+// token. The gates before it and the norm after it are SmallKernels. Heads are this GPU's.
 struct Recurrence {
-  Bytes state;
+  Bytes state;  // of a request, in its own dtype, with the convolution's history
   Flops per_token;
+  RecurrenceKind kind = RecurrenceKind::kGatedDelta;
+  int key_heads = 0;  // Mamba-2: groups
+  int value_heads = 0;
+  int key_dim = 0;  // Mamba-2: the state's size
+  int value_dim = 0;
 };
 
 // This depends on routing: dispatch, the experts' kernels and combine, of one ExpertStack.
@@ -79,7 +123,7 @@ struct RoutedExperts {
 using OperatorKind =
     std::variant<op::Gemm, op::SmallKernels, op::Convolutions, op::RemoteRouter, op::AllReduce,
                  op::GatherScatter, op::DecodeAttention, op::PrefillAttention, op::CacheGemm,
-                 op::Recurrence, op::RoutedExperts>;
+                 op::Recurrence, op::RoutedExperts, op::HyperConnection, op::SparseAttention>;
 
 // Which tokens a computation sees, and where its time is reported.
 enum class Part {

@@ -1,6 +1,7 @@
 // Which earlier tokens a query attends to.
 #pragma once
 
+#include <algorithm>
 #include <limits>
 
 namespace moesim::detail {
@@ -34,5 +35,16 @@ struct AttentionMask {
 
   friend bool operator==(AttentionMask, AttentionMask) = default;
 };
+
+inline constexpr MaskRule kLastTokensRule{
+    [](int window, int cached) {
+      return cached < window ? KeysRead{cached, 1, window - cached} : KeysRead{window};
+    },
+    [](int window, int tokens) {
+      return causal_pairs(std::min(tokens, window)) + 1.0 * std::max(0, tokens - window) * window;
+    }};
+
+// Each query sees at most so many tokens: a sliding window, or as many as top-k chooses.
+constexpr AttentionMask last_tokens(int count) { return {&kLastTokensRule, count}; }
 
 }  // namespace moesim::detail

@@ -34,6 +34,13 @@ void ContextOperators::add(const op::CacheGemm& gemm, const PlacedOperator& plac
                           1.0 * placed.layers});
 }
 
+void ContextOperators::add(const op::SparseAttention& sparse, const PlacedOperator& placed) {
+  const int seen = sparse.top_k + sparse.window;
+  const AttentionMask mask = seen > 0 ? last_tokens(seen) : AttentionMask{};
+  add(op::DecodeAttention{sparse.shape, mask}, placed);
+  add(op::PrefillAttention{sparse.shape, mask}, placed);
+}
+
 // A decoding request's one update hides behind reading and writing its state.
 void ContextOperators::add(const op::Recurrence& recurrence, const PlacedOperator& placed) {
   const Gpu& gpu = placed.site.gpu();

@@ -36,6 +36,7 @@ class ContextOperators {
   void add(const op::DecodeAttention& decode, const PlacedOperator& placed);
   void add(const op::PrefillAttention& prefill, const PlacedOperator& placed);
   void add(const op::CacheGemm& gemm, const PlacedOperator& placed);
+  void add(const op::SparseAttention& sparse, const PlacedOperator& placed);
   void add(const op::Recurrence& recurrence, const PlacedOperator& placed);
 
   std::span<const AttentionMask> masks() const { return masks_; }

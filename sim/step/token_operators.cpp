@@ -84,6 +84,10 @@ void TokenOperators::add(const op::RemoteRouter& router, const PlacedOperator& p
       placed);
 }
 
+void TokenOperators::add(const op::HyperConnection& site, const PlacedOperator& placed) {
+  add(op::SmallKernels{3, site.hidden * bytes_of(Dtype::kBf16)}, placed);
+}
+
 const Collectives& TokenOperators::group_of(const PlacedOperator& placed) {
   const Group group = placed.op.group;
   if (!groups_.contains(group)) {

@@ -45,6 +45,7 @@ class TokenOperators {
   void add(const op::SmallKernels& kernels, const PlacedOperator& placed);
   void add(const op::Convolutions& convolutions, const PlacedOperator& placed);
   void add(const op::RemoteRouter& router, const PlacedOperator& placed);
+  void add(const op::HyperConnection& site, const PlacedOperator& placed);
   void add(const op::AllReduce& reduce, const PlacedOperator& placed);
   void add(const op::GatherScatter& gather, const PlacedOperator& placed);
 
