@@ -29,7 +29,12 @@ struct Gpu {
   double busy_w = 0;
   double max_w = 0;
   double l2_mb = 0;
+  // "ampere", "ada", "hopper", "blackwell", "blackwell-sm120", "cdna3" or "cdna4"; empty if
+  // unknown.
+  std::string architecture;
+  double int8_tops = 0;
 
+  bool from_amd() const { return architecture.starts_with("cdna"); }
   // The built-in GPU to borrow timings from first.
   const std::string& profile_fallback() const { return kin; }
   Bytes memory() const { return gigabytes(memory_gb); }  // as the driver reports it
@@ -37,7 +42,8 @@ struct Gpu {
   FlopRate peak(Dtype weights) const;  // dense; 16-bit where the GPU has no units for the dtype
 };
 
-enum class Nvlink { kSwitch, kBridge, kNone };
+// How a node's GPUs are joined. AMD's Infinity Fabric counts as NVLink.
+enum class Nvlink { kSwitch, kBridge, kNone, kMesh };
 
 // Unless a catalog entry gives a source, the defaults are assumptions for an HGX server.
 struct Node {
@@ -54,18 +60,23 @@ struct Node {
   double ssd_gb_per_s = 25;
   double host_w = 2000;
   Price price;
+  int hosts = 1;          // operating systems: an NVL72 rack is one node of 18
+  std::string fabric;     // the catalog's fabric that its NICs are for; empty: ib-ndr
+  double host_max_w = 0;  // rated, with fans at full speed; 0: host_w
 
+  int host_gpus() const { return (gpus + hosts - 1) / hosts; }  // under one operating system
   int nic_count() const { return nics > 0 ? nics : gpus; }
   int gpus_per_domain() const;
 };
 
 // What carries a group's traffic. Each has its own collective timings.
-enum class Transport { kNvlink, kInfiniband, kEfa };
+enum class Transport { kNvlink, kInfiniband, kEfa, kPcie };
 
-inline constexpr std::array<Choice<Transport>, 3> kTransports{{
+inline constexpr std::array<Choice<Transport>, 4> kTransports{{
     {"nvlink", "Inside one node", Transport::kNvlink},
     {"infiniband", "InfiniBand or RoCE", Transport::kInfiniband},
     {"efa", "Amazon's Elastic Fabric Adapter", Transport::kEfa},
+    {"pcie", "Inside a node without NVLink", Transport::kPcie},
 }};
 
 struct Fabric {

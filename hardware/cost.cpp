@@ -26,7 +26,8 @@ void add_nodes(const HardwareUse& use, Inventory& inventory) {
   inventory.gpus += use.gpus;
   inventory.items.servers += nodes * node.price.usd;
   inventory.drawn_kw += (nodes * node.host_w + use.gpus * gpu_w) / 1000;
-  inventory.rated_kw += (nodes * node.host_w + use.gpus * std::max(gpu.max_w, gpu.busy_w)) / 1000;
+  const double rated_host_w = std::max(node.host_max_w, node.host_w);
+  inventory.rated_kw += (nodes * rated_host_w + use.gpus * std::max(gpu.max_w, gpu.busy_w)) / 1000;
 }
 
 // The fabric is sized for the nodes in use, and their idle GPUs' share of it is not charged.

@@ -36,7 +36,8 @@ int tier_for_load(const Topology& topology, Tier tier) {
 }  // namespace
 
 ExchangeLinks::ExchangeLinks(const Topology& topology, const GpuGroup& group,
-                             const std::vector<GpuGroup>& alongside) {
+                             const std::vector<GpuGroup>& alongside)
+    : mesh_links_(topology.mesh_links(group.front())) {
   find_domains(topology, group);
   find_peers(topology, group);
   find_links(topology, group, alongside);
@@ -114,6 +115,11 @@ LinkLoad ExchangeLinks::busiest(const PortTotals& totals) const {
   return load;
 }
 
+// The messages between one pair of a mesh have only one of each GPU's links.
+void ExchangeLinks::add_mesh_link(float messages, LinkLoad& load) const {
+  load.nvlink = std::max(load.nvlink, messages * mesh_links_ * nvlink_per_byte_);
+}
+
 // Whole rows and columns go to the usual tier; then the few nearer peers are moved to theirs.
 LinkLoad ExchangeLinks::direct(const TokenTraffic& traffic) const {
   const int n = ranks();
@@ -133,7 +139,13 @@ LinkLoad ExchangeLinks::direct(const TokenTraffic& traffic) const {
     }
     out[from] = far;
   }
-  return busiest(totals);
+  LinkLoad load = busiest(totals);
+  for (int from = 0; mesh_links_ > 0 && from < n; ++from) {
+    for (const int to : members_[domain_of_[from]]) {
+      if (to != from) add_mesh_link(traffic.to_rank[from * n + to], load);
+    }
+  }
+  return load;
 }
 
 LinkLoad ExchangeLinks::relayed(const TokenTraffic& traffic) const {
@@ -153,6 +165,7 @@ LinkLoad ExchangeLinks::relayed(const TokenTraffic& traffic) const {
       totals.in[peer.tier * n + peer.rank] += traffic.to_domain[at];
     }
   }
+  float busiest_pair = 0;
   for (int lane = 0; lane < lanes_; ++lane) {
     for (int domain = 0; domain < domains(); ++domain) {
       const int from = relay(lane, domain);
@@ -160,10 +173,12 @@ LinkLoad ExchangeLinks::relayed(const TokenTraffic& traffic) const {
         if (to == from) continue;
         totals.out[from] += by_lane[lane * n + to];
         totals.in[to] += by_lane[lane * n + to];
+        busiest_pair = std::max(busiest_pair, by_lane[lane * n + to]);
       }
     }
   }
   LinkLoad load = busiest(totals);
+  add_mesh_link(busiest_pair, load);
   load.tokens = tokens * nvlink_per_byte_;
   return load;
 }

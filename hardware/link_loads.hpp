@@ -76,6 +76,7 @@ class ExchangeLinks {
                   const std::vector<GpuGroup>& alongside);
   int relay(int lane, int domain) const;
   LinkLoad busiest(const PortTotals& totals) const;
+  void add_mesh_link(float messages, LinkLoad& load) const;
 
   std::vector<int> domain_of_;
   std::vector<int> lane_of_;  // a rank's place in its domain
@@ -88,6 +89,7 @@ class ExchangeLinks {
   std::vector<SharedLink> links_;
   Seconds hops_{};
   Seconds nvlink_per_byte_{};
+  int mesh_links_ = 0;  // of a GPU
 };
 
 }  // namespace moesim

@@ -57,6 +57,9 @@ void revise_node(Json& base, const Json& changes, const Place& place) {
   const std::optional<Node> old = readable_node(base, place);
   const std::optional<Node> changed = readable_node(merged, place);
   if (!old || !changed) return;
+  if (old->hosts > 1 && !changes.contains("hosts")) {  // a part of a rack has fewer trays
+    base["hosts"] = ceil_div(changed->gpus, old->host_gpus());
+  }
   const bool same_gpu = changed->gpu.name == old->gpu.name;
   if (!same_gpu && node_catalog().contains(old->name))
     base["name"] = fmt::format("{} with {}", old->name, changed->gpu.name);

@@ -38,7 +38,7 @@ Catalog profile_catalog() { return {"profile", builtin_profiles()}; }
 
 Profile default_profile(const Gpu& gpu, std::string_view engine) {
   const Catalog catalog = profile_catalog();
-  const std::string suffix = "-" + std::string(engine);
+  const std::string suffix = engine == "atom" ? "-vllm" : "-" + std::string(engine);
   for (const std::string& name : {gpu.name + suffix, gpu.profile_fallback() + suffix}) {
     if (catalog.contains(name)) return catalog.load<Profile>(name);
   }

@@ -20,6 +20,7 @@ std::vector<GpuGroup> split_by_domain(const Topology& topology, const GpuGroup& 
 
 // Each hop of a ring carries (n - 1) / n of the size. NCCL runs one ring for each NIC, so the hop
 // between two domains is spread over their GPUs, and each GPU skips the NVLink hop of one ring.
+// In a mesh RCCL's rings take the GPUs in different orders, so that they use every pair's link.
 void add_ring(const Topology& topology, const GpuGroup& group, LinkBytes& bytes) {
   const double hop = 1 - 1.0 / group.size();
   const auto send = [&](GpuId from, GpuId to, double amount) {
@@ -30,8 +31,11 @@ void add_ring(const Topology& topology, const GpuGroup& group, LinkBytes& bytes)
     const GpuGroup& here = domains[d];
     const GpuGroup& next = domains[(d + 1) % domains.size()];
     const double leaving = domains.size() > 1 ? hop / here.size() : 0;
+    const std::size_t orders = topology.mesh_links(here.front()) > 0 ? here.size() - 1 : 1;
     for (std::size_t i = 0; i < here.size(); ++i) {
-      send(here[i], here[(i + 1) % here.size()], hop - leaving);
+      for (std::size_t step = 1; step <= orders; ++step) {
+        send(here[i], here[(i + step) % here.size()], (hop - leaving) / orders);
+      }
       send(here[i], next[i % next.size()], leaving);
     }
   }

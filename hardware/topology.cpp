@@ -136,7 +136,23 @@ class Topology::Builder {
       if (i % node.gpus_per_domain() == 0) hub(Tier::kNvlink);
       add_gpu(node, root, nics[i * node.nic_count() / node.gpus]);
     }
+    if (node.nvlink == Nvlink::kMesh) add_mesh(node);
     ++nodes_;
+  }
+
+  // A GPU's "NVLink" stands for all its links together. A pair's traffic also crosses its own link.
+  void add_mesh(const Node& node) {
+    const GpuId end = topology_.gpus();
+    for (GpuId a = end - node.gpus; a < end; ++a) {
+      for (GpuId b = a + 1; b < end; ++b) {
+        const auto link = static_cast<LinkId>(topology_.links_.size());
+        const Bandwidth rate = gb_per_s(node.nvlink_gb_per_s / (node.gpus - 1));
+        topology_.links_.insert(topology_.links_.end(), 2, {LinkKind::kNvlink, rate, {}});
+        topology_.cable_names_.push_back(fmt::format("link of GPU {} with GPU {}", b, a));
+        topology_.positions_[a].to_peers[b] = link;
+        topology_.positions_[b].to_peers[a] = opposite(link);
+      }
+    }
   }
 
   // Adaptive routing spreads a leaf's traffic over the spines, so they act as one switch.
@@ -219,6 +235,10 @@ std::vector<LinkId> Topology::path(GpuId from, GpuId to) const {
   std::vector<LinkId> links(up.size() + down.size());
   std::copy(down.begin(), down.end(),
             std::transform(up.rbegin(), up.rend(), links.begin(), opposite));
+  const std::map<GpuId, LinkId>& peers = positions_[from].to_peers;
+  if (const auto peer = peers.find(to); peer != peers.end()) {
+    links.insert(links.begin() + std::ssize(up), peer->second);
+  }
   return links;
 }
 

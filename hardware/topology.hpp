@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
@@ -62,6 +63,8 @@ class Topology {
   // GPUs with the same domain reach each other over NVLink.
   int domain_of(GpuId gpu) const { return positions_[gpu].domain; }
   Tier tier(GpuId from, GpuId to) const;
+  // In a mesh, the links of a GPU: one to each other GPU of its node. Otherwise 0.
+  int mesh_links(GpuId gpu) const { return static_cast<int>(positions_[gpu].to_peers.size()); }
 
   std::span<const Link> links() const { return links_; }
   std::string link_name(LinkId link) const;
@@ -83,6 +86,7 @@ class Topology {
     std::array<std::vector<LinkId>, kTiers> descents;
     std::vector<LinkId> from_host;
     std::vector<LinkId> from_ssd;
+    std::map<GpuId, LinkId> to_peers;  // in a mesh
   };
 
   Fabric fabric_;

@@ -47,7 +47,8 @@ std::string catalog_line(const Gpu& gpu) {
 std::string catalog_line(const Node& node) {
   const std::string links = node.nvlink == Nvlink::kNone
                                 ? "no NVLink"
-                                : fmt::format("NVLink among {} at {:g} GB/s",
+                                : fmt::format("{} among {} at {:g} GB/s",
+                                              node.nvlink == Nvlink::kMesh ? "a mesh" : "NVLink",
                                               node.gpus_per_domain(), node.nvlink_gb_per_s);
   return fmt::format("{} x {}, {}, ${:.0f}k ({}{})", node.gpus, node.gpu.name, links,
                      node.price.usd / 1000, node.price.estimate ? "estimate, " : "",
