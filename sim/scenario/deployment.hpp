@@ -9,14 +9,25 @@
 
 namespace moesim {
 
-enum class AllToAll { kGatherScatter, kNccl, kDeepEp, kDeepEpNormal, kDeepEpLowLatency };
+enum class AllToAll {
+  kGatherScatter,
+  kNccl,
+  kDeepEp,
+  kDeepEpNormal,
+  kDeepEpLowLatency,
+  kNvlinkOneSided,
+  kMori
+};
 
-inline constexpr std::array<Choice<AllToAll>, 5> kAllToAlls{{
+inline constexpr std::array<Choice<AllToAll>, 7> kAllToAlls{{
     {"allgather_reducescatter", "Every rank gets every token", AllToAll::kGatherScatter},
     {"nccl", "Each token goes straight to the ranks that hold its experts", AllToAll::kNccl},
     {"deepep", "DeepEP: normal in steps with prompts, low-latency otherwise", AllToAll::kDeepEp},
     {"deepep_normal", "Once to each node, then over NVLink", AllToAll::kDeepEpNormal},
     {"deepep_low_latency", "Straight to each expert", AllToAll::kDeepEpLowLatency},
+    {"nvlink_one_sided", "Written straight into the memory of ranks on one NVLink switch",
+     AllToAll::kNvlinkOneSided},
+    {"mori", "AMD's MORI: once to each rank that holds a token's experts", AllToAll::kMori},
 }};
 
 // Like replicas. A 0 or an empty optional is worked out by resolve().
