@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <charconv>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -31,6 +32,31 @@ Json& member_to_set(Json& parent, const std::string& name, std::string_view assi
   if (parent.is_string()) parent = Json{{"base", parent}};
   if (!parent.is_object()) parent = Json::object();
   return parent[name];
+}
+
+// The length of the string or comment that starts `text`, or 0 if neither does.
+std::size_t string_or_comment(std::string_view text) {
+  if (text.starts_with("//")) return std::min(text.find('\n'), text.size());
+  if (text.starts_with("/*")) return std::min(text.find("*/", 2), text.size() - 2) + 2;
+  if (!text.starts_with('"')) return 0;
+  std::size_t end = 1;
+  while (end < text.size() && text[end] != '"') end += text[end] == '\\' ? 2 : 1;
+  return std::min(end + 1, text.size());
+}
+
+std::string with_non_finite_quoted(std::string_view text) {
+  std::string quoted;
+  while (!text.empty()) {
+    std::size_t word = 0;
+    for (const std::string_view name : {"Infinity", "-Infinity", "NaN"}) {
+      if (text.starts_with(name)) word = name.size();
+    }
+    const std::size_t length = std::max({word, string_or_comment(text), std::size_t{1}});
+    const char* quote = word > 0 ? "\"" : "";
+    quoted.append(quote).append(text.substr(0, length)).append(quote);
+    text.remove_prefix(length);
+  }
+  return quoted;
 }
 
 }  // namespace
@@ -94,6 +120,10 @@ Json parse_record(std::string_view text) {
 }
 
 Json read_json(const Path& path) { return parse_json(read_file(path), path.string()); }
+
+Json read_python_json(const Path& path) {
+  return parse_json(with_non_finite_quoted(read_file(path)), path.string());
+}
 
 std::string json_text(const Json& value) {
   return value.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";

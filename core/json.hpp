@@ -28,6 +28,8 @@ struct Place {
 // with `origin`.
 Json parse_json(std::string_view text, std::string_view origin);
 Json read_json(const Path& path);
+// The same, but the bare Infinity, -Infinity and NaN that Python writes are read as text.
+Json read_python_json(const Path& path);
 // For the many records of a log: quicker, and bad syntax or absurd nesting gives a discarded value.
 Json parse_record(std::string_view text);
 

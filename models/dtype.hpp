@@ -48,7 +48,8 @@ constexpr Bytes bytes_of(Dtype dtype) {
 struct WeightFormat {
   Dtype dtype = Dtype::kBf16;
   bool block_scaled = false;  // FP8 with a scale for each 128 x 128 block, not each tensor or row
-  // Integer weights that share a 16-bit scale. 0: as the dtype says. kWholeRow: one for each row.
+  // Weights that share a scale, of 16 bits for integers and 8 for FP8 (MXFP8). 0: as the dtype
+  // says. kWholeRow: one for each row.
   int group_size = 0;
   // Of the inputs that the kernel multiplies: 16, 8 or 4. 0: usual_activation_bits(dtype).
   int activation_bits = 0;
@@ -80,8 +81,8 @@ constexpr Bytes bytes_per_weight(WeightFormat format) {
   const int group =
       format.group_size == 0 && format.dtype == Dtype::kInt4 ? kUsualInt4Group : format.group_size;
   if (group == 0) return bytes_of(format.dtype);
-  const double scale_bits = group > 0 ? (16.0 + format.zero_point_bits) / group : 0;
-  return Bytes{(weight_bits(format.dtype) + scale_bits) / 8};
+  const double group_bits = (format.dtype == Dtype::kFp8 ? 8 : 16) + format.zero_point_bits;
+  return Bytes{(weight_bits(format.dtype) + (group > 0 ? group_bits / group : 0)) / 8};
 }
 
 }  // namespace moesim

@@ -13,6 +13,10 @@ int Model::moe_layers() const {
   return static_cast<int>(std::ranges::count(layers, true, &Layer::moe));
 }
 
+int Model::dense_layers() const {
+  return static_cast<int>(std::ranges::count_if(layers, &Layer::dense));
+}
+
 int Model::layers_with(Reach reach) const {
   return detail::count_layers(*this, detail::attention_kind({reach}));
 }
@@ -40,6 +44,7 @@ Model with_weight_dtype(Model model, Dtype dtype) {
   const WeightFormat format{dtype};
   if (model.experts.count > 0 && (dtype == Dtype::kMxfp4 || dtype == Dtype::kInt4)) {
     model.precision.experts = format;
+    model.precision.size_factor = 1;
   } else {
     model.precision = {format, format, format, model.precision.kv};
   }

@@ -32,6 +32,9 @@ struct Layer {
   bool moe = false;
   // A kind that `reach` has no name for. Read the layer's kind with detail::attention_kind().
   const detail::AttentionKind* attention = nullptr;
+  bool ffn = true;  // false where attention is followed by neither experts nor a dense FFN
+
+  bool dense() const { return ffn && !moe; }
 
   friend bool operator==(const Layer&, const Layer&) = default;
 };
@@ -51,24 +54,44 @@ struct Attention {
   int kv_rank = 0;
   int q_rank = 0;
   int rope_dim = 0;
-  int value_dim = 0;
+  int value_dim = 0;  // in other attention, 0 means head_dim
 
   QkNorm qk_norm = QkNorm::kNone;
   bool qkv_bias = false;
   bool output_bias = false;
   bool output_gate = false;
   bool sinks = false;
+  bool head_gate = false;     // one gate for each head, where output_gate has one for each value
+  bool key_is_value = false;  // one projection gives both, though both are cached
 
   bool latent() const { return kv_rank > 0; }
 };
 
-// Gated DeltaNet: a fixed state for each request, and no KV cache.
+// A recurrent layer (Gated DeltaNet, KDA or Mamba-2): a fixed state for each request, and no KV
+// cache. Mamba-2's groups are the key heads, and its state size is key_dim.
 struct LinearAttention {
   int key_heads = 0;
   int value_heads = 0;
   int key_dim = 0;
   int value_dim = 0;
   int conv_kernel = 0;
+  bool fp32_state = false;
+  bool full_rank_gate = false;  // KDA: the output gate is one matrix, not two thin ones
+};
+
+// What chooses the cached entries that sparse attention reads.
+struct SparseIndexer {
+  int heads = 0;
+  int head_dim = 0;
+  int top_k = 0;  // tokens; in a compressed layer, pooled entries
+};
+
+// DeepSeek-V4's attention. The heads read the latent itself, of kv_rank + rope_dim values.
+struct CompressedAttention {
+  int sparse_ratio = 0;   // tokens pooled into an entry, where an indexer chooses among entries
+  int ratio = 0;          // and where all entries are read
+  int output_groups = 0;  // of heads, each projected to output_rank values before the output
+  int output_rank = 0;
 };
 
 struct Experts {
@@ -83,15 +106,23 @@ struct Experts {
   bool selection_bias = false;
   bool biases = false;
   bool shared_gate = false;
+
+  int latent = 0;  // the size that tokens are projected to for the routed experts; 0: hidden
+  bool latent_norm = false;
+  bool output_scales = false;  // one learnt factor for each expert
+  int hash_layers = 0;         // the first MoE layers, which have no selection bias
 };
 
-// How the checkpoint stores each part. Embeddings, norms and routers are always 16-bit.
+// How the checkpoint stores each part of most layers. Embeddings, norms and routers are 16-bit.
 struct Precision {
   WeightFormat attention;
   WeightFormat dense;  // dense FFNs and shared experts
   WeightFormat experts;
   Dtype kv = Dtype::kBf16;
   std::optional<WeightFormat> attention_output;  // where it differs from the rest of attention
+  // The checkpoint's bytes / the bytes by the formats above: not 1 where it stores some layers, or
+  // its embeddings, in another way.
+  double size_factor = 1;
 
   WeightFormat attention_output_format() const { return attention_output.value_or(attention); }
 };
@@ -120,7 +151,17 @@ struct Model {
   // Of a multimodal checkpoint's image encoder and projector, which engines load in 16 bits.
   double vision_tower_parameters = 0;
 
+  // The shape in sliding and chunked layers, where it differs. The window is always `attention`'s.
+  std::optional<Attention> local_attention;
+  SparseIndexer indexer;
+  CompressedAttention compressed;
+  bool gated_ffns = true;    // otherwise every FFN and expert has two matrices, not three
+  int extra_norms = 0;       // in a layer, besides those before attention and the FFN
+  int residual_streams = 1;  // over 1: hyper-connections
+  int residual_block = 0;    // attention residuals: layers whose outputs are summed to one source
+
   int moe_layers() const;
+  int dense_layers() const;
   int layers_with(Reach reach) const;
 };
 

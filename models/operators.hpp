@@ -43,7 +43,7 @@ struct ExpertShape {
 
 // Fused as engines fuse them. KV heads, and MLA's down-projections, are replicated, not cut.
 std::vector<Matrix> attention_projections(const Model& model, Reach reach, int tp);
-// Gate and up together, then down. Empty if `width` is 0.
+// Up, with the gate if there is one, then down. Empty if `width` is 0.
 std::vector<Matrix> ffn_matrices(const Model& model, int width, int tp);
 Matrix router_matrix(const Model& model);
 Matrix output_head(const Model& model, int tp);
@@ -58,5 +58,23 @@ Bytes kv_bytes_per_token(const Model& model, int tp);
 int linear_conv_channels(const Model& model, int tp);
 Bytes linear_state_bytes(const Model& model, int tp);
 Flops linear_flops_per_token(const Model& model, int tp);
+
+namespace detail {
+
+// The values of a token that go to a routed expert, and come back.
+inline int routed_hidden(const Model& model) {
+  return model.experts.latent > 0 ? model.experts.latent : model.hidden;
+}
+
+// What a layer multiplies by after attention, apart from its router and routed experts: its dense
+// FFN, or its shared expert and then latent_projections().
+std::vector<Matrix> unrouted_ffn_matrices(const Model& model, const Layer& layer, int tp);
+// To the size of latent experts and back; every GPU holds both whole. Empty for other experts.
+std::vector<Matrix> latent_projections(const Model& model);
+
+// Attention and the FFN are a block each, with a norm before it and a residual around it.
+int blocks_of(const Layer& layer);
+
+}  // namespace detail
 
 }  // namespace moesim

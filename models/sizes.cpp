@@ -1,5 +1,7 @@
 #include "models/sizes.hpp"
 
+#include <algorithm>
+
 #include "models/attention/kind.hpp"
 #include "models/operators.hpp"
 
@@ -22,22 +24,46 @@ struct WeightTally {
 double norm_parameters(const Model& model) { return model.hidden * (model.norm_bias ? 2.0 : 1.0); }
 
 WeightTally expert_weights(const Model& model) {
+  const ExpertShape shape = expert_shape(model, 1);
   WeightTally tally;
-  tally.add(3.0 * model.hidden * model.experts.width, model.precision.experts);
-  if (model.experts.biases) tally.add(2 * model.experts.width + model.hidden);
+  tally.add(shape.parameters(), shape.format);
+  if (model.experts.biases) tally.add((shape.matrices() - 1) * shape.width + shape.hidden);
   return tally;
 }
 
-void add_moe_block(WeightTally& tally, const Model& model) {
+// The routers and routed experts of all layers, and the vectors that go with them.
+void add_routed(WeightTally& tally, const Model& model) {
   const Experts& experts = model.experts;
+  const double layers = model.moe_layers();
   const WeightTally expert = expert_weights(model);
-  tally.parameters += experts.count * expert.parameters;
-  tally.bytes += experts.count * expert.bytes;
-  tally.add({router_matrix(model)});
-  tally.add(ffn_matrices(model, experts.shared_width, 1));
-  if (experts.biases) tally.add(experts.count);
-  if (experts.selection_bias) tally.add(experts.count);
-  if (experts.shared_gate) tally.add(model.hidden);
+  tally.parameters += layers * experts.count * expert.parameters;
+  tally.bytes += layers * experts.count * expert.bytes;
+  tally.add(layers * router_matrix(model).parameters());
+  if (experts.biases) tally.add(layers * experts.count);
+  if (experts.output_scales) tally.add(layers * experts.count);
+  if (experts.selection_bias)
+    tally.add(std::max(0.0, layers - experts.hash_layers) * experts.count);
+  if (experts.shared_gate) tally.add(layers * model.hidden);
+  if (experts.latent_norm) tally.add(layers * experts.latent);
+}
+
+// What mixes the residual into a block's input, or into the output head's. From n streams,
+// hyper-connections compute n weights for that input; around a block also n for its output, and
+// n x n between the streams. Each weight has a bias, and each of the three sets a scale. Attention
+// residuals have a query and a norm.
+double mixing_parameters(const Model& model, bool block) {
+  const double streams = model.residual_streams;
+  const double weights = block ? (2 + streams) * streams : streams;
+  return (streams > 1 ? weights * (streams * model.hidden + 1) + (block ? 3 : 1) : 0) +
+         (model.residual_block > 0 ? 2.0 * model.hidden : 0);
+}
+
+WeightTally layer_matrices(const Model& model, const Layer& layer, int tp) {
+  WeightTally tally;
+  tally.add(detail::attention_of(model, layer, tp).projections());
+  tally.add(detail::unrouted_ffn_matrices(model, layer, tp));
+  tally.add(detail::blocks_of(layer) * mixing_parameters(model, true));
+  return tally;
 }
 
 WeightTally all_weights(const Model& model) {
@@ -48,17 +74,15 @@ WeightTally all_weights(const Model& model) {
   }
   tally.add(output_head(model, 1).parameters() * (model.tied_embeddings ? 1 : 2));
   tally.add(norm_parameters(model) + (model.head_bias ? model.vocabulary : 0));
-  for (const Layer& layer : model.layers) {
-    tally.add(2 * norm_parameters(model));
-    const detail::AttentionLayer attention = detail::attention_of(model, layer, 1);
-    tally.add(attention.projections());
-    tally.add(attention.vector_parameters);
-    if (layer.moe) {
-      add_moe_block(tally, model);
-    } else {
-      tally.add(ffn_matrices(model, model.dense_width, 1));
-    }
+  tally.add(mixing_parameters(model, false));
+  for (const auto& [layer, count] : detail::layer_classes(model.layers)) {
+    WeightTally one = layer_matrices(model, layer, 1);
+    one.add((detail::blocks_of(layer) + model.extra_norms) * norm_parameters(model));
+    one.add(detail::attention_of(model, layer, 1).vector_parameters);
+    tally.parameters += count * one.parameters;
+    tally.bytes += count * one.bytes;
   }
+  add_routed(tally, model);
   return tally;
 }
 
@@ -83,7 +107,9 @@ ParameterCounts count_parameters(const Model& model) {
   return {total, total - model.moe_layers() * unchosen * per_expert, per_expert};
 }
 
-Bytes weight_bytes(const Model& model) { return all_weights(model).bytes; }
+Bytes weight_bytes(const Model& model) {
+  return all_weights(model).bytes * model.precision.size_factor;
+}
 
 Bytes expert_bytes(const Model& model, int slices) {
   if (!model.vision) return expert_shape(model, slices).bytes();
@@ -101,6 +127,10 @@ CacheSizes cache_sizes(Model model, Dtype kv_dtype) {
     sizes.fixed_state += count * cache.state;
   }
   return sizes;
+}
+
+Bytes detail::layer_weight_bytes(const Model& model, const Layer& layer, int tp) {
+  return layer_matrices(model, layer, tp).bytes;
 }
 
 }  // namespace moesim

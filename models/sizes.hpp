@@ -25,9 +25,17 @@ Bytes expert_bytes(const Model& model, int slices);
 struct CacheSizes {
   Bytes per_token;                // while the request fits in the window
   Bytes per_token_beyond_window;  // only the full-attention layers keep growing
-  Bytes fixed_state;              // of the linear-attention layers
+  Bytes fixed_state;  // recurrent states, and what compressed layers keep of recent tokens
 };
 
 CacheSizes cache_sizes(Model model, Dtype kv_dtype);
+
+namespace detail {
+
+// The matrices of a layer on one of `tp` GPUs, whatever its shape, but for its router and routed
+// experts. Precision::size_factor is not applied.
+Bytes layer_weight_bytes(const Model& model, const Layer& layer, int tp);
+
+}  // namespace detail
 
 }  // namespace moesim

@@ -1,6 +1,7 @@
 #include "reports/model_report.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "models/attention/kind.hpp"
 #include "models/sizes.hpp"
@@ -13,8 +14,17 @@ std::string parameter_text(std::int64_t count) {
   return count >= 1e9 ? fmt::format("{:.2f}B", count / 1e9) : fmt::format("{:.1f}M", count / 1e6);
 }
 
+// Such as "int4 (groups of 128, w4a8)". The dtype's usual group and activations go unsaid.
 std::string weight_format_text(WeightFormat format) {
-  return fmt::format("{}{}", name_of(kDtypes, format.dtype), format.block_scaled ? " (block)" : "");
+  std::vector<std::string> notes;
+  if (format.block_scaled) notes.emplace_back("block");
+  if (format.group_size > 0) notes.push_back(fmt::format("groups of {}", format.group_size));
+  if (format.group_size == WeightFormat::kWholeRow) notes.emplace_back("by row");
+  if (format.activation_bits > 0) {
+    notes.push_back(fmt::format("w{}a{}", weight_bits(format.dtype), format.activation_bits));
+  }
+  const std::string name(name_of(kDtypes, format.dtype));
+  return notes.empty() ? name : fmt::format("{} ({})", name, fmt::join(notes, ", "));
 }
 
 std::string stored_weights_text(const Model& model) {
@@ -28,27 +38,43 @@ std::string stored_weights_text(const Model& model) {
     text += ", dense FFNs " + weight_format_text(precision.dense);
   }
   if (model.experts.count > 0) text += ", experts " + weight_format_text(precision.experts);
+  if (precision.size_factor != 1) {
+    text += fmt::format("; {:+.2f}% for parts stored otherwise", 100 * (precision.size_factor - 1));
+  }
+  if (model.vision_tower_parameters > 0) {
+    text += fmt::format("; and a vision tower of {} parameters",
+                        parameter_text(static_cast<std::int64_t>(model.vision_tower_parameters)));
+  }
   return text;
+}
+
+std::string heads_text(const Attention& attention) {
+  return attention.latent() ? fmt::format("{} heads on a latent of {} + {}", attention.heads,
+                                          attention.kv_rank, attention.rope_dim)
+                            : fmt::format("{} heads of {}, {} KV heads", attention.heads,
+                                          attention.head_dim, attention.kv_heads);
 }
 
 std::string attention_shape_text(const Model& model) {
   const Attention& attention = model.attention;
-  std::string text = attention.latent()
-                         ? fmt::format("{} heads on a latent of {} + {}", attention.heads,
-                                       attention.kv_rank, attention.rope_dim)
-                         : fmt::format("{} heads of {}, {} KV heads", attention.heads,
-                                       attention.head_dim, attention.kv_heads);
+  std::string text = heads_text(attention);
   for (const auto* kind : detail::attention_kinds()) {
     const int layers = detail::count_layers(model, *kind);
     if (layers > 0) text += fmt::format("; {} {} layers", layers, kind->name);
   }
-  return attention.window > 0 ? fmt::format("{}; window {}", text, attention.window) : text;
+  if (attention.window > 0) text += fmt::format("; window {}", attention.window);
+  if (model.local_attention) text += ", with " + heads_text(*model.local_attention);
+  if (model.indexer.heads > 0) text += fmt::format("; top {} by an indexer", model.indexer.top_k);
+  return text;
 }
 
-std::string expert_shape_text(const Experts& experts) {
+std::string expert_shape_text(const Model& model) {
+  const Experts& experts = model.experts;
   if (experts.count == 0) return "none";
   std::string text =
       fmt::format("top {} of {}, width {}", experts.top_k, experts.count, experts.width);
+  if (!model.gated_ffns) text += ", ungated";
+  if (experts.latent > 0) text += fmt::format(", on a latent of {}", experts.latent);
   if (experts.groups > 1) {
     text += fmt::format(", from {} of {} groups", experts.groups_per_token, experts.groups);
   }
@@ -65,7 +91,10 @@ std::string cache_sizes_text(const Model& model) {
   if (cache.fixed_state > Bytes{}) {
     text += fmt::format(", and {:.1f} MB a request", cache.fixed_state.value / 1e6);
   }
-  if (model.precision.kv == Dtype::kFp8) text += "; the checkpoint asks for fp8, half that";
+  if (const Dtype kv = model.precision.kv; weight_bits(kv) < 16) {
+    text += fmt::format("; the checkpoint asks for {}, {} bytes a token", name_of(kDtypes, kv),
+                        cache_sizes(model, kv).per_token.value);
+  }
   return text;
 }
 
@@ -95,7 +124,7 @@ std::string model_text(const Model& model) {
       model.name, parameter_text(counts.total), parameter_text(counts.active),
       100.0 * counts.active / counts.total, stored_weights_text(model), cache_sizes_text(model),
       model.layers.size(), model.hidden, model.moe_layers(), attention_shape_text(model),
-      expert_shape_text(model.experts), model.max_context, model.vocabulary);
+      expert_shape_text(model), model.max_context, model.vocabulary);
 }
 
 std::string model_json(Model model) {

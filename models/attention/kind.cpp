@@ -2,13 +2,27 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 #include <utility>
 
 namespace moesim::detail {
 namespace {
 
 constexpr std::array kAttentionKinds{
-    &kFullAttention, &kSlidingAttention, &kChunkedAttention, &kLatentAttention, &kLinearAttention,
+    &kFullAttention,
+    &kSlidingAttention,
+    &kChunkedAttention,
+    &kLatentAttention,
+    &kLinearAttention,
+    &kKdaAttention,
+    &kMamba2Attention,
+    &kSparseAttention,
+    &kSharedSparseAttention,
+    &kBlockSparseAttention,
+    &kCompressedSparseAttention,
+    &kCompressedAttention,
+    &kUncompressedAttention,
+    &kNoAttention,
 };
 
 // The kinds that Layer::reach can name. A new kind needs no row here.
@@ -18,6 +32,17 @@ constexpr std::array<std::pair<Reach, const AttentionKind*>, 4> kKindsByReach{{
     {Reach::kChunked, &kChunkedAttention},
     {Reach::kLinear, &kLinearAttention},
 }};
+
+std::vector<AttentionMask> masks_of(const Operator& each) {
+  if (const auto* decode = std::get_if<op::DecodeAttention>(&each.kind)) return {decode->mask};
+  std::vector<AttentionMask> masks;
+  if (const auto* sparse = std::get_if<op::SparseAttention>(&each.kind)) {
+    for (const int tokens : {sparse->top_k * sparse->compression, sparse->window}) {
+      if (tokens > 0) masks.push_back(last_tokens(tokens));
+    }
+  }
+  return masks;
+}
 
 }  // namespace
 
@@ -74,14 +99,32 @@ std::vector<LayerClass> attention_classes(const Model& model) {
   return layer_classes(layers);
 }
 
+bool needs_shape(const Model& model, std::string_view key) {
+  Model without = model;
+  if (key == "attention.window") without.attention.window = 0;
+  if (key == "linear_attention") without.linear = {};
+  if (key == "indexer") without.indexer = {};
+  if (key == "compressed_attention") without.compressed = {};
+  return std::ranges::any_of(model.layers, [&](const Layer& layer) {
+    return attention_kind(layer).missing_key(without) == key;
+  });
+}
+
+int divisible_heads(const Model& model) {
+  int heads = std::gcd(model.attention.heads, model.compressed.output_groups);
+  if (model.local_attention) heads = std::gcd(heads, model.local_attention->heads);
+  if (count_layers(model, kKdaAttention) + count_layers(model, kMamba2Attention) > 0) {
+    heads = std::gcd(heads, model.linear.value_heads);
+  }
+  return heads;
+}
+
 std::vector<AttentionMask> windowed_masks(const Model& model) {
   std::vector<AttentionMask> masks;
   for (const LayerClass& alike : attention_classes(model)) {
     for (const Operator& each : attention_of(model, alike.layer, 1).operators) {
-      const auto* decode = std::get_if<op::DecodeAttention>(&each.kind);
-      if (decode != nullptr && decode->mask.windowed() &&
-          std::ranges::count(masks, decode->mask) == 0) {
-        masks.push_back(decode->mask);
+      for (const AttentionMask& mask : masks_of(each)) {
+        if (mask.windowed() && std::ranges::count(masks, mask) == 0) masks.push_back(mask);
       }
     }
   }

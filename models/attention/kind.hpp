@@ -19,6 +19,8 @@ struct AttentionCache {
   Bytes state;     // whatever its length
   // A prefix can be reused up to a multiple of this many tokens; 0 if it never can.
   int reuse_tokens = 1;
+  // The state sums up every earlier token, so a prefix is reused only where a copy was stored.
+  bool recurrent = false;
 };
 
 // The attention of one layer, on one of `tp` tensor-parallel GPUs.
@@ -39,7 +41,9 @@ struct AttentionKind {
 };
 
 extern const AttentionKind kFullAttention, kSlidingAttention, kChunkedAttention, kLatentAttention,
-    kLinearAttention;
+    kLinearAttention, kKdaAttention, kMamba2Attention, kSparseAttention, kSharedSparseAttention,
+    kBlockSparseAttention, kCompressedSparseAttention, kCompressedAttention, kUncompressedAttention,
+    kNoAttention;
 
 // Those that a description can name.
 std::span<const AttentionKind* const> attention_kinds();
@@ -62,6 +66,12 @@ struct LayerClass {
 std::vector<LayerClass> layer_classes(std::span<const Layer> layers);
 // Those whose attention is alike, whatever their FFN.
 std::vector<LayerClass> attention_classes(const Model& model);
+
+// Whether some layer's kind cannot do without this key of the description, such as "indexer".
+bool needs_shape(const Model& model, std::string_view key);
+
+// Tensor parallelism cuts heads of every kind evenly, so its size must divide this.
+int divisible_heads(const Model& model);
 
 // Each mask of the model that hides some earlier tokens, once.
 std::vector<AttentionMask> windowed_masks(const Model& model);

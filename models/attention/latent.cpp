@@ -26,6 +26,10 @@ AttentionLayer latent_attention(const Model& model, int tp) {
        .prefill = {true, heads, heads, query, attention.value_dim, model.precision.kv},
        .cached_values = latent,
        .small_kernels = 4});  // two norms and two absorptions
+  if (const int gates = gate_values(attention, heads, attention.value_dim); gates > 0) {
+    layer.operators.push_back(gemm({model.hidden, gates, format}, Part::kAttention));
+    layer.operators.push_back(small_kernels(1));
+  }
   layer.operators.push_back({op::CacheGemm{expand}, Part::kAttention});
   return layer;
 }

@@ -43,7 +43,9 @@ AttentionLayer softmax_attention(const Model& model, int tp, const SoftmaxShape&
 // and work on the cached tokens, of which a window holds few, costs nothing.
 AttentionLayer windowed_attention(const Model& model, int tp, const MaskRule& rule) {
   const AttentionMask mask{&rule, model.attention.window};
-  AttentionLayer layer = kFullAttention.build(model, tp);
+  Model local = model;
+  local.attention = model.local_attention.value_or(model.attention);
+  AttentionLayer layer = kFullAttention.build(local, tp);
   layer.cache.window = mask.window;
   std::erase_if(layer.operators, [](const Operator& each) {
     return std::holds_alternative<op::CacheGemm>(each.kind);
@@ -57,6 +59,25 @@ AttentionLayer windowed_attention(const Model& model, int tp, const MaskRule& ru
 
 std::string_view missing_window(const Model& model) {
   return model.attention.window > 0 ? "" : "attention.window";
+}
+
+AttentionLayer with_sparse_kernel(AttentionLayer dense, op::SparseAttention kernel) {
+  for (const Operator& each : dense.operators) {
+    if (const auto* all = std::get_if<op::DecodeAttention>(&each.kind)) kernel.shape = all->shape;
+  }
+  std::erase_if(dense.operators, [](const Operator& each) {
+    return !std::holds_alternative<op::Gemm>(each.kind) &&
+           !std::holds_alternative<op::AllReduce>(each.kind);
+  });
+  dense.operators.push_back(sparse_operator(kernel));
+  return dense;
+}
+
+// Assumptions: attention with its norms, rotary embedding and cache write is 7 launches; an indexer
+// adds 6 (a norm, rotation, quantising, its cache write, scores and top-k), and pooling 2.
+Operator sparse_operator(const op::SparseAttention& kernel) {
+  const int launches = 7 + (kernel.indexer.heads > 0 ? 6 : 0) + (kernel.compression > 1 ? 2 : 0);
+  return {.kind = kernel, .part = Part::kAttention, .launches = 1.0 * launches};
 }
 
 }  // namespace moesim::detail

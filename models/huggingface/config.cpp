@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -13,7 +14,9 @@ HubConfig::HubConfig(const Json& object, Place place) : object_(&object), place_
 
 const Json* HubConfig::find(std::string_view key) const {
   const auto found = object_->find(std::string(key));
-  return found == object_->end() || found->is_null() ? nullptr : &*found;
+  if (found == object_->end() || found->is_null()) return nullptr;
+  if (read_ != nullptr) read_->insert(&*found);
+  return &*found;
 }
 
 std::vector<const Json*> HubConfig::values(std::string_view key) const {
@@ -21,13 +24,52 @@ std::vector<const Json*> HubConfig::values(std::string_view key) const {
   if (given == nullptr) return {};
   if (!given->is_array()) return {given};
   std::vector<const Json*> items;
-  for (const Json& item : *given) items.push_back(&item);
+  for (const Json& item : *given) {
+    if (!item.is_array()) items.push_back(&item);
+    for (std::size_t i = 0; item.is_array() && i < item.size(); ++i) items.push_back(&item[i]);
+  }
   return items;
 }
 
 HubConfig HubConfig::child(std::string_view key) const {
   if (!has(key)) fail(key, "is missing; use the model's whole config.json");
-  return {*find(key), place_.child(key)};
+  HubConfig inner(*find(key), place_.child(key));
+  inner.read_ = read_;
+  return inner;
+}
+
+HubConfig HubConfig::noting(std::set<const Json*>& read) const {
+  HubConfig copy = *this;
+  copy.read_ = &read;
+  return copy;
+}
+
+std::vector<HubConfig> HubConfig::objects(std::string_view key) const {
+  std::vector<HubConfig> found;
+  for (const Json* value : values(key)) found.emplace_back(*value, place_.child(key));
+  return found;
+}
+
+std::vector<std::string> HubConfig::keys() const {
+  std::vector<std::string> found;
+  for (const auto& entry : object_->items()) found.push_back(entry.key());
+  return found;
+}
+
+std::string_view HubConfig::spelling(std::initializer_list<std::string_view> keys) const {
+  const auto* found = std::ranges::find_if(keys, [&](std::string_view key) { return has(key); });
+  return found == keys.end() ? *keys.begin() : *found;
+}
+
+bool HubConfig::is_object(std::string_view key) const { return has(key) && find(key)->is_object(); }
+
+bool HubConfig::is_number(std::string_view key, int number) const {
+  return has(key) && *find(key) == number;
+}
+
+bool HubConfig::says_something(std::string_view key) const {
+  const Json* given = find(key);
+  return given != nullptr && !given->empty() && *given != false && *given != 0 && *given != "";
 }
 
 std::vector<HubConfig> HubConfig::children() const {

@@ -41,13 +41,13 @@ TokenExchange::TokenExchange(const StageSite& site, Warnings& warnings)
                                          : 1)),
       tp_(site.pool->tp),
       costs_(site.costs()),
-      hidden_state_(2.0 * site.model->hidden),
+      hidden_state_(2.0 * detail::routed_hidden(*site.model)),
       stage_(site.collectives(site.pool->stage_gpus())),
       group_(site.collectives(group_gpus_)),
       received_(stage_.ranks() / group_gpus_),
       turns_(site.model->experts.count) {
   const bool fp8 = kind_ != AllToAll::kNccl && site.model->precision.experts.dtype == Dtype::kFp8;
-  dispatched_ = Bytes{site.model->hidden * (fp8 ? kFp8Bytes : 2)} + kHeader;
+  dispatched_ = Bytes{detail::routed_hidden(*site.model) * (fp8 ? kFp8Bytes : 2)} + kHeader;
   for (int rank = 0; rank < site.pool->ep; ++rank) {
     group_of_rank_.push_back(rank * site.pool->slices() / group_gpus_);
   }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "models/attention/kind.hpp"
 #include "sim/scenario/memory.hpp"
 #include "sim/scenario/modality.hpp"
 
@@ -107,6 +108,13 @@ std::optional<LayoutProblem> layout_problem(const Scenario& scenario, const Pool
     return LayoutProblem{"tp", fmt::format("{} does not divide the model's {} attention heads; "
                                            "choose a divisor, and use dp or pp for more GPUs",
                                            pool.tp, model.attention.heads)};
+  }
+  if (const int heads = detail::divisible_heads(model); heads % pool.tp != 0) {
+    return LayoutProblem{"tp",
+                         fmt::format("{} does not divide the heads, or the groups of heads, of "
+                                     "every layer; choose a divisor of {}, and use dp or pp "
+                                     "for more GPUs",
+                                     pool.tp, heads)};
   }
   if (pool.stage_gpus() % pool.ep != 0) {
     return LayoutProblem{"ep", fmt::format("{} does not divide tp x dp = {}; choose a divisor",

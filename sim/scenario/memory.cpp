@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "models/attention/kind.hpp"
+#include "models/sizes.hpp"
 #include "sim/scenario/modality.hpp"
 
 namespace moesim {
@@ -21,12 +22,6 @@ constexpr double kMoeChunkTokens = 16384;  // engines run larger MoE batches in 
 constexpr Bytes kActivation{2};
 constexpr Bytes kLogit{8};  // FP32, and a copy for sampling
 
-Bytes bytes_of_all(const std::vector<Matrix>& matrices) {
-  Bytes total;
-  for (const Matrix& matrix : matrices) total += matrix.bytes();
-  return total;
-}
-
 Bytes expert_bytes_per_layer(const Scenario& scenario, const Model& model, const Pool& pool) {
   const PlacementSettings& placement = scenario.placement;
   const int copies = model.experts.count + placement.redundant_experts;
@@ -40,11 +35,9 @@ Bytes expert_bytes_per_layer(const Scenario& scenario, const Model& model, const
   return held * (share * shape.bytes() + (1 - share) * full);
 }
 
-Bytes ffn_weights(const Scenario& scenario, const Model& model, const Pool& pool, bool moe) {
-  if (!moe) return bytes_of_all(ffn_matrices(model, model.dense_width, pool.tp));
+Bytes routed_weights(const Scenario& scenario, const Model& model, const Pool& pool) {
   const bool local_router = scenario.deployment.router.location == RouterLocation::kExpertGpus;
-  return bytes_of_all(ffn_matrices(model, model.experts.shared_width, pool.tp)) +
-         (local_router ? served_router(scenario, model).bytes() : Bytes{}) +
+  return (local_router ? served_router(scenario, model).bytes() : Bytes{}) +
          expert_bytes_per_layer(scenario, model, pool);
 }
 
@@ -53,6 +46,7 @@ void add_cache(KvFootprint& footprint, const Deployment& deployment, const Model
   const bool per_expert = alike.layer.moe && deployment.kv_cache == KvCache::kPerExpert;
   const Bytes token = cache.per_token * alike.count * (per_expert ? model.experts.top_k : 1);
   footprint.fixed += cache.state * alike.count;
+  if (cache.recurrent) footprint.stored_state += cache.state * alike.count;
   if (cache.window == 0 || !deployment.trim_windows) {
     footprint.per_token += token;
   } else if (cache.window == footprint.window) {
@@ -125,12 +119,13 @@ void detail::add_transformer_memory(const Scenario& scenario, const Model& model
   plan.footprint.reuse_tokens = prefix_reuse_tokens(model);
   for (const detail::LayerClass& alike : detail::layer_classes(held)) {
     const detail::AttentionLayer attention = detail::attention_of(model, alike.layer, pool.tp);
-    plan.weights += alike.count * (bytes_of_all(attention.projections()) +
-                                   ffn_weights(scenario, model, pool, alike.layer.moe));
+    plan.weights += alike.count * detail::layer_weight_bytes(model, alike.layer, pool.tp);
+    if (alike.layer.moe) plan.weights += alike.count * routed_weights(scenario, model, pool);
     add_cache(plan.footprint, scenario.deployment, model, alike, attention.cache);
   }
   const int embeddings = pool.pp == 1 && model.tied_embeddings ? 1 : (stage == 0) + last;
   plan.weights += embeddings * output_head(model, pool.tp).bytes();
+  plan.weights = plan.weights * model.precision.size_factor;
   plan.activations = activation_bytes(scenario, model, pool);
 }
 

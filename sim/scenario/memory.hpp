@@ -23,6 +23,7 @@ struct KvFootprint {
   };
   std::vector<Window> other_windows;  // of layers whose window is not `window`
   int reuse_tokens = 1;  // a prefix can be reused up to a multiple of this; 0 if it never can
+  Bytes stored_state;    // the recurrent part of `fixed`, of which a prefix hit needs a copy
 
   Bytes of(double tokens) const {
     Bytes size = per_token * tokens + per_windowed_token * std::min<double>(tokens, window) + fixed;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "models/attention/kind.hpp"
 #include "sim/experts/placement.hpp"
 #include "sim/scenario/consistency.hpp"
 #include "sim/scenario/layout.hpp"
@@ -51,7 +52,7 @@ Pool chosen_layout(const Scenario& scenario, const Pool& given, std::string_view
   }
   Pool widest = given;  // so that the refusal has a table to show
   widest.tp = std::clamp(available, 1, std::min(8, scenario.node_of(given).gpus));
-  while (scenario.model.attention.heads % widest.tp != 0) --widest.tp;
+  while (detail::divisible_heads(scenario.model) % widest.tp != 0) --widest.tp;
   (scenario.model.experts.count > 0 ? widest.dp : widest.pp) = std::max(1, available / widest.tp);
   refuse_misfit(scenario, given, with_defaults(scenario, widest), key);
 }

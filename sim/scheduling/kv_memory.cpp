@@ -4,6 +4,12 @@
 #include <cmath>
 
 namespace moesim {
+namespace {
+
+// In the prefix cache, the state after a block is a block of its own, under this name.
+std::uint64_t state_name(std::uint64_t block_hash) { return ~block_hash * 0x9e3779b97f4a7c15; }
+
+}  // namespace
 
 KvMemory::KvMemory(const MemoryPlan& plan, int block_tokens, bool prefix_cache)
     : capacity_(std::llround(plan.kv.value)),
@@ -37,8 +43,44 @@ int KvMemory::cached_tokens(const Sequence& sequence) const {
   const int blocks = cache_.match(hashes_within(sequence.request, known)).blocks;
   const int history =
       prefix_cache_ && !sequence.started_at ? sequence.request.precomputed_tokens : 0;
-  const int hit = std::min(std::max(blocks * sequence.request.block_tokens, history), known - 1);
+  const int found = std::min(blocks * sequence.request.block_tokens, known - 1);
+  const int hit = std::max(resumable_tokens(sequence.request, found), std::min(history, known - 1));
   return hit > 0 ? hit - hit % footprint_.reuse_tokens : 0;
+}
+
+// Of `tokens` whose blocks are cached, those up to the last stored state.
+int KvMemory::resumable_tokens(const Request& request, int tokens) const {
+  if (footprint_.stored_state == Bytes{}) return tokens;
+  const PrefixCache::Hashes hashes = hashes_within(request, tokens);
+  for (auto blocks = static_cast<int>(hashes.size()); blocks > 0; --blocks) {
+    const std::uint64_t name = state_name(hashes[blocks - 1]);
+    if (cache_.match({&name, 1}).blocks > 0) return blocks * request.block_tokens;
+  }
+  return 0;
+}
+
+// At the end of the last whole block within `tokens`, if another request could share that block.
+// Storing it again counts as using it.
+void KvMemory::store_state(const Request& request, int tokens) {
+  if (footprint_.stored_state == Bytes{}) return;
+  const PrefixCache::Hashes hashes = hashes_within(request, tokens);
+  if (hashes.empty() || std::ssize(hashes) < tokens / request.block_tokens) return;
+  const std::uint64_t name = state_name(hashes.back());
+  cache_.pin({&name, 1}, std::llround(footprint_.stored_state.value));
+  cache_.unpin({&name, 1}, 1, retention_of(request));
+  evict_to_fit();
+}
+
+void KvMemory::store_states(const Sequence& sequence, int from, int to) {
+  for (const int tokens : {sequence.lease.branch_tokens, sequence.known_tokens() - 1}) {
+    if (from < tokens && tokens <= to) store_state(sequence.request, tokens);
+  }
+}
+
+double KvMemory::retention_of(const Request& request) const {
+  const double retention = retention_ ? retention_(request) : 0;
+  if (std::isnan(retention)) throw InputError("the retention policy", "gave NaN; return a number");
+  return retention;
 }
 
 std::optional<int> KvMemory::admit(Sequence& sequence, int tokens, double spare_tokens) {
@@ -52,8 +94,9 @@ std::optional<int> KvMemory::admit(Sequence& sequence, int tokens, double spare_
 
   const int cached = cached_tokens(sequence);
   own_ += size;
-  sequence.lease = {tokens, 0};
+  sequence.lease = {tokens, 0, found.blocks * request.block_tokens};
   share(sequence, found.blocks * request.block_tokens);
+  store_state(request, cached);
   evict_to_fit();
   return cached;
 }
@@ -83,10 +126,9 @@ void KvMemory::release(const Request& request, KvLease& lease, int computed) {
   const PrefixCache::Hashes filled = hashes_within(request, computed);
   const std::size_t pinned = lease.pinned_hashes;
   if (filled.size() > pinned) cache_.pin(filled.subspan(pinned), hash_size);
-  const double retention = retention_ ? retention_(request) : 0;
-  if (std::isnan(retention)) throw InputError("the retention policy", "gave NaN; return a number");
   cache_.unpin(std::span(request.block_hashes).first(std::max(pinned, filled.size())),
-               filled.size(), retention);
+               filled.size(), retention_of(request));
+  store_state(request, computed);
   lease = {};
   ensure(own_ >= 0, "KV blocks were freed twice");
 }

@@ -13,6 +13,10 @@ namespace moesim {
 
 // The paged KV memory of one attention rank, as one of its GPUs sees it. Full-attention layers take
 // it block by block; windowed and linear layers take all that they will need at admission.
+//
+// A recurrent layer can resume only from a stored copy of its state. As in vLLM and SGLang, one is
+// stored at the end of a prompt, at the end of a reply, and where a prompt leaves cached blocks
+// that had none. Copies wait among the idle blocks until their memory is wanted.
 class KvMemory {
  public:
   KvMemory(const MemoryPlan& plan, int block_tokens, bool prefix_cache);
@@ -32,6 +36,8 @@ class KvMemory {
   // Lets later requests hit the blocks of its first `tokens`, once a step that computes them has
   // been planned: no later step ends before that one.
   void share(Sequence& sequence, int tokens);
+  // Stores the recurrent states that a step passes as it computes the tokens [from, to).
+  void store_states(const Sequence& sequence, int from, int to);
 
   // For decoding requests, whose leases are brought up to date only when they stop.
   bool take_blocks(int blocks);
@@ -49,6 +55,9 @@ class KvMemory {
   std::int64_t used() const { return own_ + cache_.pinned(); }
   std::int64_t size_of(const Request& request, int tokens) const;
   PrefixCache::Hashes hashes_within(const Request& request, int tokens) const;
+  double retention_of(const Request& request) const;
+  int resumable_tokens(const Request& request, int tokens) const;
+  void store_state(const Request& request, int tokens);
   void evict_to_fit();
 
   std::int64_t capacity_;  // sizes are whole bytes, so that sums are exact

@@ -184,7 +184,9 @@ void Scheduler::add_chunk(Sequence& sequence) {
   const int tokens = std::min(sequence.unscheduled_tokens(), budget_);
   step_.chunks.push_back({&sequence, sequence.computed + sequence.in_flight, tokens});
   sequence.in_flight += tokens;
-  memory_->share(sequence, sequence.computed + sequence.in_flight);
+  const int end = sequence.computed + sequence.in_flight;
+  memory_->share(sequence, end);
+  memory_->store_states(sequence, end - tokens, end);
   step_.prompt_tokens += tokens;
   budget_ -= tokens;
 }

@@ -29,6 +29,7 @@ struct RoutingTraits {
 struct KvLease {
   int tokens = 0;         // that its blocks cover
   int pinned_hashes = 0;  // its first block hashes, held in the prefix cache
+  int branch_tokens = 0;  // where its prompt left the cached blocks
 };
 
 // An attention rank. Replicas are numbered through the main pool, and then the prefill pool.

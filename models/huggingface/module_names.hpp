@@ -1,0 +1,18 @@
+// What each family's checkpoints call the modules of a layer.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "models/model.hpp"
+
+namespace moesim::detail {
+
+// One matrix stands for each part.
+enum class ModulePart { kAttention, kAttentionOutput, kDense, kExperts };
+
+// Every whole name that the part may have in that layer. In an MoE layer, kDense is the shared
+// expert. MLX has a name of its own for the routed experts.
+std::vector<std::string> module_names(const Model& model, int layer, ModulePart part, bool mlx);
+
+}  // namespace moesim::detail
