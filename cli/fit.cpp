@@ -126,7 +126,7 @@ Command fit_command() {
           {{"out", "FILE", "The profile or the routing settings to write"},
            {"gpu", "NAME|FILE", "The GPU whose rows to fit"},
            {"twin", "NAME", "A GPU with the same chip and memory, whose kernel rows count too"},
-           {"engine", "NAME", "vllm, sglang or trtllm"},
+           {"engine", "NAME", "vllm, sglang, trtllm or atom"},
            {"backend", "PREFIX", "Only rows of this backend; by default the engine's newest"},
            {"base", "PROFILE", "Keep this profile's entries for what was not measured"},
            {"node", "NAME|FILE", "The node that collectives were timed on"},

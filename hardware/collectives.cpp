@@ -1,13 +1,13 @@
 #include "hardware/collectives.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 namespace moesim {
 namespace {
 
-constexpr int kMaxEngineAllReduceRanks = 8;  // the engines' own kernels stop there
-
 Transport transport_at(const Topology& topology, Tier tier) {
+  if (tier == Tier::kPcie) return Transport::kPcie;
   return crosses_network(tier) ? topology.fabric().transport : Transport::kNvlink;
 }
 
@@ -17,10 +17,39 @@ constexpr std::size_t row_of(Collective operation) {
 }
 
 std::pair<Collective, Collective> phases_of(ExchangeMode mode) {
-  if (mode == ExchangeMode::kAllToAll) return {Collective::kAllToAll, Collective::kAllToAll};
-  if (mode == ExchangeMode::kNormal)
-    return {Collective::kNormalDispatch, Collective::kNormalCombine};
-  return {Collective::kLowLatencyDispatch, Collective::kLowLatencyCombine};
+  using enum Collective;
+  switch (mode) {
+    case ExchangeMode::kAllToAll:
+      return {kAllToAll, kAllToAll};
+    case ExchangeMode::kNormal:
+      return {kNormalDispatch, kNormalCombine};
+    case ExchangeMode::kLowLatency:
+      return {kLowLatencyDispatch, kLowLatencyCombine};
+    case ExchangeMode::kOneSided:
+      return {kOneSidedDispatch, kOneSidedCombine};
+    case ExchangeMode::kTwoSided:
+      return {kTwoSidedDispatch, kTwoSidedCombine};
+    case ExchangeMode::kMori:
+      return {kMoriDispatch, kMoriCombine};
+  }
+  invariant_broken("an exchange has no phases");
+}
+
+// The engines' own kernels work inside a node, up to 8 GPUs or as many as they were timed on.
+bool engine_reduces(const Gpu& gpu, const Profile& profile, Tier tier, int ranks) {
+  constexpr int kUsualMost = 8;
+  if (crosses_network(tier)) return false;
+  if (ranks <= kUsualMost) return true;
+  Warnings unused;
+  return tier == Tier::kNvlink &&
+         ranks <=
+             find_fit(gpu, profile, CollectiveKey{Collective::kEngineAllReduce}, unused).ranks.max;
+}
+
+double pcie_slowdown(const CollectiveFit& fit, int ranks) {
+  if (fit.crowding == 0 && fit.bridge_penalty == 0) return 1;
+  const double pairs = ranks / 2.0;
+  return std::pow(pairs, fit.crowding) * (1 + fit.bridge_penalty * std::log2(pairs));
 }
 
 }  // namespace
@@ -30,13 +59,16 @@ Seconds collective_time(const CollectiveFit& fit, const LinkLoad& load, Bytes si
   const Seconds nvlink =
       (load.nvlink * (1 + fit.few_ranks_penalty / load.ranks) + load.tokens * fit.token_passes) *
       ((size.value + fit.message_bytes) / fit.nvlink_share);
-  const Seconds wire = std::max(nvlink, load.network * (size.value / fit.network_share));
+  const double crowded = pcie_slowdown(fit, load.ranks);
+  const Seconds wire = std::max(nvlink, load.network * (crowded * size.value / fit.network_share));
   // Small messages use a protocol that starts at once but moves bytes slowly. Its loss levels off
   // at what the protocol for large messages takes to start.
   const Seconds loss = fit.ramp_slope * wire;
   const Seconds start = microseconds(fit.ramp_us) + fit.ramp_hop_factor * load.ring_hops;
   const Seconds ramp = loss * (start / (start + loss + Seconds{1e-30}));
-  return microseconds(fit.fixed_us) + fit.hop_factor * load.hops + wire + ramp;
+  const double meeting_us = (fit.doubling_us > 0 ? fit.doubling_us * std::log2(load.ranks) : 0) +
+                            (load.hosts > 1 ? fit.hosts_us * std::log2(load.hosts) : 0);
+  return microseconds(fit.fixed_us + meeting_us) + fit.hop_factor * load.hops + wire + ramp;
 }
 
 Collectives::Collectives(const Topology& topology, const Profile& profile, const GpuGroup& group,
@@ -49,7 +81,8 @@ Collectives::Collectives(const Topology& topology, const Profile& profile, const
     node_of_[i] =
         node_of_[i - 1] + (topology.node_of(group[i]) != topology.node_of(group[i - 1]) ? 1 : 0);
   if (ranks() < 2) return;
-  const bool own_kernel = domains() == 1 && ranks() <= kMaxEngineAllReduceRanks;
+  const bool own_kernel =
+      engine_reduces(topology.gpu(group.front()), profile, links_.farthest(), ranks());
   for (std::size_t i = 0; i < kCollectives.size(); ++i) {
     CollectiveKey key{kCollectives[i].value, transport_at(topology, links_.farthest())};
     if (key.operation == Collective::kAllReduce || key.operation == Collective::kEngineAllReduce) {
@@ -57,9 +90,6 @@ Collectives::Collectives(const Topology& topology, const Profile& profile, const
     }
     fits_[i] = find_fit(topology.gpu(group.front()), profile, key, doubts_[i]);
     check_extent(fits_[i].ranks, ranks(), title(key), "ranks", doubts_[i]);
-    if (links_.farthest() == Tier::kPcie) {
-      doubts_[i].emplace_back("Collectives over PCIe are timed with numbers measured on NVLink.");
-    }
   }
 }
 
@@ -86,7 +116,7 @@ ExchangeTime Collectives::exchange(ExchangeMode mode, const TokenTraffic& traffi
 
 LinkLoad Collectives::exchange_load(ExchangeMode mode, const TokenTraffic& traffic) const {
   if (ranks() < 2) return {};
-  return mode == ExchangeMode::kNormal ? links_.relayed(traffic) : links_.direct(traffic);
+  return is_relayed(mode) ? links_.relayed(traffic) : links_.direct(traffic);
 }
 
 // The combine retraces the dispatch, and links are as fast one way as the other.

@@ -14,7 +14,14 @@ enum class ExchangeMode {
   kAllToAll,    // NCCL: each message goes straight to its rank
   kNormal,      // DeepEP: a token goes once to each NVLink domain, then once to each rank in it
   kLowLatency,  // DeepEP: a token goes straight to each of its experts
+  kOneSided,    // TensorRT-LLM's over NVLink; tokens move as in kNormal, as they do in the next two
+  kTwoSided,
+  kMori,  // AMD's
 };
+
+constexpr bool is_relayed(ExchangeMode mode) {
+  return mode != ExchangeMode::kAllToAll && mode != ExchangeMode::kLowLatency;
+}
 
 struct ExchangeTime {
   Seconds dispatch{};

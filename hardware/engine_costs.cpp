@@ -1,25 +1,33 @@
 #include "hardware/engine_costs.hpp"
 
 #include "core/error.hpp"
+#include "hardware/kernel_work.hpp"
 
 namespace moesim {
 
 std::span<const EmbeddedFile> builtin_engine_costs();
 
 KernelKind kind_of(KernelFamily family) {
-  switch (family) {
-    case KernelFamily::kGemm:
+  using detail::KernelWork;
+  switch (detail::work_of(family)) {
+    case KernelWork::kGemm:
+    case KernelWork::kHyperConnection:
       return KernelKind::kGemm;
-    case KernelFamily::kExperts:
-    case KernelFamily::kGroupedExperts:
+    case KernelWork::kExperts:
       return KernelKind::kExperts;
-    case KernelFamily::kDecodeGqa:
-    case KernelFamily::kDecodeMla:
+    case KernelWork::kDecodeAttention:
+    case KernelWork::kSparseDecode:
+    case KernelWork::kStateDecode:
+    case KernelWork::kConvDecode:
       return KernelKind::kDecodeAttention;
-    case KernelFamily::kPrefillGqa:
-    case KernelFamily::kPrefillMla:
-    case KernelFamily::kPrefillAbsorbed:
+    case KernelWork::kPrefillAttention:
+    case KernelWork::kSparsePrefill:
+    case KernelWork::kStatePrefill:
+    case KernelWork::kConvPrefill:
       return KernelKind::kPrefillAttention;
+    case KernelWork::kIndexer:
+      return family == KernelFamily::kPagedIndexer ? KernelKind::kDecodeAttention
+                                                   : KernelKind::kPrefillAttention;
   }
   invariant_broken("a kernel family has no kind");
 }

@@ -19,7 +19,7 @@ inline constexpr std::array<Choice<KernelKind>, 4> kKernelKinds{{
     {"prefill_attention", "Attention of prompts", KernelKind::kPrefillAttention},
 }};
 
-// The families of one kind share a formula.
+// The families of one kind share a KernelScale.
 KernelKind kind_of(KernelFamily family);
 
 constexpr bool is_attention(KernelKind kind) {

@@ -35,9 +35,19 @@ void Extent::include(double value) {
   max = std::max(max, value);
 }
 
+// Groups and zero points change the bytes, not the kernel. Marlin widens NVFP4 and FP8 weights for
+// 16-bit activations as it does integers.
 WeightFormat kernel_format(WeightFormat format) {
-  if (format.dtype == Dtype::kFp8) return format;
-  return {format.dtype == Dtype::kFp16 ? Dtype::kBf16 : format.dtype};
+  const int inputs = activation_bits(format);
+  if (weight_bits(format.dtype) == 16) return {Dtype::kBf16};
+  if (format.dtype == Dtype::kFp8) {
+    return inputs == 16 ? WeightFormat{Dtype::kInt8}
+                        : WeightFormat{Dtype::kFp8, format.block_scaled};
+  }
+  if (format.dtype == Dtype::kNvfp4 && inputs == 4) return {Dtype::kNvfp4};
+  const Dtype dtype = format.dtype == Dtype::kNvfp4 ? Dtype::kInt4 : format.dtype;
+  if (inputs == 16) return {dtype};
+  return {.dtype = dtype, .activation_bits = dtype == Dtype::kMxfp4 && inputs == 4 ? 4 : 8};
 }
 
 std::string title(KernelKey key) {

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "hardware/kernel_work.hpp"
+
 namespace moesim {
 namespace {
 
@@ -24,15 +26,20 @@ Flops flops_per_score(const AttentionShape& shape) {
   return Flops{2.0 * (shape.qk_dim + shape.value_dim)};
 }
 
-FlopRate peak_for(const Gpu& gpu, KernelKey key) {
-  return gpu.peak(is_attention(kind_of(key.family)) ? Dtype::kBf16 : key.format.dtype);
+// Without FP4 units, engines multiply MXFP4 weights by 16-bit activations.
+WeightFormat format_on(const Gpu& gpu, WeightFormat format) {
+  if (format.dtype == Dtype::kMxfp4 && gpu.fp4_tflops == 0) return {Dtype::kMxfp4};
+  return kernel_format(format);
 }
 
 KernelFit in_engine(KernelFit fit, KernelKey key, const EngineCosts& costs) {
   const KernelScale scale = costs.scale_of(kind_of(key.family), key.format);
-  for (double* term : {&fit.fixed_us, &fit.serial_ns, &fit.ramp_us}) *term *= scale.fixed;
+  for (double* term :
+       {&fit.fixed_us, &fit.serial_ns, &fit.ramp_us, &fit.choice_us, &fit.scan_ns, &fit.held_ns}) {
+    *term *= scale.fixed;
+  }
   fit.bandwidth_share = std::min(1.0, fit.bandwidth_share / scale.memory);
-  fit.task_ns *= scale.memory;
+  for (double* term : {&fit.task_ns, &fit.head_ns, &fit.candidate_ns}) *term *= scale.memory;
   fit.peak_share = std::min(1.0, fit.peak_share / scale.compute);
   for (double* term : {&fit.input_passes, &fit.inner_passes, &fit.output_passes, &fit.query_ns}) {
     *term *= scale.compute;
@@ -53,16 +60,22 @@ KernelLoad gemm_load(const Matrix& matrix, double tokens) {
 }
 
 // Without a dispatch, the weighted sum passes over every choice of every token, held here or not.
+// However narrow an expert is, each tile of its output is a task. A kernel chooses its tiles before
+// it knows the routing, from the tokens and the experts that it holds.
 KernelLoad expert_load(const ExpertShape& shape, bool dispatched, const ExpertWork& work) {
-  const Flops row{6.0 * shape.hidden * shape.width};
+  const Flops row{2 * shape.parameters()};
+  const double inner_trips = shape.matrices() / 3.0;  // a gate is a third of the inner traffic
   return {.streamed = work.experts * shape.bytes(),
           .useful = work.rows * row,
           .padding = std::max(0.0, work.tiles * kTileRows - work.rows) * row,
           .serial = static_cast<double>(shape.hidden + shape.width),
           .input = work.rows * shape.hidden * kActivation,
-          .inner = work.rows * shape.width * kActivation,
+          .inner = work.rows * shape.width * inner_trips * kActivation,
           .output = (dispatched ? 0 : work.tokens) * shape.top_k * shape.hidden * kActivation,
-          .tokens = work.tokens};
+          .tokens = work.tokens,
+          .tasks = work.experts * shape.hidden / kTileRows,
+          .held = dispatched ? 0 : work.held * shape.hidden,
+          .expected_rows = work.held > 0 ? work.tokens * shape.top_k / work.held : 0};
 }
 
 // The query heads of one KV head are the rows of a tile.
@@ -112,7 +125,7 @@ Roofline::Roofline(const Gpu& gpu, KernelKey wanted, const KernelFit& fit)
       padding_(fit.padding_share),
       softmax_flops_(fit.softmax_flops),
       s_per_streamed_(1 / (fit.bandwidth_share * gpu.memory_bandwidth().value)),
-      s_per_flop_(1 / (fit.peak_share * peak_for(gpu, wanted).value)),
+      s_per_flop_(1 / (fit.peak_share * detail::peak_for(gpu, wanted).value)),
       s_per_serial_(fit.serial_ns * 1e-9),
       s_per_input_(fit.input_passes / gpu.memory_bandwidth().value),
       s_per_inner_(fit.inner_passes / gpu.memory_bandwidth().value),
@@ -123,7 +136,14 @@ Roofline::Roofline(const Gpu& gpu, KernelKey wanted, const KernelFit& fit)
       ramp_slope_(fit.ramp_slope),
       cache_saving_(fit.cache_saving),
       tile_growth_(fit.tile_growth),
-      growth_tokens_(fit.growth_tokens) {}
+      growth_tokens_(fit.growth_tokens),
+      s_per_head_(fit.head_ns * 1e-9),
+      s_per_choice_(in_seconds(microseconds(fit.choice_us))),
+      s_per_candidate_(fit.candidate_ns * 1e-9),
+      s_per_scanned_(fit.scan_ns * 1e-9),
+      s_per_held_(fit.held_ns * 1e-9),
+      wide_tile_cost_(fit.wide_tile_cost),
+      wide_tile_rows_(fit.wide_tile_rows) {}
 
 // A smooth maximum: max + exposed * min^2 / max.
 double Roofline::blend(double a, double b) const {
@@ -135,16 +155,21 @@ double Roofline::blend(double a, double b) const {
 Seconds Roofline::operator()(const KernelLoad& load) const {
   const double flops =
       load.useful.value + padding_ * load.padding.value + softmax_flops_ * load.scores;
-  const double streamed = load.streamed.value - cache_saving_ * load.cached.value;
+  const double widened = load.expected_rows > 0 ? wide_tile_cost_ * load.expected_rows /
+                                                      (load.expected_rows + wide_tile_rows_)
+                                                : 0;
+  const double streamed = load.streamed.value * (1 + widened) - cache_saving_ * load.cached.value;
   const double busy = blend(streamed * s_per_streamed_, flops * s_per_flop_);
   const double loss = ramp_slope_ * busy;
   const double ramp = loss > 0 ? loss * ramp_s_ / (ramp_s_ + loss) : 0;
   const double growth =
       load.tokens > 0 ? tile_growth_ * load.tokens / (load.tokens + growth_tokens_) : 0;
+  const double sparse = load.heads * s_per_head_ + load.choices * s_per_choice_ +
+                        load.candidates * s_per_candidate_ + load.scanned * s_per_scanned_;
   return Seconds{fixed_s_ + blend(busy, load.serial * s_per_serial_ * (1 + growth)) + ramp +
                  load.tasks * s_per_task_ + load.queries * s_per_query_ +
                  load.input.value * s_per_input_ + load.inner.value * s_per_inner_ +
-                 load.output.value * s_per_output_};
+                 load.output.value * s_per_output_ + load.held * s_per_held_ + sparse};
 }
 
 KernelTimer::KernelTimer(const Gpu& gpu, const Profile& profile, KernelKey key, Dimension inputs,
@@ -164,7 +189,7 @@ void KernelTimer::check_tokens(double tokens, Warnings& warnings) const {
 
 GemmTimer::GemmTimer(const Gpu& gpu, const Profile& profile, const Matrix& matrix,
                      Warnings& warnings)
-    : KernelTimer(gpu, profile, {KernelFamily::kGemm, kernel_format(matrix.format)},
+    : KernelTimer(gpu, profile, {KernelFamily::kGemm, format_on(gpu, matrix.format)},
                   {matrix.inputs, "inputs"}, {matrix.outputs, "outputs"}, warnings),
       matrix_(matrix) {}
 
@@ -174,12 +199,15 @@ Seconds GemmTimer::operator()(double tokens) const {
 
 ExpertTimer::ExpertTimer(const Gpu& gpu, const Profile& profile, const ExpertShape& shape,
                          bool dispatched, Warnings& warnings)
-    : KernelTimer(gpu, profile,
-                  {dispatched ? KernelFamily::kGroupedExperts : KernelFamily::kExperts,
-                   kernel_format(shape.format)},
+    : ExpertTimer(gpu, profile, shape,
+                  dispatched ? KernelFamily::kGroupedExperts : KernelFamily::kExperts, warnings) {}
+
+ExpertTimer::ExpertTimer(const Gpu& gpu, const Profile& profile, const ExpertShape& shape,
+                         KernelFamily family, Warnings& warnings)
+    : KernelTimer(gpu, profile, {family, format_on(gpu, shape.format)},
                   {shape.hidden, "hidden values"}, {shape.width, "columns"}, warnings),
       shape_(shape),
-      dispatched_(dispatched) {}
+      dispatched_(family != KernelFamily::kExperts) {}
 
 Seconds ExpertTimer::operator()(const ExpertWork& work) const {
   if (work.tokens <= 0 && work.rows <= 0) return {};

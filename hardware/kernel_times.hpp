@@ -28,6 +28,12 @@ struct KernelLoad {
   double tasks = 0;    // pieces of work that are scheduled apart
   double queries = 0;  // tokens x heads
   Bytes cached;        // of `streamed`; only a benchmark finds the same data in L2 call after call
+  double heads = 0;
+  double choices = 0;        // 1 if top-k has to choose
+  double candidates = 0;     // that it considers, over all queries
+  double scanned = 0;        // of those, one query's
+  double held = 0;           // experts x hidden values
+  double expected_rows = 0;  // of an expert, if all the tokens' choices were on this rank
 };
 
 // One rank's share of one MoE layer.
@@ -36,6 +42,7 @@ struct ExpertWork {
   double rows = 0;     // token-expert assignments that it computes
   double experts = 0;  // that have any
   double tiles = 0;    // sum over its experts of ceil(rows / kTileRows)
+  double held = 0;     // experts, chosen or not
 };
 
 KernelLoad gemm_load(const Matrix& matrix, double tokens);
@@ -60,6 +67,8 @@ class Roofline {
   double s_per_streamed_, s_per_flop_, s_per_serial_, s_per_input_, s_per_inner_, s_per_output_;
   double s_per_task_, s_per_query_, ramp_s_, ramp_slope_, cache_saving_;
   double tile_growth_, growth_tokens_;
+  double s_per_head_, s_per_choice_, s_per_candidate_, s_per_scanned_, s_per_held_;
+  double wide_tile_cost_, wide_tile_rows_;
 };
 
 class KernelTimer {
@@ -95,6 +104,9 @@ class ExpertTimer : public KernelTimer {
   // `dispatched`: the rows arrive sorted by a DeepEP-style dispatch, and feed grouped GEMMs.
   ExpertTimer(const Gpu& gpu, const Profile& profile, const ExpertShape& shape, bool dispatched,
               Warnings& warnings);
+  // `family`: any of the three for experts.
+  ExpertTimer(const Gpu& gpu, const Profile& profile, const ExpertShape& shape, KernelFamily family,
+              Warnings& warnings);
   Seconds operator()(const ExpertWork& work) const;
 
  private:
@@ -124,4 +136,16 @@ class PrefillAttentionTimer : public KernelTimer {
   AttentionShape shape_;
 };
 
+namespace detail {
+
+// For kernels whose loads are worked out elsewhere.
+class LoadTimer : public KernelTimer {
+ public:
+  LoadTimer(const Gpu& gpu, const Profile& profile, KernelKey key, Dimension inputs,
+            Dimension outputs, Warnings& warnings)
+      : KernelTimer(gpu, profile, key, inputs, outputs, warnings) {}
+  Seconds operator()(const KernelLoad& load) const { return roofline_(load); }
+};
+
+}  // namespace detail
 }  // namespace moesim

@@ -16,6 +16,7 @@ struct LinkLoad {
   Seconds nvlink{};     // the busiest NVLink
   Seconds network{};    // the busiest of all other links
   Seconds tokens{};     // to move the busiest sender's tokens over NVLink once
+  int hosts = 1;        // that a ring spans in one node, which may be a rack
 };
 
 using GpuGroup = std::vector<GpuId>;

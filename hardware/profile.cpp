@@ -12,7 +12,8 @@ void describe_engine_costs(Fields& fields, Profile& profile) {
     return fields.text(key, profile.engine_costs_name);
   }
   if (fields.reading() && !fields.present(key.name, true)) {
-    profile.engine_costs = engine_costs_catalog().load<EngineCosts>(profile.engine);
+    profile.engine_costs =
+        engine_costs_catalog().load<EngineCosts>(detail::costs_name_of(profile.engine));
   }
   fields.object(key, profile.engine_costs, engine_costs_catalog().expander());
 }
@@ -27,7 +28,8 @@ void describe(Fields& fields, Profile& profile) {
   fields.text(required("gpu", "The name of the GPU that was measured"), profile.gpu);
   fields.text({"engine", "The engine whose kernels were measured"}, profile.engine);
   const Catalog engines = engine_costs_catalog();
-  fields.check(engines.contains(profile.engine), "engine", "must be vllm, sglang or trtllm");
+  fields.check(engines.contains(detail::costs_name_of(profile.engine)), "engine",
+               "must be vllm, sglang, trtllm or atom");
   describe_engine_costs(fields, profile);
   fields.texts({"sources", "The files that were fitted, and versions"}, profile.sources);
   fields.list({"kernels", "One entry for each family and format"}, profile.kernels);
@@ -36,13 +38,12 @@ void describe(Fields& fields, Profile& profile) {
 
 Catalog profile_catalog() { return {"profile", builtin_profiles()}; }
 
-Profile default_profile(const Gpu& gpu, std::string_view engine) {
-  const Catalog catalog = profile_catalog();
-  const std::string suffix = engine == "atom" ? "-vllm" : "-" + std::string(engine);
-  for (const std::string& name : {gpu.name + suffix, gpu.profile_fallback() + suffix}) {
-    if (catalog.contains(name)) return catalog.load<Profile>(name);
-  }
-  return catalog.load<Profile>("h100" + suffix);
+std::vector<std::string_view> detail::profile_engines() {
+  return {"vllm", "sglang", "trtllm", "atom"};
+}
+
+std::string_view detail::costs_name_of(std::string_view engine) {
+  return engine == "atom" && !engine_costs_catalog().contains(engine) ? "vllm" : engine;
 }
 
 }  // namespace moesim

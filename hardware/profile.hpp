@@ -28,7 +28,8 @@ void describe(Fields& fields, Profile& profile);
 
 Catalog profile_catalog();
 
-// The built-in profile of that GPU and engine ("vllm", "sglang" or "trtllm"), or its fallback's.
+// The built-in profile of that GPU and engine ("vllm", "sglang", "trtllm" or "atom"), or else the
+// nearest GPU's.
 Profile default_profile(const Gpu& gpu, std::string_view engine);
 
 // The profile's own entry, or else the nearest among it and the built-in profiles. One that was
@@ -43,4 +44,11 @@ void warn_once(Warnings& warnings, std::string warning);
 void check_extent(const Extent& extent, double value, std::string_view subject,
                   std::string_view dimension, Warnings& warnings);
 
+namespace detail {
+
+std::vector<std::string_view> profile_engines();
+// The entry of engine_costs_catalog() that an engine takes: vLLM's for ATOM, unless it has its own.
+std::string_view costs_name_of(std::string_view engine);
+
+}  // namespace detail
 }  // namespace moesim

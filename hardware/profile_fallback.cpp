@@ -1,54 +1,49 @@
 // Finds a stand-in for the timings that a profile lacks, and warns of borrowed or extrapolated
-// ones.
+// ones. One order serves every GPU, so that GPUs with the same chip borrow alike.
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <limits>
+#include <map>
 
+#include "hardware/kernel_work.hpp"
 #include "hardware/profile.hpp"
 
 namespace moesim {
 namespace {
 
-// Distances rank the substitutes for a missing entry. They are judgements, not measurements.
+// Distances rank the stand-ins. They are judgements, not measurements.
 constexpr double kUnrelated = std::numeric_limits<double>::infinity();
 constexpr double kOtherEngine = 1.5;
-// vLLM and SGLang share Triton kernels for experts; TensorRT-LLM's differ more than two GPUs do.
-constexpr double kOtherExpertKernels = 5;
+constexpr double kOtherFamily = 4;
+// vLLM and SGLang share most kernels for experts and sparse attention; TensorRT-LLM's differ from
+// theirs more than two families do.
+constexpr double kTrtllmKernels = 5;
+// Among unrelated GPUs the best measured, Hopper, comes before the same engine on another.
+constexpr double kLessMeasured = 1.75;
 
-double gpu_distance(const Gpu& gpu, std::string_view measured) {
-  if (measured == gpu.name) return 0;
-  if (measured == gpu.profile_fallback()) return 1;
-  return measured == "h100" ? 4.5 : 5;  // the best measured
-}
+enum class Kinship { kSameChip, kSameArchitecture, kBothAmd, kNone };
 
-double format_distance(WeightFormat a, WeightFormat b) {
-  if (a == b) return 0;
-  const auto four_bits = [](WeightFormat format) { return bytes_of(format.dtype) < Bytes{1}; };
-  return a.dtype == b.dtype || (four_bits(a) && four_bits(b)) ? 2 : 3;
-}
+// Compared member by member.
+struct Remoteness {
+  double work = kUnrelated;  // another algorithm or link, which no likeness of GPUs makes up for
+  Kinship kinship = Kinship::kNone;
+  double kernel = 0;  // another family, format or engine
+  int fallbacks = 0;  // steps of profile_fallback to the GPU that was measured
 
-double key_distance(KernelKey a, KernelKey b) {
-  if (kind_of(a.family) != kind_of(b.family)) return kUnrelated;
-  return (a.family == b.family ? 0 : 4) + format_distance(a.format, b.format);
-}
+  auto operator<=>(const Remoteness&) const = default;
+  bool exact() const { return *this == Remoteness{0, Kinship::kSameChip}; }
+};
 
-double key_distance(CollectiveKey a, CollectiveKey b) {
-  const bool nccl_stands_in =
-      a.operation == Collective::kEngineAllReduce && b.operation == Collective::kAllReduce;
-  if (a.operation != b.operation && !nccl_stands_in) return kUnrelated;
-  const bool both_networks = a.transport != Transport::kNvlink && b.transport != Transport::kNvlink;
-  return (nccl_stands_in ? 6 : 0) + (a.transport == b.transport ? 0 : both_networks ? 6 : 12);
-}
-
-double engine_distance(KernelKey key, std::string_view a, std::string_view b) {
-  if (a == b || key.family == KernelFamily::kGroupedExperts) return 0;
-  const bool unlike = key.family == KernelFamily::kExperts && (a == "trtllm" || b == "trtllm");
-  return unlike ? kOtherExpertKernels : kOtherEngine;
-}
-
-double engine_distance(CollectiveKey key, std::string_view a, std::string_view b) {
-  return a != b && key.operation == Collective::kEngineAllReduce ? kOtherEngine : 0;
+const Gpu* catalog_gpu(const std::string& name) {
+  static const std::map<std::string, Gpu> gpus = [] {
+    const Catalog catalog = gpu_catalog();
+    std::map<std::string, Gpu> all;
+    for (const std::string_view each : catalog.names()) all.emplace(each, catalog.load<Gpu>(each));
+    return all;
+  }();
+  const auto found = gpus.find(name);
+  return found == gpus.end() ? nullptr : &found->second;
 }
 
 const std::vector<Profile>& shipped_profiles() {
@@ -61,48 +56,174 @@ const std::vector<Profile>& shipped_profiles() {
   return profiles;
 }
 
+// A GPU shares its chip with its profile_fallback, and with that one's in turn.
+Remoteness gpu_remoteness(const Gpu& gpu, const std::string& measured) {
+  constexpr int kLongestChain = 3;
+  const Gpu* step = &gpu;
+  for (int fallbacks = 0; step != nullptr && fallbacks <= kLongestChain; ++fallbacks) {
+    if (step->name == measured) return {0, Kinship::kSameChip, 0, fallbacks};
+    step = catalog_gpu(step->profile_fallback());
+  }
+  const Gpu* other = catalog_gpu(measured);
+  const bool reference = measured == "h100" || measured == "h200";
+  const int order = measured == "h100" ? 0 : 1;
+  if (other != nullptr && !gpu.architecture.empty() && other->architecture == gpu.architecture) {
+    return {0, Kinship::kSameArchitecture, 0, order};
+  }
+  if (other != nullptr && other->from_amd() && gpu.from_amd()) return {0, Kinship::kBothAmd};
+  return {0, Kinship::kNone, reference ? 0 : kLessMeasured, order};
+}
+
+// Kernels are alike if their weights are as wide, and then if their activations are.
+double format_distance(WeightFormat a, WeightFormat b) {
+  if (a == b) return 0;
+  const bool same_weights = weight_bits(a.dtype) == weight_bits(b.dtype);
+  const bool same_inputs = activation_bits(a) == activation_bits(b);
+  if (a.dtype == Dtype::kInt8 && !same_inputs) return 3.5;  // widening is what decides its speed
+  return (same_weights ? 2 : 3) + (same_inputs ? 0 : 0.25) + (a.dtype == b.dtype ? 0 : 0.125);
+}
+
+Remoteness key_remoteness(KernelKey wanted, KernelKey found) {
+  using detail::KernelWork;
+  const KernelWork work = detail::work_of(wanted.family);
+  if (work != detail::work_of(found.family)) return {};
+  const double formats = format_distance(wanted.format, found.format);
+  if (wanted.family == found.family) return {.work = 0, .kernel = formats};
+  const bool fused =
+      wanted.family == KernelFamily::kFusedExperts || found.family == KernelFamily::kFusedExperts;
+  const bool same_algorithm = (work == KernelWork::kExperts && !fused) ||
+                              work == KernelWork::kDecodeAttention ||
+                              work == KernelWork::kPrefillAttention;
+  return {.work = same_algorithm ? 0.0 : 1.0, .kernel = kOtherFamily + formats};
+}
+
+// NCCL stands in for an engine's all-reduce, and DeepEP's normal mode for exchanges like it.
+double operation_distance(Collective wanted, Collective found) {
+  if (wanted == found) return 0;
+  if (wanted == Collective::kEngineAllReduce && found == Collective::kAllReduce) return 0.5;
+  const Collective normal =
+      detail::is_dispatch(wanted) ? Collective::kNormalDispatch : Collective::kNormalCombine;
+  return detail::is_relayed(wanted) && found == normal ? 1.5 : kUnrelated;
+}
+
+Remoteness key_remoteness(CollectiveKey wanted, CollectiveKey found) {
+  const auto between_nodes = [](Transport transport) {
+    return transport == Transport::kInfiniband || transport == Transport::kEfa;
+  };
+  const double links = between_nodes(wanted.transport) == between_nodes(found.transport) ? 1 : 2;
+  return {operation_distance(wanted.operation, found.operation) +
+          (wanted.transport == found.transport ? 0 : links)};
+}
+
+// On AMD's GPUs every engine calls aiter's kernels.
+double engine_distance(const KernelFit& fit, std::string_view a, std::string_view b) {
+  const KernelFamily family = fit.key.family;
+  if (a == b || detail::serves_every_engine(family) || fit.origin.backend.starts_with("aiter"))
+    return 0;
+  const detail::KernelWork work = detail::work_of(family);
+  const bool sparse =
+      work == detail::KernelWork::kSparseDecode || work == detail::KernelWork::kSparsePrefill;
+  const bool own_kernels = family == KernelFamily::kExperts || sparse;
+  return own_kernels && (a == "trtllm" || b == "trtllm") ? kTrtllmKernels : kOtherEngine;
+}
+
+double engine_distance(const CollectiveFit& fit, std::string_view a, std::string_view b) {
+  return a != b && fit.key.operation == Collective::kEngineAllReduce ? kOtherEngine : 0;
+}
+
+// ATOM is nearest to vLLM, whose plug-in it also is.
+std::string_view measured_engine(std::string_view engine) {
+  return engine == "atom" ? "vllm" : engine;
+}
+
 template <class Fit>
 struct Substitute {
   Fit fit;
   const Profile* owner = nullptr;
-  double distance = kUnrelated;
+  Remoteness remoteness;
 };
 
 template <class Fit, class FitKey>
 Substitute<Fit> nearest_fit(const Gpu& gpu, const Profile& profile,
-                            std::vector<Fit> Profile::*entries, FitKey key, Warnings& warnings) {
+                            std::vector<Fit> Profile::*entries, FitKey key) {
   Substitute<Fit> best{.owner = &profile};
   const auto consider = [&](const Profile& owner) {
-    const double apart =
-        gpu_distance(gpu, owner.gpu) + engine_distance(key, owner.engine, profile.engine);
+    const Remoteness apart = gpu_remoteness(gpu, owner.gpu);
+    if (apart >= best.remoteness) return;
     for (const Fit& fit : owner.*entries) {
-      const double distance = apart + key_distance(key, fit.key);
-      if (distance < best.distance) best = {fit, &owner, distance};
+      Remoteness all = key_remoteness(key, fit.key);
+      if (all.work == kUnrelated) continue;
+      all.kinship = apart.kinship;
+      all.kernel += apart.kernel + engine_distance(fit, measured_engine(owner.engine),
+                                                   measured_engine(profile.engine));
+      all.fallbacks = apart.fallbacks;
+      if (all < best.remoteness) best = {fit, &owner, all};
     }
   };
   consider(profile);
   // The profile's own entry stands, even on another GPU: the user chose it.
-  if (best.distance == kUnrelated || !(best.fit.key == key)) {
+  if (best.remoteness.work != 0 || !(best.fit.key == key)) {
     std::for_each(shipped_profiles().begin(), shipped_profiles().end(), consider);
-  }
-  if (best.distance > 0) {
-    warn_once(warnings, fmt::format("Times of {} on {} are borrowed from {} in the profile {}.",
-                                    title(key), gpu.name, title(best.fit.key), best.owner->name));
   }
   return best;
 }
 
+template <class Fit, class FitKey>
+void warn_if_borrowed(const Gpu& gpu, FitKey key, const Substitute<Fit>& found,
+                      Warnings& warnings) {
+  if (found.remoteness.exact()) return;
+  warn_once(warnings, fmt::format("Times of {} on {} are borrowed from {} in the profile {}.",
+                                  title(key), gpu.name, title(found.fit.key), found.owner->name));
+}
+
+void warn_if_poorly_fitted(const KernelFit& fit, Warnings& warnings) {
+  constexpr double kPoorMedian = 0.3;
+  if (fit.origin.median_error.value_or(0) <= kPoorMedian) return;
+  warn_once(
+      warnings,
+      fmt::format("Times of {} are rough: their fit to {} is off by {:.0f}% at the median.",
+                  title(fit.key), fit.origin.backend, 100 * fit.origin.median_error.value_or(0)));
+}
+
 // A GPU with far less arithmetic for its bandwidth (the H20) keeps its tensor cores fed, so that it
 // comes nearer its peak than the GPU that was measured.
-double peak_share_on(const Gpu& gpu, const Substitute<KernelFit>& found) {
+double fed_peak_share(const Gpu& gpu, const Gpu& measured, double share) {
   constexpr double kFarLess = 4;
   constexpr double kBestShare = 0.85;  // assumed; DeepGEMM reaches about 0.9 on the H20
-  const double share = found.fit.peak_share;
-  if (found.owner->gpu == gpu.name || !gpu_catalog().contains(found.owner->gpu)) return share;
-  const auto measured = gpu_catalog().load<Gpu>(found.owner->gpu);
   const double ratio =
       (measured.bf16_tflops / measured.memory_gb_per_s) / (gpu.bf16_tflops / gpu.memory_gb_per_s);
   return ratio > kFarLess ? std::max(share, std::min(kBestShare, share * ratio)) : share;
+}
+
+// A GPU whose GEMMs stay further below their peak than the lender's is taken to do so in all.
+double peak_share_on(const Gpu& gpu, const Profile& profile, const Substitute<KernelFit>& found) {
+  const Gpu* measured = catalog_gpu(found.owner->gpu);
+  if (measured == nullptr || measured->name == gpu.name) return found.fit.peak_share;
+  const double share = fed_peak_share(gpu, *measured, found.fit.peak_share);
+  if (found.remoteness.kinship <= Kinship::kSameArchitecture) return share;
+  const KernelKey gemm{KernelFamily::kGemm};
+  const auto own = nearest_fit(gpu, profile, &Profile::kernels, gemm);
+  if (own.remoteness.kinship != Kinship::kSameChip) return share;
+  const auto lender = nearest_fit(*measured, *found.owner, &Profile::kernels, gemm);
+  return share * std::min(1.0, own.fit.peak_share / lender.fit.peak_share);
+}
+
+// A profile that a user fitted to an nccl-tests log calls all links inside its node NVLink.
+const CollectiveFit* own_entry_for_pcie(const Gpu& gpu, const Profile& profile, CollectiveKey key) {
+  if (key.transport != Transport::kPcie || profile.gpu != gpu.name ||
+      profile_catalog().contains(profile.name)) {
+    return nullptr;
+  }
+  for (const Transport transport : {Transport::kPcie, Transport::kNvlink}) {
+    for (const CollectiveFit& fit : profile.collectives) {
+      if (fit.key.transport == transport &&
+          operation_distance(key.operation, fit.key.operation) < 1 &&
+          (transport == Transport::kNvlink || fit.key == key)) {
+        return &fit;
+      }
+    }
+  }
+  return nullptr;
 }
 
 }  // namespace
@@ -112,15 +233,56 @@ void warn_once(Warnings& warnings, std::string warning) {
   warnings.push_back(std::move(warning));
 }
 
+Profile default_profile(const Gpu& gpu, std::string_view engine) {
+  const Profile* nearest = nullptr;
+  for (const Profile& profile : shipped_profiles()) {
+    if (profile.engine != measured_engine(engine)) continue;
+    if (nearest == nullptr ||
+        gpu_remoteness(gpu, profile.gpu) < gpu_remoteness(gpu, nearest->gpu)) {
+      nearest = &profile;
+    }
+  }
+  if (nearest == nullptr) throw InputError("engine", suggest(engine, detail::profile_engines()));
+  Profile profile = *nearest;
+  if (profile.engine != engine) {
+    profile.engine = engine;
+    profile.engine_costs = engine_costs_catalog().load<EngineCosts>(detail::costs_name_of(engine));
+  }
+  return profile;
+}
+
 KernelFit find_fit(const Gpu& gpu, const Profile& profile, KernelKey key, Warnings& warnings) {
-  Substitute<KernelFit> found = nearest_fit(gpu, profile, &Profile::kernels, key, warnings);
-  found.fit.peak_share = peak_share_on(gpu, found);
+  // Assumed for top-k and sorting, which grouped kernels are timed without: three small kernels.
+  constexpr double kRoutingUs = 10;
+  Substitute<KernelFit> found = nearest_fit(gpu, profile, &Profile::kernels, key);
+  warn_if_borrowed(gpu, key, found, warnings);
+  warn_if_poorly_fitted(found.fit, warnings);
+  if (const std::string_view costs = detail::costs_name_of(profile.engine);
+      costs != profile.engine) {
+    warn_once(warnings, fmt::format("The costs of {} beyond its kernels are borrowed from {}.",
+                                    profile.engine, costs));
+  }
+  found.fit.peak_share = peak_share_on(gpu, profile, found);
+  if (key.family == KernelFamily::kExperts &&
+      found.fit.key.family == KernelFamily::kGroupedExperts) {
+    found.fit.fixed_us += kRoutingUs;
+  }
   return found.fit;
 }
 
 CollectiveFit find_fit(const Gpu& gpu, const Profile& profile, CollectiveKey key,
                        Warnings& warnings) {
-  return nearest_fit(gpu, profile, &Profile::collectives, key, warnings).fit;
+  if (const CollectiveFit* own = own_entry_for_pcie(gpu, profile, key)) return *own;
+  Substitute<CollectiveFit> found = nearest_fit(gpu, profile, &Profile::collectives, key);
+  warn_if_borrowed(gpu, key, found, warnings);
+  if (gpu.from_amd() && found.remoteness.kinship == Kinship::kNone) {
+    // No switch adds for a mesh, so its links give no more than RCCL's all-reduce gets from them.
+    const CollectiveFit rccl =
+        nearest_fit(gpu, profile, &Profile::collectives, CollectiveKey{}).fit;
+    found.fit.nvlink_share = std::min(found.fit.nvlink_share, rccl.nvlink_share);
+    found.fit.few_ranks_penalty = rccl.few_ranks_penalty;
+  }
+  return found.fit;
 }
 
 void check_extent(const Extent& extent, double value, std::string_view subject,

@@ -66,6 +66,9 @@ LinkLoad ring_load(const Topology& topology, const GpuGroup& group,
   }
   const Seconds hops = chain_latency(topology, group);
   LinkLoad load{.ranks = static_cast<int>(group.size()), .hops = hops, .ring_hops = hops};
+  const auto near = [&](GpuId gpu) { return topology.node_of(gpu) == topology.node_of(group[0]); };
+  load.hosts =
+      ceil_div(static_cast<int>(std::ranges::count_if(group, near)), topology.host_gpus(group[0]));
   for (const auto& [link, bytes] : own) {
     add_link_time(topology.links()[link], bytes + others[link], load);
   }
@@ -79,7 +82,8 @@ LinkLoad all_reduce_load(const Topology& topology, const GpuGroup& group,
   const auto depth = static_cast<double>(std::bit_width(domains.size() - 1));
   const Seconds tree = chain_latency(topology, domains.front()) +
                        depth * chain_latency(topology, {domains.front()[0], domains.back()[0]});
-  return {ring.ranks, 2 * tree, 2 * ring.ring_hops, 2 * ring.nvlink, 2 * ring.network};
+  return {ring.ranks,       2 * tree, 2 * ring.ring_hops, 2 * ring.nvlink,
+          2 * ring.network, {},       ring.hosts};
 }
 
 LinkLoad send_load(const Topology& topology, GpuId from, GpuId to) {

@@ -126,7 +126,8 @@ class Topology::Builder {
     topology_.positions_.push_back({.part = static_cast<int>(topology_.gpu_types_.size()) - 1,
                                     .node = nodes_,
                                     .domain = static_cast<int>(domains.size()) - 1,
-                                    .leaf = nic.leaf});
+                                    .leaf = nic.leaf,
+                                    .host_gpus = node.host_gpus()});
   }
 
   void add_node(const Node& node) {

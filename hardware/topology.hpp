@@ -60,6 +60,7 @@ class Topology {
   const FabricParts& fabric_parts() const { return fabric_parts_; }
 
   int node_of(GpuId gpu) const { return positions_[gpu].node; }
+  int host_gpus(GpuId gpu) const { return positions_[gpu].host_gpus; }
   // GPUs with the same domain reach each other over NVLink.
   int domain_of(GpuId gpu) const { return positions_[gpu].domain; }
   Tier tier(GpuId from, GpuId to) const;
@@ -87,6 +88,7 @@ class Topology {
     std::vector<LinkId> from_host;
     std::vector<LinkId> from_ssd;
     std::map<GpuId, LinkId> to_peers;  // in a mesh
+    int host_gpus = 0;
   };
 
   Fabric fabric_;

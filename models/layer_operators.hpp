@@ -84,8 +84,8 @@ struct Indexer {
 // min(context / compression, top_k) entries and the last `window` tokens.
 //
 // It stands for all of a block but its GEMMs: the indexer's scores, top-k, pooling, the attention
-// itself, MLA's absorption, and the norms, rotary embeddings and cache writes between them. So list
-// the projections beside it, the indexer's and the compressor's too, but no SmallKernels.
+// itself, and the norms, rotary embeddings and cache writes between them. So list the projections
+// beside it, the indexer's and the compressor's too, but no SmallKernels.
 struct SparseAttention {
   SparseKind kind = SparseKind::kLatent;
   AttentionShape shape;  // latent caches in their absorbed form, which prompts use too

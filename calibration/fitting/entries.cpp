@@ -4,46 +4,42 @@
 #include <cmath>
 #include <set>
 
+#include "calibration/fitting/starts.hpp"
 #include "core/statistics.hpp"
 #include "hardware/collectives.hpp"
+#include "hardware/kernel_work.hpp"
 
 namespace moesim {
 namespace {
 
-// Each start is what the physics suggests. A term that starts at 0 stays out of the formula.
-KernelFit start_for(KernelKey key) {
-  KernelFit fit{.key = key, .serial_ns = 1, .input_passes = 0.5};
-  if (key.family == KernelFamily::kGemm) {
-    fit.output_passes = 0.5;
-  } else if (key.family <= KernelFamily::kGroupedExperts) {
-    fit.fixed_us = 15;
-    fit.inner_passes = 3;  // the activation reads two values for each that it writes
-    fit.output_passes = key.family == KernelFamily::kExperts ? 1 : 0;
-  } else {
-    fit.softmax_flops = 100;
-    fit.serial_ns = 10;
-    fit.inner_passes = 1;
-    fit.task_ns = 10;
+using detail::is_exchange;
+using detail::is_relayed;
+using detail::start_for;
+
+// Some terms are there only for what the benchmark did.
+KernelFit start_from(const std::vector<const KernelSample*>& samples, const Gpu& gpu) {
+  constexpr double kSmallCacheMb = 64;  // a larger one holds the weights of many a shape
+  constexpr double kHostBoundUs = 500;  // no block of attention needs so long for 1,024 tokens
+  const KernelKey key = samples.front()->key;
+  KernelFit start = start_for(key);
+  if (key.family == KernelFamily::kGroupedExperts && samples.front()->load.output > Bytes{0}) {
+    start = start_for(KernelKey{KernelFamily::kExperts, key.format});  // timed in whole layers
+    start.key = key;
   }
-  if (key.family == KernelFamily::kExperts) {
-    fit.tile_growth = 0.5;
-    fit.growth_tokens = 64;
+  if (gpu.l2_mb > kSmallCacheMb && !is_attention(kind_of(key.family))) start.cache_saving = 0.3;
+  const double least_us = in_us(std::ranges::min(samples, {}, &Sample::time)->time);
+  if (detail::work_of(key.family) == detail::KernelWork::kSparsePrefill &&
+      least_us > kHostBoundUs) {
+    start.host_us = 2 * kHostBoundUs;
   }
-  if (key.family >= KernelFamily::kPrefillGqa) {
-    fit.query_ns = 0.1;
-  } else if (key.family != KernelFamily::kGemm) {
-    fit.ramp_us = 5;
-    fit.ramp_slope = 0.5;
-    fit.cache_saving = key.family >= KernelFamily::kDecodeGqa ? 0.3 : 0;
-  }
-  return fit;
+  return start;
 }
 
 // No kernel beats a GPU's nominal peaks, but it may beat those that a device report measured.
 auto parameters_for(KernelKey key, const Gpu& gpu) {
   auto parameters = kKernelParameters;
   if (!gpu_catalog().contains(gpu.name)) return parameters;
-  const bool attention = key.family >= KernelFamily::kDecodeGqa;
+  const bool attention = is_attention(kind_of(key.family));
   for (Parameter<KernelFit>& parameter : parameters) {
     if (parameter.member == &KernelFit::bandwidth_share) parameter.range.max = 1;
     if (parameter.member != &KernelFit::peak_share) continue;
@@ -54,32 +50,14 @@ auto parameters_for(KernelKey key, const Gpu& gpu) {
 
 // The published tables replay one call without flushing L2. Data well under its size stay there,
 // and data well over it do not; where the change begins and ends is an assumption.
-KernelLoad as_benchmarked(const KernelSample& sample, const Gpu& gpu) {
+KernelLoad as_benchmarked(KernelLoad load, const KernelSample& sample, const Gpu& gpu) {
   constexpr double kAllStay = 0.7;
   constexpr double kNoneStay = 1.3;
-  KernelLoad load = sample.load;
   if (sample.backend == kOwnBackend || gpu.l2_mb == 0) return load;
-  const double filled = load.streamed / Bytes{gpu.l2_mb * 1e6};
+  const bool in_place = detail::work_of(sample.key.family) == detail::KernelWork::kStateDecode;
+  const double filled = load.streamed / Bytes{gpu.l2_mb * 1e6} / (in_place ? 2 : 1);
   load.cached = load.streamed * std::clamp((kNoneStay - filled) / (kNoneStay - kAllStay), 0.0, 1.0);
   return load;
-}
-
-bool is_exchange(Collective operation) { return operation >= Collective::kNormalDispatch; }
-
-bool is_relayed(Collective operation) {
-  return operation == Collective::kNormalDispatch || operation == Collective::kNormalCombine;
-}
-
-CollectiveFit start_for(CollectiveKey key) {
-  CollectiveFit fit{.key = key, .ramp_us = 10};
-  if (key.transport != Transport::kNvlink) fit.fixed_us = 15;
-  if (key.operation <= Collective::kAllToAll) {
-    fit.ramp_hop_factor = 1;
-    fit.few_ranks_penalty = key.transport == Transport::kNvlink ? 0.3 : 0;
-  }
-  if (is_exchange(key.operation)) fit.message_bytes = 500;
-  if (is_relayed(key.operation)) fit.token_passes = 1;
-  return fit;
 }
 
 // The chance that a token's distinct choices include one of a share of the experts.
@@ -115,12 +93,12 @@ LinkLoad unit_load(const CollectiveSample& sample, Cluster cluster) {
                         even(links.domains(), chance_of_any(sample, 1.0 / links.domains()))});
 }
 
-// Dispatch is in FP8 with a 4-byte scale for each 128 values, and combine in BF16.
+// DeepEP's dispatch is in FP8 with a 4-byte scale for each 128 values, and combine in BF16.
 Bytes message_size(const CollectiveSample& sample) {
   const Collective operation = sample.key.operation;
   if (!is_exchange(operation)) return Bytes{sample.size};
-  const bool dispatch =
-      operation == Collective::kNormalDispatch || operation == Collective::kLowLatencyDispatch;
+  if (sample.message > Bytes{0}) return sample.message;
+  const bool dispatch = detail::is_dispatch(operation);
   return Bytes{sample.hidden * (dispatch ? 1 + 4.0 / 128 : 2)};
 }
 
@@ -169,13 +147,38 @@ FittedEntry<Fit> solve_entry(const std::vector<const Sample*>& samples, const Fi
   return {fit, solution};
 }
 
+std::vector<Seconds> included_times(const std::vector<const KernelSample*>& samples, const Gpu& gpu,
+                                    const Profile& profile) {
+  std::map<std::string, Roofline> rooflines;
+  Warnings unused;
+  std::vector<Seconds> times;
+  for (const KernelSample* sample : samples) {
+    Seconds& time = times.emplace_back();
+    for (const auto& [key, load] : sample->included) {
+      const std::string name = title(key);
+      if (!rooflines.contains(name)) {
+        rooflines.emplace(name, Roofline(gpu, key, find_fit(gpu, profile, key, unused)));
+      }
+      time += rooflines.at(name)(as_benchmarked(load, *sample, gpu));
+    }
+  }
+  return times;
+}
+
 }  // namespace
 
 FittedEntry<KernelFit> fit_entry(const std::vector<const KernelSample*>& samples, const Gpu& gpu) {
-  KernelFit start = start_for(samples.front()->key);
+  return detail::fit_entry_in(Profile{.gpu = gpu.name}, samples, gpu);
+}
+
+FittedEntry<KernelFit> detail::fit_entry_in(const Profile& profile,
+                                            const std::vector<const KernelSample*>& samples,
+                                            const Gpu& gpu) {
+  KernelFit start = start_from(samples, gpu);
+  const std::vector<Seconds> included = included_times(samples, gpu, profile);
   std::vector<KernelLoad> loads;
   for (const KernelSample* sample : samples) {
-    loads.push_back(as_benchmarked(*sample, gpu));
+    loads.push_back(as_benchmarked(sample->load, *sample, gpu));
     start.tokens.include(sample->size);
     start.inputs.include(sample->inputs);
     start.outputs.include(sample->outputs);
@@ -183,15 +186,19 @@ FittedEntry<KernelFit> fit_entry(const std::vector<const KernelSample*>& samples
   return solve_entry({samples.begin(), samples.end()}, start, parameters_for(start.key, gpu),
                      [&](const KernelFit& fit) {
                        const Roofline roofline(gpu, fit.key, fit);
-                       std::vector<Seconds> times(samples.size());
-                       std::transform(loads.begin(), loads.end(), times.begin(), roofline);
+                       std::vector<Seconds> times = included;
+                       for (std::size_t i = 0; i < times.size(); ++i) {
+                         times[i] =
+                             std::max(times[i] + roofline(loads[i]), microseconds(fit.host_us));
+                       }
                        return times;
                      });
 }
 
 FittedEntry<CollectiveFit> fit_entry(const std::vector<const CollectiveSample*>& samples,
                                      const Cluster& cluster) {
-  CollectiveFit start = start_for(samples.front()->key);
+  const int most_ranks = std::ranges::max(samples, {}, &CollectiveSample::gpus)->gpus;
+  CollectiveFit start = start_for(samples.front()->key, most_ranks);
   for (const CollectiveSample* sample : samples) {
     start.bytes.include(message_size(*sample).value);
     start.ranks.include(sample->gpus);

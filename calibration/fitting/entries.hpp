@@ -18,4 +18,12 @@ FittedEntry<KernelFit> fit_entry(const std::vector<const KernelSample*>& samples
 FittedEntry<CollectiveFit> fit_entry(const std::vector<const CollectiveSample*>& samples,
                                      const Cluster& cluster);
 
+namespace detail {
+
+// The kernels that the samples include are timed by `profile`.
+FittedEntry<KernelFit> fit_entry_in(const Profile& profile,
+                                    const std::vector<const KernelSample*>& samples,
+                                    const Gpu& gpu);
+
+}  // namespace detail
 }  // namespace moesim

@@ -7,23 +7,54 @@
 #include "calibration/fitting/entries.hpp"
 #include "calibration/fitting/selection.hpp"
 #include "core/statistics.hpp"
+#include "hardware/kernel_work.hpp"
 
 namespace moesim {
 namespace {
 
 std::string_view family_title(KernelKey key) {
-  if (key.family >= KernelFamily::kPrefillGqa) return "prefill attention";
-  if (key.family >= KernelFamily::kDecodeGqa) return "decode attention";
-  return key.family == KernelFamily::kGemm ? "GEMM" : "expert FFN";
+  using enum detail::KernelWork;
+  switch (detail::work_of(key.family)) {
+    case kGemm:
+      return "GEMM";
+    case kExperts:
+      return key.family == KernelFamily::kFusedExperts ? "fused experts" : "expert FFN";
+    case kDecodeAttention:
+      return "decode attention";
+    case kPrefillAttention:
+      return "prefill attention";
+    case kSparseDecode:
+    case kSparsePrefill:
+      return "sparse attention";
+    case kIndexer:
+      return "indexer";
+    case kStateDecode:
+    case kStatePrefill:
+    case kConvDecode:
+    case kConvPrefill:
+      return "linear attention";
+    case kHyperConnection:
+      return "hyper-connections";
+  }
+  invariant_broken("a kernel family has no title");
 }
 
 std::string_view family_title(CollectiveKey key) {
-  return key.operation >= Collective::kNormalDispatch ? "dispatch and combine" : "collectives";
+  if (key.operation >= Collective::kOneSidedDispatch) return "NVLink and MORI exchanges";
+  return detail::is_exchange(key.operation) ? "dispatch and combine" : "collectives";
 }
 
+// A block of kernels is fitted after those that it includes.
+bool fitted_last(const KernelSample& sample) { return !sample.included.empty(); }
+bool fitted_last(const CollectiveSample& /*sample*/) { return false; }
+
 HeldOutError summarised(std::string_view name, const TimingSolution& solution) {
-  return {std::string(name), static_cast<int>(solution.errors.size()),
-          quantile(solution.errors, 0.5), quantile(solution.errors, 0.9), solution.whole_shapes};
+  return {std::string(name),
+          static_cast<int>(solution.errors.size()),
+          quantile(solution.errors, 0.5),
+          quantile(solution.errors, 0.9),
+          solution.whole_shapes,
+          solution.errors};
 }
 
 class ProfileFitter {
@@ -33,14 +64,19 @@ class ProfileFitter {
   template <class Timing, class Fit, class Hardware>
   void fit_all(const std::vector<Timing>& samples, const Hardware& hardware,
                std::vector<Fit>& entries) {
-    for (const auto& [name, chosen] : preferred(samples)) {
+    const auto by_name = preferred(samples);
+    std::vector<std::pair<std::string, std::vector<const Timing*>>> in_order(by_name.begin(),
+                                                                             by_name.end());
+    std::ranges::stable_partition(
+        in_order, [](const auto& each) { return !fitted_last(*each.second.front()); });
+    for (const auto& [name, chosen] : in_order) {
       if (!enough_to_fit({chosen.begin(), chosen.end()})) {
         result_.warnings.push_back(
             fmt::format("{} is not fitted: it has {} points, and needs {} that span 3 sizes.", name,
                         chosen.size(), kMinPoints));
         continue;
       }
-      const FittedEntry<Fit> entry = fit_entry(chosen, hardware);
+      const FittedEntry<Fit> entry = fit_one(chosen, hardware);
       std::erase_if(entries, [&](const Fit& old) { return old.key == entry.fit.key; });
       entries.push_back(entry.fit);
       record(name, family_title(entry.fit.key), entry.solution);
@@ -52,9 +88,18 @@ class ProfileFitter {
   }
 
  private:
+  FittedEntry<KernelFit> fit_one(const std::vector<const KernelSample*>& samples,
+                                 const Gpu& gpu) const {
+    return detail::fit_entry_in(result_.profile, samples, gpu);
+  }
+  static FittedEntry<CollectiveFit> fit_one(const std::vector<const CollectiveSample*>& samples,
+                                            const Cluster& cluster) {
+    return fit_entry(samples, cluster);
+  }
+
   // For each key, the samples of its most preferred backend.
   template <class Timing>
-  auto preferred(const std::vector<Timing>& samples) {
+  std::map<std::string, std::vector<const Timing*>> preferred(const std::vector<Timing>& samples) {
     std::map<std::string, std::map<std::vector<int>, std::vector<const Timing*>>> ranked;
     for (const Timing& sample : samples) {
       const std::vector<int> rank = target_.preference(sample);
@@ -93,14 +138,16 @@ Profile starting_profile(const FitRequest& request, const FitTarget& target,
   Profile profile = base.value_or(Profile{.gpu = gpu, .engine = target.engine});
   profile.name = request.name;
   if (!base || profile_catalog().contains(request.base)) {
-    profile.engine_costs = engine_costs_catalog().load<EngineCosts>(target.engine);
-    profile.engine_costs_name = target.engine;
+    profile.engine_costs_name = detail::costs_name_of(target.engine);
+    profile.engine_costs = engine_costs_catalog().load<EngineCosts>(profile.engine_costs_name);
   }
   return profile;
 }
 
 void note_sources(const Measurements& measurements, std::vector<std::string>& sources) {
-  sources.insert(sources.end(), measurements.files.begin(), measurements.files.end());
+  for (const std::string& file : measurements.files) {
+    if (std::ranges::count(sources, file) == 0) sources.push_back(file);
+  }
   if (!measurements.device) return;
   const std::vector<std::string>& versions = measurements.device->versions;
   sources.insert(sources.end(), versions.begin(), versions.end());

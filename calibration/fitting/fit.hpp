@@ -28,6 +28,7 @@ struct HeldOutError {
   double median = 0;
   double p90 = 0;
   bool whole_shapes = true;
+  std::vector<double> errors;  // of each point
 };
 
 // One of the user's MoE layers against the fastest published row of each of its sizes.

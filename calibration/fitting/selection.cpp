@@ -11,12 +11,13 @@ namespace {
 // "vllm-0.24.0" is of vllm. NCCL, DeepEP and DeepGEMM are of no engine.
 std::string_view engine_of(std::string_view backend) {
   const std::string_view first = backend.substr(0, backend.find('-'));
-  return engine_costs_catalog().contains(first) ? first : std::string_view{};
+  return std::ranges::count(detail::profile_engines(), first) > 0 ? first : std::string_view{};
 }
 
+// The candidates for a release, such as 1.3.0rc20 and 1.3.0rc23, count as that release.
 std::vector<int> version_of(std::string_view backend) {
   std::vector<int> numbers{0};
-  for (const unsigned char letter : backend) {
+  for (const unsigned char letter : backend.substr(0, backend.find("rc"))) {
     if (std::isdigit(letter) != 0) {
       numbers.back() = numbers.back() % 100'000 * 10 + (letter - '0');
     } else if (letter == '.') {
@@ -95,9 +96,11 @@ Node node_for(const Gpu& gpu, const std::string& requested) {
   return node;
 }
 
-// By default the fastest InfiniBand that the node's PCIe can feed, up to NDR.
+// By default the node's own, or else the fastest InfiniBand that the node's PCIe can feed, up to
+// NDR.
 Fabric fabric_for(const Node& node, const std::string& requested) {
   if (!requested.empty()) return fabric_catalog().load<Fabric>(requested);
+  if (!node.fabric.empty()) return fabric_catalog().load<Fabric>(node.fabric);
   const auto ndr = fabric_catalog().load<Fabric>("ib-ndr");
   const bool feeds = gb_per_s(node.pcie_gb_per_s) >= ndr.bandwidth();
   return feeds ? ndr : fabric_catalog().load<Fabric>("ib-hdr");
@@ -129,15 +132,24 @@ std::vector<int> FitTarget::backend_preference(std::string_view name, bool any_e
   return rank;
 }
 
-// DeepGEMM's grouped kernels are the same whichever engine calls them.
+// Grouped kernels are the same whichever engine calls them. So are TensorRT-LLM's
+// own NVFP4 kernels, which it prefers to CUTLASS's and which FlashInfer gives the other engines.
 std::vector<int> FitTarget::preference(const KernelSample& sample) const {
+  constexpr int kAboveAnyVersion = 1'000'000;
   if (sample.gpu != gpu && sample.gpu != twin) return {};
-  return backend_preference(sample.backend, sample.key.family == KernelFamily::kGroupedExperts);
+  const bool own_nvfp4 =
+      engine == "trtllm" && sample.library == "trtllm" && sample.key.format.dtype == Dtype::kNvfp4;
+  const bool shared = sample.key.family == KernelFamily::kGroupedExperts ||
+                      sample.key.family == KernelFamily::kFusedExperts;
+  std::vector<int> rank = backend_preference(sample.backend, shared || own_nvfp4);
+  if (own_nvfp4 && !rank.empty()) rank.push_back(kAboveAnyVersion);
+  return rank;
 }
 
+// Only the all-reduce is an engine's own; the libraries of the others serve any.
 std::vector<int> FitTarget::preference(const CollectiveSample& sample) const {
   if (sample.gpu != gpu && !sample.gpu.empty()) return {};
-  return backend_preference(sample.backend, false);
+  return backend_preference(sample.backend, sample.key.operation != Collective::kEngineAllReduce);
 }
 
 FitTarget choose_target(const Measurements& measurements, const FitRequest& request,
@@ -158,8 +170,8 @@ FitTarget choose_target(const Measurements& measurements, const FitRequest& requ
     target.engine = commonest(measurements, engine, "--engine", warnings);
   }
   if (target.engine.empty()) target.engine = Profile{}.engine;
-  if (!engine_costs_catalog().contains(target.engine)) {
-    throw InputError("--engine", suggest(target.engine, engine_costs_catalog().names()));
+  if (!engine_costs_catalog().contains(detail::costs_name_of(target.engine))) {
+    throw InputError("--engine", suggest(target.engine, detail::profile_engines()));
   }
   return target;
 }

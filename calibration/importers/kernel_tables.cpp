@@ -5,17 +5,22 @@
 #include "calibration/importers/readers.hpp"
 
 namespace moesim {
-namespace {
 
-WeightFormat format_in(const CsvReader& table, std::string_view column) {
+WeightFormat detail::format_in(const CsvReader& table, std::string_view column) {
   std::string_view name = table.text(column);
   if (name.starts_with("w4a16_")) name.remove_prefix(6);
   if (name == "fp16") return {Dtype::kBf16};
+  std::string names = "fp16";
   for (const auto& format : kKernelFormats) {
     if (format.name == name) return format.value;
+    names += fmt::format(", {}", format.name);
   }
-  table.fail(column, "must be bf16, fp16, fp8, fp8_block, mxfp4, nvfp4 or int4");
+  table.fail(column, "must be one of " + names);
 }
+
+namespace {
+
+using detail::format_in;
 
 KernelSample expert_sample(const CsvReader& table, Sample sample) {
   const ExpertShape shape{
@@ -24,7 +29,8 @@ KernelSample expert_sample(const CsvReader& table, Sample sample) {
       table.integer("experts", kDimension), table.integer("topk", kDimension),
       format_in(table, "dtype")};
   const ExpertWork work{count_in(table, "tokens"), table.number("rank_rows", {}),
-                        table.number("active_experts", {}), table.number("tiles64", {})};
+                        table.number("active_experts", {}), table.number("tiles64", {}),
+                        1.0 * shape.experts / table.integer("ep", kDimension)};
   const std::string_view scope = table.text("scope");
   const bool grouped = scope != "layer";
   KernelLoad load = expert_load(shape, grouped, work);
@@ -32,10 +38,22 @@ KernelSample expert_sample(const CsvReader& table, Sample sample) {
   sample.size = work.tokens;
   sample.shape = fmt::format("{} experts of {} x {}, top-{}, ep {}", shape.experts, shape.hidden,
                              shape.width, shape.top_k, table.integer("ep", kDimension));
-  return {
-      sample,      {grouped ? KernelFamily::kGroupedExperts : KernelFamily::kExperts, shape.format},
-      load,        shape.hidden,
-      shape.width, grouped ? "" : std::string(table.text("routing"))};
+  return {sample,
+          {grouped ? KernelFamily::kGroupedExperts : KernelFamily::kExperts, shape.format},
+          load,
+          shape.hidden,
+          shape.width,
+          grouped ? "" : std::string(table.text("routing")),
+          std::string(table.optional_text("kernel"))};
+}
+
+// Blackwell's grouped kernels were timed only inside whole layers: DeepGEMM's for FP8, and
+// CUTLASS's for NVFP4. The fit gives the weighted sum a term of its own, which a dispatched call
+// leaves out.
+bool times_grouped_kernels(const KernelSample& layer) {
+  return layer.key.family == KernelFamily::kExperts &&
+         (layer.library == "deepgemm" ||
+          (layer.library == "cutlass" && layer.key.format.dtype == Dtype::kNvfp4));
 }
 
 KernelSample gemm_sample(const CsvReader& table, Sample sample) {
@@ -102,14 +120,23 @@ bool holds_prefill(const Path& file, const std::vector<AttentionRow>& rows) {
 
 void read_expert_table(const Path& file, Measurements& into, Warnings& warnings) {
   for_each_timing(file, into, warnings, [&](const CsvReader& table, const Sample& sample) {
-    into.kernels.push_back(expert_sample(table, sample));
+    KernelSample layer = expert_sample(table, sample);
+    into.kernels.push_back(layer);
+    if (!times_grouped_kernels(layer)) return;
+    layer.key.family = KernelFamily::kGroupedExperts;
+    layer.routing.clear();
+    into.kernels.push_back(std::move(layer));
   });
 }
 
 void read_gemm_table(const Path& file, Measurements& into, Warnings& warnings) {
+  const std::size_t first = into.kernels.size();
+  bool replayed = false;
   for_each_timing(file, into, warnings, [&](const CsvReader& table, const Sample& sample) {
     into.kernels.push_back(gemm_sample(table, sample));
+    replayed = replayed || detail::claims_graph_replay(table);
   });
+  if (replayed) detail::drop_host_bound(into, first);
 }
 
 void read_attention_table(const Path& file, Measurements& into, Warnings& warnings) {

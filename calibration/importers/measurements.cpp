@@ -21,9 +21,24 @@ struct FileKind {
 // The first kind that matches is taken.
 const std::vector<FileKind>& file_kinds() {
   static const std::vector<FileKind> kinds{
+      {"timings of fused exchanges and experts",
+       {"inter", "tokens_per_rank", "time_us"},
+       detail::read_fused_expert_table},
       {"expert timings", {"inter", "experts", "time_us"}, read_expert_table},
       {"GEMM timings", {"n", "k", "m", "time_us"}, read_gemm_table},
       {"attention timings", {"q_heads", "kv_heads", "time_us"}, read_attention_table},
+      {"timings of attention blocks",
+       {"model", "past_tokens", "time_us"},
+       detail::read_attention_block_table},
+      {"sparse attention timings",
+       {"part", "past_tokens", "time_us"},
+       detail::read_sparse_kernel_table},
+      {"linear attention timings",
+       {"key_heads", "value_heads", "time_us"},
+       detail::read_recurrence_table},
+      {"hyper-connection timings",
+       {"streams", "sites", "time_us"},
+       detail::read_hyper_connection_table},
       {"collective timings", {"op", "gpus", "bytes", "time_us"}, read_collective_table},
       {"dispatch and combine timings", {"tokens_per_rank", "time_us"}, read_exchange_table},
       {"small-kernel timings", {"kernel", "time_us"}, read_small_kernel_table},
@@ -125,6 +140,9 @@ Measurements read_measurements(const std::vector<Path>& paths, Warnings& warning
 
 std::string gpu_name_of(std::string_view reported) {
   const std::vector<std::string> words = lower_case_words(reported);
+  if (has_word(words, "rtx") && has_word(words, "pro") && has_word(words, "6000")) {
+    return "rtx-pro-6000";
+  }
   std::string name;
   for (const std::string& word : words) {
     if (gpu_catalog().contains(word)) {

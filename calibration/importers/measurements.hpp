@@ -20,12 +20,24 @@ struct Sample {
   Seconds time{};
 };
 
+namespace detail {
+
+// Another kernel that a timing includes. Its time comes from its own entry.
+struct IncludedKernel {
+  KernelKey key;
+  KernelLoad load;
+};
+
+}  // namespace detail
+
 struct KernelSample : Sample {
   KernelKey key;
   KernelLoad load;
   int inputs = 0;  // as in KernelFit
   int outputs = 0;
   std::string routing;  // of a whole MoE layer; empty for other kernels
+  std::string library;  // that an expert kernel is from, if the table says
+  std::vector<detail::IncludedKernel> included;
 };
 
 struct CollectiveSample : Sample {
@@ -37,6 +49,7 @@ struct CollectiveSample : Sample {
   int hidden = 0;
   int experts = 0;
   int top_k = 0;
+  Bytes message;  // of a token; 0: FP8 in a dispatch, and BF16 in a combine
 };
 
 // From moesim-calibrate's device.csv; the rates are measured, not nominal.

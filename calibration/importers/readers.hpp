@@ -30,4 +30,41 @@ void for_each_timing(const Path& file, Measurements& into, Warnings& warnings,
 // From a name as nccl-tests and the tables spell it, such as "alltoall".
 std::optional<Collective> collective_named(std::string_view name);
 
+namespace detail {
+
+void read_fused_expert_table(const Path& file, Measurements& into, Warnings& warnings);
+void read_attention_block_table(const Path& file, Measurements& into, Warnings& warnings);
+void read_sparse_kernel_table(const Path& file, Measurements& into, Warnings& warnings);
+void read_recurrence_table(const Path& file, Measurements& into, Warnings& warnings);
+void read_hyper_connection_table(const Path& file, Measurements& into, Warnings& warnings);
+
+// Leaves out, of the kernels from `first` on, the entries whose smallest calls take far longer than
+// a kernel can. They time the host, which a step pays for apart, and only outside a CUDA graph.
+void drop_host_bound(Measurements& into, std::size_t first);
+
+// One of kKernelFormats.
+WeightFormat format_in(const CsvReader& table, std::string_view column);
+
+// The value that the cell names; any other text is an error that lists the choices.
+template <class Value>
+Value choice_in(const CsvReader& table, std::string_view column,
+                std::initializer_list<std::pair<std::string_view, Value>> choices) {
+  std::string names;
+  for (const auto& [name, value] : choices) {
+    if (name == table.text(column)) return value;
+    names += (names.empty() ? "" : ", ") + std::string(name);
+  }
+  table.fail(column, "must be one of " + names);
+}
+
+// aiconfigurator's rows do.
+inline bool claims_graph_replay(const CsvReader& table) {
+  return table.optional_text("source") == "aic";
+}
+
+inline bool times_prompts(const CsvReader& table) {
+  return choice_in<bool>(table, "phase", {{"decode", false}, {"prefill", true}});
+}
+
+}  // namespace detail
 }  // namespace moesim

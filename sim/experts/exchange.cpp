@@ -25,10 +25,26 @@ double chance_to_reach(const Experts& experts, int places) {
   return open * chance_of_any(candidates, candidates / places / open, experts.top_k);
 }
 
+// DeepEP quantises only to FP8. The later exchanges send whatever the experts multiply.
+double dispatched_value_bytes(AllToAll kind, WeightFormat experts) {
+  if (kind == AllToAll::kNccl) return 2;
+  if (detail::is_deepep(kind)) return experts.dtype == Dtype::kFp8 ? kFp8Bytes : 2;
+  if (activation_bits(experts) == 4) return bytes_of(experts.dtype).value;
+  return activation_bits(experts) == 8 ? kFp8Bytes : 2;
+}
+
 }  // namespace
+
+bool detail::fuses_exchange(const StageSite& site) {
+  return site.pool->all_to_all == AllToAll::kMegaMoe &&
+         site.topology->domain_of(site.first) ==
+             site.topology->domain_of(site.first + site.pool->stage_gpus() - 1);
+}
 
 ExchangeMode exchange_mode(AllToAll kind, bool prompts) {
   if (kind == AllToAll::kNccl) return ExchangeMode::kAllToAll;
+  if (kind == AllToAll::kMori) return ExchangeMode::kMori;
+  if (!detail::is_deepep(kind)) return ExchangeMode::kOneSided;
   const bool normal = kind == AllToAll::kDeepEpNormal || (kind == AllToAll::kDeepEp && prompts);
   return normal ? ExchangeMode::kNormal : ExchangeMode::kLowLatency;
 }
@@ -45,15 +61,21 @@ TokenExchange::TokenExchange(const StageSite& site, Warnings& warnings)
       stage_(site.collectives(site.pool->stage_gpus())),
       group_(site.collectives(group_gpus_)),
       received_(stage_.ranks() / group_gpus_),
-      turns_(site.model->experts.count) {
-  const bool fp8 = kind_ != AllToAll::kNccl && site.model->precision.experts.dtype == Dtype::kFp8;
-  dispatched_ = Bytes{detail::routed_hidden(*site.model) * (fp8 ? kFp8Bytes : 2)} + kHeader;
+      turns_(site.model->experts.count),
+      fused_(detail::fuses_exchange(site)) {
+  dispatched_ = Bytes{detail::routed_hidden(*site.model) *
+                      dispatched_value_bytes(kind_, site.model->precision.experts)} +
+                kHeader;
   for (int rank = 0; rank < site.pool->ep; ++rank) {
     group_of_rank_.push_back(rank * site.pool->slices() / group_gpus_);
   }
   const Phase phase = site.scenario->deployment.phase;
-  if (phase != Phase::kDecode) stage_.check(exchange_mode(kind_, true), warnings);
-  if (phase != Phase::kPrefill) stage_.check(exchange_mode(kind_, false), warnings);
+  if (kind_ == AllToAll::kMegaMoe && !fused_) {
+    warn_once(warnings,
+              "mega_moe needs one NVLink domain, so its exchange and experts are timed apart.");
+  }
+  if (!fused_ && phase != Phase::kDecode) stage_.check(exchange_mode(kind_, true), warnings);
+  if (!fused_ && phase != Phase::kPrefill) stage_.check(exchange_mode(kind_, false), warnings);
   if (gathers_tokens_) group_.check(Collective::kAllGather, warnings);
   even_decode_ = even_unit(exchange_mode(kind_, false), site.model->experts);
   even_prompts_ = even_unit(exchange_mode(kind_, true), site.model->experts);
@@ -75,9 +97,11 @@ void TokenExchange::run(const Pass& pass, const PassTokens& tokens,
 
 void TokenExchange::add_time(ExchangeMode mode, const LinkLoad& load, double most_received,
                              ExpertTime& time) const {
-  const ExchangeTime both = stage_.exchange_time(mode, load, dispatched_, hidden_state_);
-  detail::add_collective(stage_, costs_.collective(both.dispatch) + costs_.collective(both.combine),
-                         time);
+  if (!fused_) {
+    const ExchangeTime both = stage_.exchange_time(mode, load, dispatched_, hidden_state_);
+    detail::add_collective(
+        stage_, costs_.collective(both.dispatch) + costs_.collective(both.combine), time);
+  }
   if (!gathers_tokens_) return;
   const Bytes gathered = hidden_state_ * most_received;
   detail::add_collective(group_, gather_and_scatter(group_, costs_, gathered), time);
@@ -147,7 +171,7 @@ void TokenExchange::count_messages(ExchangeMode mode, const PassTokens& tokens,
 // Also fills `received_`.
 LinkBytes TokenExchange::sum_up(ExchangeMode mode) {
   const int gpus = stage_.ranks();
-  const bool relayed = mode == ExchangeMode::kNormal;
+  const bool relayed = is_relayed(mode);
   std::fill(received_.begin(), received_.end(), 0);
   double near = 0;
   double far = 0;

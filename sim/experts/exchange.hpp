@@ -12,6 +12,18 @@ namespace moesim {
 
 ExchangeMode exchange_mode(AllToAll kind, bool prompts);
 
+namespace detail {
+
+constexpr bool is_deepep(AllToAll kind) {
+  return kind == AllToAll::kDeepEp || kind == AllToAll::kDeepEpNormal ||
+         kind == AllToAll::kDeepEpLowLatency;
+}
+
+// The experts' kernel moves the tokens too, so its time includes the exchange.
+bool fuses_exchange(const StageSite& site);
+
+}  // namespace detail
+
 // Sends tokens to their experts and back. Where an expert is cut over several GPUs, or GPUs form
 // groups, a token goes to one GPU of the group, which gathers its tokens and sums the results.
 class TokenExchange {
@@ -60,6 +72,7 @@ class TokenExchange {
   std::vector<unsigned> turns_;  // by expert: its copies take tokens in turn
   EvenUnit even_decode_;
   EvenUnit even_prompts_;
+  bool fused_;
 };
 
 }  // namespace moesim

@@ -14,6 +14,13 @@ bool gathers_weights(const StageSite& site) {
   return site.scenario->placement.sharding == Sharding::kGatherWeights;
 }
 
+// Only DeepEP sorts rows by expert. The other exchanges leave that to a whole layer's kernels.
+KernelFamily expert_family(const StageSite& site) {
+  if (detail::fuses_exchange(site)) return KernelFamily::kFusedExperts;
+  return detail::is_deepep(site.pool->all_to_all) ? KernelFamily::kGroupedExperts
+                                                  : KernelFamily::kExperts;
+}
+
 ExpertKernels expert_timer(const StageSite& site, std::optional<Dtype> dtype, Warnings& warnings) {
   const auto expert = detail::modality_of(*site.model)
                           .expert(*site.model, gathers_weights(site) ? 1 : site.pool->slices());
@@ -22,8 +29,7 @@ ExpertKernels expert_timer(const StageSite& site, std::optional<Dtype> dtype, Wa
   }
   ExpertShape shape = std::get<ExpertShape>(expert);
   if (dtype) shape.format = {*dtype};
-  const bool sorted = site.pool->exchanges_tokens() && site.pool->all_to_all != AllToAll::kNccl;
-  return ExpertTimer(site.gpu(), *site.profile, shape, sorted, warnings);
+  return ExpertTimer(site.gpu(), *site.profile, shape, expert_family(site), warnings);
 }
 
 std::vector<bool> fp8_flags(const Fp8Experts& fp8, const std::vector<double>& load) {
@@ -85,6 +91,7 @@ LayerTimer::LayerTimer(const StageSite& site, const ExpertLoad& load, Warnings& 
 }
 
 Seconds LayerTimer::kernels(const ExpertKernels& timer, ExpertWork work) const {
+  work.held = 1.0 * (experts_ + redundant_) / ranks_;
   if (row_split_ > 1) {
     work.tokens /= row_split_;
     work.rows /= row_split_;

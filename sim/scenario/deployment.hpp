@@ -16,10 +16,11 @@ enum class AllToAll {
   kDeepEpNormal,
   kDeepEpLowLatency,
   kNvlinkOneSided,
-  kMori
+  kMori,
+  kMegaMoe
 };
 
-inline constexpr std::array<Choice<AllToAll>, 7> kAllToAlls{{
+inline constexpr std::array<Choice<AllToAll>, 8> kAllToAlls{{
     {"allgather_reducescatter", "Every rank gets every token", AllToAll::kGatherScatter},
     {"nccl", "Each token goes straight to the ranks that hold its experts", AllToAll::kNccl},
     {"deepep", "DeepEP: normal in steps with prompts, low-latency otherwise", AllToAll::kDeepEp},
@@ -28,6 +29,8 @@ inline constexpr std::array<Choice<AllToAll>, 7> kAllToAlls{{
     {"nvlink_one_sided", "Written straight into the memory of ranks on one NVLink switch",
      AllToAll::kNvlinkOneSided},
     {"mori", "AMD's MORI: once to each rank that holds a token's experts", AllToAll::kMori},
+    {"mega_moe", "DeepGEMM's one kernel for dispatch, experts and combine, over NVLink",
+     AllToAll::kMegaMoe},
 }};
 
 // Like replicas. A 0 or an empty optional is worked out by resolve().

@@ -3,13 +3,6 @@
 #include <algorithm>
 
 namespace moesim::detail {
-namespace {
-
-// Assumptions, since no table times linear attention: the shares of peak that its kernels reach.
-constexpr double kRecurrenceBandwidthShare = 0.7;
-constexpr double kRecurrenceFlopShare = 0.1;
-
-}  // namespace
 
 std::size_t ContextOperators::number_of(const AttentionMask& mask) {
   if (std::ranges::count(masks_, mask) == 0) masks_.push_back(mask);
@@ -35,20 +28,21 @@ void ContextOperators::add(const op::CacheGemm& gemm, const PlacedOperator& plac
 }
 
 void ContextOperators::add(const op::SparseAttention& sparse, const PlacedOperator& placed) {
-  const int seen = sparse.top_k + sparse.window;
-  const AttentionMask mask = seen > 0 ? last_tokens(seen) : AttentionMask{};
-  add(op::DecodeAttention{sparse.shape, mask}, placed);
-  add(op::PrefillAttention{sparse.shape, mask}, placed);
+  const auto timer = [&](bool prompts) {
+    return SparseAttentionTimer(placed.site.gpu(), *placed.site.profile, sparse, prompts,
+                                placed.warnings);
+  };
+  const SparseMasks masks = sparse_masks(sparse);
+  sparse_.push_back({timer(false), timer(true), 1.0 * placed.layers, number_of({}),
+                     number_of(masks.chosen), number_of(masks.recent)});
 }
 
-// A decoding request's one update hides behind reading and writing its state.
 void ContextOperators::add(const op::Recurrence& recurrence, const PlacedOperator& placed) {
-  const Gpu& gpu = placed.site.gpu();
-  state_ +=
-      2.0 * placed.layers * recurrence.state / (gpu.memory_bandwidth() * kRecurrenceBandwidthShare);
-  token_ += placed.layers * recurrence.per_token / (gpu.peak(Dtype::kBf16) * kRecurrenceFlopShare);
-  warn_once(placed.warnings,
-            "Linear attention is timed from its bytes and FLOPs, not from measurements.");
+  const auto timer = [&](bool prompts) {
+    return RecurrenceTimer(placed.site.gpu(), *placed.site.profile, recurrence, prompts,
+                           placed.warnings);
+  };
+  recurrences_.push_back({timer(false), timer(true), 1.0 * placed.layers});
 }
 
 void ContextOperators::measure_prompts(std::span<const Chunk> chunks, RankLoad& load) const {
@@ -63,11 +57,32 @@ void ContextOperators::measure_prompts(std::span<const Chunk> chunks, RankLoad& 
 }
 
 Seconds ContextOperators::of_prompts(const RankLoad& load) const {
-  Seconds time = load.prompts * state_ + load.prompt_tokens * token_;
+  const double prompts = load.prompts;
+  const double tokens = load.prompt_tokens;
+  Seconds time{};
+  for (const auto& each : recurrences_) time += each.layers * each.prefill({prompts, tokens});
+  for (const auto& each : sparse_) {
+    time += each.layers * each.prefill({prompts, tokens, load.pairs[each.context],
+                                        load.pairs[each.chosen], load.pairs[each.recent]});
+  }
   for (const auto& each : prefills_) {
     time += each.layers * each.timer(load.prompt_tokens, load.pairs[each.mask]);
   }
   for (const auto& each : cache_gemms_) time += each.layers * each.timer(load.cached_tokens);
+  return time;
+}
+
+// Each draft token is a query of its own.
+Seconds ContextOperators::of_sparse_and_recurrent_decodes(const RankLoad& load) const {
+  const double requests = load.decoders;
+  const double tokens = std::max(load.decode_tokens, load.decoders);
+  const auto read = [&](std::size_t mask) { return load.keys[mask] * tokens / requests; };
+  Seconds time{};
+  for (const auto& each : recurrences_) time += each.layers * each.decode({requests, tokens});
+  for (const auto& each : sparse_) {
+    time += each.layers * each.decode({requests, tokens, read(each.context), read(each.chosen),
+                                       read(each.recent)});
+  }
   return time;
 }
 
@@ -78,6 +93,12 @@ void ContextOperators::check_sizes(int decoders, int prompt_tokens, Warnings& wa
   for (const auto& each : prefills_) {
     if (prompt_tokens > 0) each.timer.check_tokens(prompt_tokens, warnings);
   }
+  const auto check_both = [&](const auto& each) {
+    each.decode.check_tokens(decoders, warnings);
+    each.prefill.check_tokens(prompt_tokens, warnings);
+  };
+  std::ranges::for_each(sparse_, check_both);
+  std::ranges::for_each(recurrences_, check_both);
 }
 
 }  // namespace moesim::detail

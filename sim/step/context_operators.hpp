@@ -6,6 +6,8 @@
 #include <span>
 #include <vector>
 
+#include "hardware/recurrence_times.hpp"
+#include "hardware/sparse_times.hpp"
 #include "sim/scheduling/scheduler.hpp"
 #include "sim/step/token_operators.hpp"
 
@@ -61,7 +63,8 @@ class ContextOperators {
     for (const auto& each : decodes_) {
       time += each.layers * each.timer(load.decoders, load.keys[each.mask]);
     }
-    return time + load.decoders * state_;
+    if (sparse_.empty() && recurrences_.empty()) return time;
+    return time + of_sparse_and_recurrent_decodes(load);
   }
 
   void check_sizes(int decoders, int prompt_tokens, Warnings& warnings) const;
@@ -74,16 +77,32 @@ class ContextOperators {
     std::size_t mask = 0;
   };
 
+  struct Sparse {
+    SparseAttentionTimer decode;
+    SparseAttentionTimer prefill;
+    double layers = 0;
+    std::size_t context = 0;  // masks, as in SparseWork
+    std::size_t chosen = 0;
+    std::size_t recent = 0;
+  };
+
+  struct Recurrent {
+    RecurrenceTimer decode;
+    RecurrenceTimer prefill;
+    double layers = 0;
+  };
+
   std::size_t number_of(const AttentionMask& mask);
   void measure_prompts(std::span<const Chunk> chunks, RankLoad& load) const;
   Seconds of_prompts(const RankLoad& load) const;
+  Seconds of_sparse_and_recurrent_decodes(const RankLoad& load) const;
 
   std::vector<AttentionMask> masks_;
   std::vector<Kernel<DecodeAttentionTimer>> decodes_;
   std::vector<Kernel<PrefillAttentionTimer>> prefills_;
   std::vector<Kernel<GemmTimer>> cache_gemms_;
-  Seconds state_{};  // of the recurrences, for each request
-  Seconds token_{};  // and for each token of a prompt
+  std::vector<Sparse> sparse_;
+  std::vector<Recurrent> recurrences_;
 };
 
 }  // namespace moesim::detail

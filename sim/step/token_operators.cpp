@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "hardware/conv_times.hpp"
+#include "hardware/hyper_times.hpp"
 
 namespace moesim::detail {
 namespace {
@@ -85,7 +86,8 @@ void TokenOperators::add(const op::RemoteRouter& router, const PlacedOperator& p
 }
 
 void TokenOperators::add(const op::HyperConnection& site, const PlacedOperator& placed) {
-  add(op::SmallKernels{3, site.hidden * bytes_of(Dtype::kBf16)}, placed);
+  add_computation(
+      HyperConnectionTimer(placed.site.gpu(), *placed.site.profile, site, placed.warnings), placed);
 }
 
 const Collectives& TokenOperators::group_of(const PlacedOperator& placed) {
