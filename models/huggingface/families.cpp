@@ -71,27 +71,49 @@ Model read_as(const Family& family, const HubConfig& config) {
   return model;
 }
 
-// A point for each of the config's values that the family's rules use, and for each letter that the
-// two names start with. Rules that cannot read the config come after all that can.
-std::pair<bool, std::size_t> likeness(const Family& family, const HubConfig& config,
-                                      std::string_view name) {
+// Whether these rules gave every layer an FFN, and found the experts that the config has.
+bool is_whole(const Model& model, const HubConfig& config) {
+  const std::vector<int> widths = config.sizes("moe_intermediate_size");
+  return (model.dense_layers() == 0 || model.dense_width > 0) &&
+         (widths.empty() || std::ranges::count(widths, model.experts.width) > 0) &&
+         (model.experts.count > 0 || !config.says_something(hub::expert_count_key(config)));
+}
+
+struct Likeness {
+  bool readable = false;
+  // One for each of the config's values that the rules use, and for each letter of a word that both
+  // names start with.
+  std::size_t points = 0;
+  bool ancestor = false;  // of many other families
+
+  auto operator<=>(const Likeness&) const = default;
+};
+
+Likeness likeness(const Family& family, const HubConfig& config, std::string_view name) {
+  constexpr std::size_t kShortestWord = 3;
+  constexpr std::string_view kAncestors[] = {"deepseek_v3", "deepseek_v32", "llama", "mixtral"};
   const std::size_t letters = std::ranges::mismatch(name, family.model_type).in1 - name.begin();
+  Likeness found{.points = letters < kShortestWord ? 0 : letters,
+                 .ancestor = std::ranges::count(kAncestors, family.model_type) > 0};
   std::set<const Json*> read;
   try {
-    read_as(family, config.noting(read));
+    found.readable = is_whole(read_as(family, config.noting(read)), config);
   } catch (const InputError&) {
-    return {false, letters};
+    return found;
   }
-  return {true, letters + read.size()};
+  if (found.readable) found.points += read.size();
+  return found;
 }
 
 [[noreturn]] void refuse_family(const HubConfig& config, const std::string& name) {
   const Family* nearest = kFamilies;
-  std::pair<bool, std::size_t> best{};
+  Likeness best;
   for (const Family& family : kFamilies) {
-    const auto score = likeness(family, config, name);
-    // Among equals, the last is the newest of its line.
-    if (score >= best) std::tie(nearest, best) = std::pair(&family, score);
+    const Likeness score = likeness(family, config, name);
+    // Among equals, the last with rules of its own is the newest of its line.
+    const bool newer =
+        score == best && std::ranges::find(kFamilies, family.read, &Family::read) == &family;
+    if (score > best || newer) std::tie(nearest, best) = std::pair(&family, score);
   }
   config.fail(
       "model_type",
@@ -101,7 +123,7 @@ std::pair<bool, std::size_t> likeness(const Family& family, const HubConfig& con
                   "publisher's. Or describe the model in moesim's own format; "
                   "docs/models.md has that, and every family",
                   name, nearest->model_type,
-                  best.first ? "" : ", though its rules need more than this config has"));
+                  best.readable ? "" : ", though its rules need more than this config has"));
 }
 
 const Family& family_of(const HubConfig& config) {

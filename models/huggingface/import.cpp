@@ -107,7 +107,8 @@ Json import_model(const Path& path) {
   const Path file = std::filesystem::is_directory(path) ? config_in(path) : path;
   Json document = read_python_json(file);
   const HubConfig config(document, {file});
-  if (!config.has(config.spelling({"model_type", "architectures", "hidden_size", "dim"}))) {
+  if (!config.has(
+          config.spelling({"model_type", "architectures", "text_config", "hidden_size", "dim"}))) {
     return document;
   }
   Model model = read_hub_model(document, file);

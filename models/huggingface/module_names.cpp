@@ -98,4 +98,18 @@ std::vector<std::string> module_names(const Model& model, int layer, ModulePart 
   return names;
 }
 
+std::vector<std::string> up_names(std::vector<std::string> down_names, bool fused) {
+  const std::pair<std::string_view, std::string_view> spellings[] = {
+      {"down_proj", fused ? "gate_up_proj" : "up_proj"},
+      {"w2", fused ? "w13" : "w3"},
+      {"output_linear", "input_linear"},
+      {"fc2", "fc1"}};
+  for (std::string& name : down_names) {
+    for (const auto& [down, up] : spellings) {
+      if (name.ends_with(down)) name.replace(name.size() - down.size(), down.size(), up);
+    }
+  }
+  return down_names;
+}
+
 }  // namespace moesim::detail

@@ -1,6 +1,7 @@
 // Applies a checkpoint's quantisation settings to each layer of a model.
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 
 #include "models/attention/kind.hpp"
 #include "models/huggingface/module_names.hpp"
@@ -12,6 +13,12 @@ namespace {
 
 using detail::ModulePart;
 
+// They differ where an FFN's down projection is stored in another way than its other matrices.
+struct LayerFormats {
+  Precision up;
+  Precision down;
+};
+
 class ModuleFormats {
  public:
   ModuleFormats(const HubConfig& settings, const Model& model)
@@ -22,27 +29,48 @@ class ModuleFormats {
 
   // `names` are the spellings of one module.
   WeightFormat of(const std::vector<std::string>& names, bool expert = false) {
-    std::size_t first = scheme_.formats.size();
+    return format_at(first_pattern(names), expert);
+  }
+
+  LayerFormats of(int layer) {
+    const auto names = [&](ModulePart part) {
+      return detail::module_names(*model_, layer, part, scheme_.mlx);
+    };
+    Precision up{.attention = of(names(ModulePart::kAttention)),
+                 .kv = scheme_.kv.value_or(model_->precision.kv),
+                 .attention_output = of(names(ModulePart::kAttentionOutput))};
+    Precision down = up;
+    std::tie(up.dense, down.dense) = of_ffn(names(ModulePart::kDense), false);
+    std::tie(up.experts, down.experts) = of_ffn(names(ModulePart::kExperts), true);
+    return {up, down};
+  }
+
+ private:
+  std::optional<std::size_t> first_pattern(const std::vector<std::string>& names) const {
+    std::optional<std::size_t> first;
     for (const std::string& name : names) {
-      first = std::min(first, scheme_.patterns.first_match(name).value_or(first));
+      const std::optional<std::size_t> found = scheme_.patterns.first_match(name);
+      if (found && (!first || *found < *first)) first = found;
     }
+    return first;
+  }
+
+  WeightFormat format_at(std::optional<std::size_t> pattern, bool expert) {
     const auto* format = expert && scheme_.experts ? &scheme_.experts : &scheme_.rest;
-    if (first < scheme_.formats.size()) format = &scheme_.formats[first];
+    if (pattern) format = &scheme_.formats[*pattern];
     const std::optional<WeightFormat> stated = *format ? (*format)() : std::nullopt;
     quantised_any_ = quantised_any_ || stated.has_value();
     return stated.value_or(model_->precision.dense);
   }
 
-  Precision of(int layer) {
-    const auto part = [&](ModulePart which) {
-      return of(detail::module_names(*model_, layer, which, scheme_.mlx),
-                which == ModulePart::kExperts);
-    };
-    return {part(ModulePart::kAttention), part(ModulePart::kDense), part(ModulePart::kExperts),
-            scheme_.kv.value_or(model_->precision.kv), part(ModulePart::kAttentionOutput)};
+  // Up, and down. The fused name is a last resort, as patterns for a router's "gate" match it too.
+  std::pair<WeightFormat, WeightFormat> of_ffn(const std::vector<std::string>& names, bool expert) {
+    const std::optional<std::size_t> down = first_pattern(names);
+    std::optional<std::size_t> up = first_pattern(detail::up_names(names, false));
+    if (down && !up) up = first_pattern(detail::up_names(names, true));
+    return {format_at(up, expert), format_at(down, expert)};
   }
 
- private:
   detail::QuantisationScheme scheme_;
   const Model* model_;
   bool quantised_any_ = false;
@@ -91,7 +119,7 @@ Bytes embeddings_change(const Model& model, ModuleFormats& formats) {
            (bytes_per_weight(formats.of(names)) - bytes_of(Dtype::kBf16));
   };
   Bytes sum;
-  if (formats.scheme().mlx) {
+  if (formats.scheme().embedding) {
     sum += change({"model.embed_tokens", "language_model.model.embed_tokens"});
   }
   if (formats.scheme().head && !model.tied_embeddings) {
@@ -105,19 +133,22 @@ Bytes embeddings_change(const Model& model, ModuleFormats& formats) {
 Precision read_quantisation(const HubConfig& settings, const Model& model) {
   ModuleFormats formats(settings, model);
   std::vector<Precision> layers(model.layers.size());
-  for (int i = 0; i < std::ssize(layers); ++i) layers[i] = formats.of(i);
+  Model stored = model;
+  const double down_share = 1.0 / expert_shape(model, 1).matrices();
+  Bytes change = embeddings_change(model, formats);
+  for (int i = 0; i < std::ssize(layers); ++i) {
+    const auto [up, down] = formats.of(i);
+    layers[i] = up;
+    change += (1 - down_share) * whole_layer_bytes(stored, model.layers[i], up) +
+              down_share * whole_layer_bytes(stored, model.layers[i], down);
+  }
   const detail::QuantisationScheme& scheme = formats.scheme();
   if (!formats.quantised_any() && !scheme.rest && !scheme.targets_key.empty()) {
     settings.refuse(scheme.targets_key, "these modules: none is one that it knows in this family");
   }
 
   Precision precision = commonest_precision(model, layers);
-  Model stored = model;
-  Bytes change = embeddings_change(model, formats);
-  for (std::size_t i = 0; i < layers.size(); ++i) {
-    change += whole_layer_bytes(stored, model.layers[i], layers[i]) -
-              whole_layer_bytes(stored, model.layers[i], precision);
-  }
+  for (const Layer& layer : model.layers) change -= whole_layer_bytes(stored, layer, precision);
   stored.precision = precision;
   precision.size_factor = std::round((1 + change / weight_bytes(stored)) * 1e6) / 1e6;
   return precision;

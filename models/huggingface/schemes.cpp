@@ -102,7 +102,7 @@ void mlx_scheme(const HubConfig& settings, Scheme& scheme) {
     return stored;
   };
   scheme.rest = [=] { return format(settings); };
-  scheme.head = scheme.mlx = true;
+  scheme.head = scheme.embedding = scheme.mlx = true;
   for (const std::string& key : settings.keys()) {
     if (settings.is_object(key)) {
       scheme.add(
@@ -113,31 +113,47 @@ void mlx_scheme(const HubConfig& settings, Scheme& scheme) {
   }
 }
 
-// A target is a pattern, or a class of module.
+// A target is a pattern, or a class of module. False for a class that has no rule.
+bool add_target(const std::string& target, const Scheme::Format& format, const HubConfig& group,
+                Scheme& scheme) {
+  if (target == "Linear") {
+    scheme.rest = format;
+  } else if (target == "FusedMoE" || target.ends_with("Experts")) {
+    scheme.experts = format;
+  } else if (target == "Embedding") {
+    scheme.add("embed_tokens", format, group, "targets");
+    scheme.embedding = true;
+  } else if (!target.empty() && target[0] >= 'A' && target[0] <= 'Z') {
+    return false;
+  } else {
+    scheme.add(target, format, group, "targets");
+    scheme.head = scheme.head || target.find("lm_head") != std::string::npos;
+    scheme.embedding = scheme.embedding || target.find("embed_tokens") != std::string::npos;
+  }
+  return true;
+}
+
 void compressed_tensors_scheme(const HubConfig& settings, Scheme& scheme) {
   if (!settings.says_something("config_groups") && settings.has("kv_cache_scheme")) return;
   scheme.targets_key = "config_groups";
   for (const HubConfig& group : settings.child("config_groups").children()) {
     if (!group.has("weights")) continue;
     const Scheme::Format format = [=] { return compressed_tensors_format(group); };
-    const std::vector<std::string> targets = group.texts("targets");
-    if (targets.empty()) scheme.rest = format;
-    for (const std::string& target : targets) {
-      if (target == "Linear") {
-        scheme.rest = format;
-      } else if (target == "FusedMoE" || target.ends_with("Experts")) {
-        scheme.experts = format;
-      } else {
-        scheme.add(target, format, group, "targets");
-        scheme.head = scheme.head || target.find("lm_head") != std::string::npos;
-      }
-    }
+    std::vector<std::string> targets = group.texts("targets");
+    if (targets.empty()) targets = {"Linear"};
+    bool known = false;
+    for (const std::string& target : targets) known |= add_target(target, format, group, scheme);
+    if (!known) group.refuse("targets", fmt::format("the class \"{:.80}\"", targets[0]));
   }
 }
 
 void quark_scheme(const HubConfig& settings, Scheme& scheme) {
   if (settings.says_something("layer_type_quant_config")) {
     settings.refuse("layer_type_quant_config", "a format for each class of module");
+  }
+  if (settings.says_something("kv_cache_quant_config") ||
+      (settings.has("export") && settings.child("export").says_something("kv_cache_group"))) {
+    scheme.kv = Dtype::kFp8;
   }
   if (settings.has("layer_quant_config")) {
     const HubConfig layers = settings.child("layer_quant_config");
@@ -147,10 +163,12 @@ void quark_scheme(const HubConfig& settings, Scheme& scheme) {
     }
   }
   const HubConfig global = settings.child("global_quant_config");
-  scheme.rest = [=] { return quark_format(global); };
-  if (settings.says_something("kv_cache_quant_config") ||
-      (settings.has("export") && settings.child("export").says_something("kv_cache_group"))) {
-    scheme.kv = Dtype::kFp8;
+  if (global.has("weight")) {
+    scheme.rest = [=] { return quark_format(global); };
+  } else if (!scheme.kv && settings.says_something("layer_quant_config")) {
+    scheme.targets_key = "layer_quant_config";
+  } else if (!scheme.kv) {
+    global.fail("weight", "is missing; use the model's whole config.json");
   }
 }
 

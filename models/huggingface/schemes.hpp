@@ -21,8 +21,9 @@ struct QuantisationScheme {
   Format experts;
   Format rest;
 
-  bool head = false;  // whether that also goes for the output head
-  bool mlx = false;   // which renames the experts, and quantises the embedding too
+  bool head = false;       // whether that also goes for the output head
+  bool embedding = false;  // and for the embedding
+  bool mlx = false;        // which renames the experts
   std::optional<Dtype> kv;
   std::string_view targets_key;  // where patterns alone say what is quantised
 

@@ -65,6 +65,22 @@ double pixtral_tower(const Tower& tower) {
          (2 + tower.merged() + tower.text) * tower.width + tower.text * tower.text;
 }
 
+// Each patch is projected to the text model's size, and then four of them are merged.
+double minimax_tower(const Tower& tower) {
+  return 2 * (tower.patch_embedding() + tower.width) + tower.blocks() +
+         tower.text * (tower.width + 6 * tower.text + 4);
+}
+
+// Two 3 x 3 convolutions each halve the grid and double the width. A block has two layer scales.
+double step_tower(Tower tower) {
+  constexpr int kInner = 8960;  // Transformers' default; the publisher gives only a ratio
+  tower.inner = tower.size("intermediate_size", kInner);
+  const double positions = tower.size("max_position_embeddings", 2704);
+  return tower.patch_embedding() + tower.blocks() +
+         tower.width *
+             (positions + 2 * tower.layers + 9 * (2 + 8) * tower.width + 8 + 4 * tower.text);
+}
+
 double tower_parameters(const HubConfig& whole, int hidden) {
   const std::string_view key = whole.spelling({"vision_config", "vision_encoder"});
   if (!whole.has(key)) return 0;
@@ -80,6 +96,8 @@ double tower_parameters(const HubConfig& whole, int hidden) {
   const std::string type = config.text("model_type");
   if (config.has("depth")) return qwen_tower(tower);
   if (config.has("vt_hidden_size")) return kimi_tower(tower);
+  if (whole.text("model_type") == "minimax_m3_vl") return minimax_tower(tower);
+  if (whole.text("model_type") == "step3p7") return step_tower(tower);
   if (type == "llama4_vision_model") return llama4_tower(tower);
   if (type == "gemma4_vision") return gemma4_tower(tower);
   if (type == "pixtral" || key == "vision_encoder") return pixtral_tower(tower);

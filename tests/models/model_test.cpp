@@ -1,14 +1,12 @@
 #include "core/csv.hpp"
 #include "models/operators.hpp"
 #include "models/sizes.hpp"
-#include "tests/support/files.hpp"
+#include "tests/models/configs.hpp"
 
 namespace moesim {
 namespace {
 
 using testing::HasSubstr;
-
-Model load_model(const Path& name) { return model_catalog().load<Model>(name.string()); }
 
 Model published_model(const std::string& name) {
   const Path folder = data_path("models/" + name);

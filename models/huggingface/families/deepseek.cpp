@@ -76,6 +76,25 @@ void read_compression(const HubConfig& config, Model& model) {
   }
 }
 
+// Moonshot's lists of layers count from 1. vLLM keeps the state in FP32.
+void read_kda(const HubConfig& config, Model& model) {
+  const auto set_shape = [&](int heads, int size, int kernel) {
+    model.linear = {heads, heads, size, size, kernel, true};
+  };
+  if (!config.has("linear_attn_config") &&
+      config.has("layer_types")) {  // as Transformers writes it
+    return set_shape(config.size("linear_num_heads"), config.size("linear_head_dim"),
+                     config.size("linear_conv_kernel_dim"));
+  }
+  const HubConfig kda = config.child("linear_attn_config");
+  set_shape(kda.size("num_heads"), kda.size("head_dim"), kda.size("short_conv_kernel_size"));
+  model.linear.full_rank_gate = kda.flag("use_full_rank_gate");
+  const std::vector<int> listed = kda.sizes("kda_layers");
+  if (listed.empty()) kda.fail("kda_layers", "is missing; use the model's whole config.json");
+  mark_attention(model, kKdaAttention,
+                 [&](int i) { return std::ranges::count(listed, i + 1) > 0; });
+}
+
 }  // namespace
 
 void deepseek_experts(const HubConfig& config, Model& model, bool sigmoid) {
@@ -155,7 +174,6 @@ void glm4_moe(const HubConfig& config, Model& model) {
   if (config.flag("use_qk_norm")) model.attention.qk_norm = QkNorm::kPerHead;
 }
 
-// Its lists of layers count from 1. vLLM keeps KDA's state in FP32.
 void kimi_linear(const HubConfig& config, Model& model) {
   llama(config, model);
   deepseek_experts(config, model, true);
@@ -165,20 +183,7 @@ void kimi_linear(const HubConfig& config, Model& model) {
   model.experts.latent = config.size("routed_expert_hidden_size", 0);
   model.experts.latent_norm = model.experts.latent > 0 && config.flag("latent_moe_use_norm");
   model.residual_block = config.size("attn_res_block_size", 0);
-  const HubConfig kda = config.child("linear_attn_config");
-  const int heads = kda.size("num_heads");
-  const int size = kda.size("head_dim");
-  model.linear = {heads,
-                  heads,
-                  size,
-                  size,
-                  kda.size("short_conv_kernel_size"),
-                  true,
-                  kda.flag("use_full_rank_gate")};
-  const std::vector<int> listed = kda.sizes("kda_layers");
-  if (listed.empty()) kda.fail("kda_layers", "is missing; use the model's whole config.json");
-  mark_attention(model, kKdaAttention,
-                 [&](int i) { return std::ranges::count(listed, i + 1) > 0; });
+  read_kda(config, model);
   read_layer_types(config, model, {{"linear_attention", &kKdaAttention}});
 }
 

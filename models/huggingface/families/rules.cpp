@@ -51,9 +51,13 @@ void route_everywhere(Model& model, int count, int top_k, int width) {
 }
 
 // Newer versions of Transformers write any family's count as num_local_experts.
+std::string_view expert_count_key(const HubConfig& config) {
+  return config.spelling(
+      {"n_routed_experts", "num_experts", "num_local_experts", "moe_num_experts"});
+}
+
 void read_experts(const HubConfig& config, Model& model, std::string_view width_key) {
-  const std::string_view count =
-      config.spelling({"n_routed_experts", "num_experts", "num_local_experts", "moe_num_experts"});
+  const std::string_view count = expert_count_key(config);
   const std::string_view top_k = config.spelling(
       {"num_experts_per_tok", "num_experts_per_token", "top_k_experts", "moe_top_k", "moe_k"});
   route_everywhere(model, config.size(count), config.size(top_k), config.size(width_key));

@@ -22,6 +22,7 @@ int interval(const HubConfig& config, std::string_view key, int fallback);
 int product(int a, int b);
 void slide(const HubConfig& config, Model& model, const LayerTest& slides);
 void route_everywhere(Model& model, int count, int top_k, int width);
+std::string_view expert_count_key(const HubConfig& config);
 void read_experts(const HubConfig& config, Model& model, std::string_view width_key);
 
 // A list with an entry for each layer, and perhaps for draft layers after them. Empty if absent.
