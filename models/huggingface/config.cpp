@@ -69,7 +69,8 @@ bool HubConfig::is_number(std::string_view key, int number) const {
 
 bool HubConfig::says_something(std::string_view key) const {
   const Json* given = find(key);
-  return given != nullptr && !given->empty() && *given != false && *given != 0 && *given != "";
+  if (given != nullptr && given->is_string()) return !text(key).empty();
+  return given != nullptr && !given->empty() && *given != false && *given != 0;
 }
 
 std::vector<HubConfig> HubConfig::children() const {

@@ -86,7 +86,7 @@ struct Likeness {
   std::size_t points = 0;
   bool ancestor = false;  // of many other families
 
-  auto operator<=>(const Likeness&) const = default;
+  auto rank() const { return std::tuple(readable, points, ancestor); }
 };
 
 Likeness likeness(const Family& family, const HubConfig& config, std::string_view name) {
@@ -111,9 +111,9 @@ Likeness likeness(const Family& family, const HubConfig& config, std::string_vie
   for (const Family& family : kFamilies) {
     const Likeness score = likeness(family, config, name);
     // Among equals, the last with rules of its own is the newest of its line.
-    const bool newer =
-        score == best && std::ranges::find(kFamilies, family.read, &Family::read) == &family;
-    if (score > best || newer) std::tie(nearest, best) = std::pair(&family, score);
+    const bool newer = score.rank() == best.rank() &&
+                       std::ranges::find(kFamilies, family.read, &Family::read) == &family;
+    if (score.rank() > best.rank() || newer) std::tie(nearest, best) = std::pair(&family, score);
   }
   config.fail(
       "model_type",
