@@ -35,15 +35,16 @@ std::pair<Collective, Collective> phases_of(ExchangeMode mode) {
   invariant_broken("an exchange has no phases");
 }
 
-// The engines' own kernels work inside a node, up to 8 GPUs or as many as they were timed on.
+// The engines' own kernels work inside a node, up to 8 GPUs or as many as they were timed on. Over
+// PCIe they serve only a pair.
 bool engine_reduces(const Gpu& gpu, const Profile& profile, Tier tier, int ranks) {
   constexpr int kUsualMost = 8;
   if (crosses_network(tier)) return false;
+  if (tier == Tier::kPcie) return ranks == 2;
   if (ranks <= kUsualMost) return true;
   Warnings unused;
-  return tier == Tier::kNvlink &&
-         ranks <=
-             find_fit(gpu, profile, CollectiveKey{Collective::kEngineAllReduce}, unused).ranks.max;
+  return ranks <=
+         find_fit(gpu, profile, CollectiveKey{Collective::kEngineAllReduce}, unused).ranks.max;
 }
 
 double pcie_slowdown(const CollectiveFit& fit, int ranks) {

@@ -32,15 +32,17 @@ WeightFormat format_on(const Gpu& gpu, WeightFormat format) {
   return kernel_format(format);
 }
 
-KernelFit in_engine(KernelFit fit, KernelKey key, const EngineCosts& costs) {
+KernelFit in_engine(const Gpu& gpu, KernelFit fit, KernelKey key, const EngineCosts& costs) {
   const KernelScale scale = costs.scale_of(kind_of(key.family), key.format);
   for (double* term :
        {&fit.fixed_us, &fit.serial_ns, &fit.ramp_us, &fit.choice_us, &fit.scan_ns, &fit.held_ns}) {
     *term *= scale.fixed;
   }
-  fit.bandwidth_share = std::min(1.0, fit.bandwidth_share / scale.memory);
+  // A share is above 1 only where the peak is what a device's report measured.
+  fit.bandwidth_share =
+      std::min(std::max(1.0, fit.bandwidth_share), fit.bandwidth_share / scale.memory);
   for (double* term : {&fit.task_ns, &fit.head_ns, &fit.candidate_ns}) *term *= scale.memory;
-  fit.peak_share = std::min(1.0, fit.peak_share / scale.compute);
+  fit.peak_share = std::min(detail::most_peak_share(gpu, key), fit.peak_share / scale.compute);
   for (double* term : {&fit.input_passes, &fit.inner_passes, &fit.output_passes, &fit.query_ns}) {
     *term *= scale.compute;
   }
@@ -175,7 +177,7 @@ Seconds Roofline::operator()(const KernelLoad& load) const {
 KernelTimer::KernelTimer(const Gpu& gpu, const Profile& profile, KernelKey key, Dimension inputs,
                          Dimension outputs, Warnings& warnings)
     : fit_(find_fit(gpu, profile, key, warnings)),
-      roofline_(gpu, key, in_engine(fit_, key, profile.engine_costs)) {
+      roofline_(gpu, key, in_engine(gpu, fit_, key, profile.engine_costs)) {
   check_extent(fit_.inputs, inputs.value, title(key), inputs.name, warnings);
   // A matrix wider than any measured, such as an output head, is more of the same side by side.
   if (key.family == KernelFamily::kGemm && outputs.value > fit_.outputs.max) return;

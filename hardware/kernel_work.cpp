@@ -1,6 +1,7 @@
 #include "hardware/kernel_work.hpp"
 
 #include "core/error.hpp"
+#include "hardware/engine_costs.hpp"
 
 namespace moesim::detail {
 
@@ -67,6 +68,11 @@ FlopRate peak_for(const Gpu& gpu, KernelKey key) {
   }
   if (weights == Dtype::kInt8 && gpu.int8_tops > 0) return tflops(gpu.int8_tops);
   return gpu.peak(weights == Dtype::kInt4 ? Dtype::kFp8 : weights);
+}
+
+double most_peak_share(const Gpu& gpu, KernelKey key) {
+  return is_attention(kind_of(key.family)) ? gpu.peak(key.format.dtype) / gpu.peak(Dtype::kBf16)
+                                           : 1;
 }
 
 }  // namespace moesim::detail

@@ -31,6 +31,8 @@ constexpr bool serves_every_engine(KernelFamily family) {
 
 // The dense rate of the units that a kernel's `peak_share` refers to.
 FlopRate peak_for(const Gpu& gpu, KernelKey key);
+// Above 1 for attention in FP8, whose share is of the 16-bit peak.
+double most_peak_share(const Gpu& gpu, KernelKey key);
 
 // A dispatch or a combine of tokens.
 constexpr bool is_exchange(Collective operation) {

@@ -66,7 +66,8 @@ Remoteness gpu_remoteness(const Gpu& gpu, const std::string& measured) {
   }
   const Gpu* other = catalog_gpu(measured);
   const bool reference = measured == "h100" || measured == "h200";
-  const int order = measured == "h100" ? 0 : 1;
+  // The L40S comes last: its PCIe was timed on a host where 8 GPUs reduce at only 2 GB/s.
+  const int order = measured == "h100" ? 0 : (measured == "l40s" ? 2 : 1);
   if (other != nullptr && !gpu.architecture.empty() && other->architecture == gpu.architecture) {
     return {0, Kinship::kSameArchitecture, 0, order};
   }

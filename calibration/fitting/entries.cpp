@@ -39,11 +39,10 @@ KernelFit start_from(const std::vector<const KernelSample*>& samples, const Gpu&
 auto parameters_for(KernelKey key, const Gpu& gpu) {
   auto parameters = kKernelParameters;
   if (!gpu_catalog().contains(gpu.name)) return parameters;
-  const bool attention = is_attention(kind_of(key.family));
   for (Parameter<KernelFit>& parameter : parameters) {
     if (parameter.member == &KernelFit::bandwidth_share) parameter.range.max = 1;
     if (parameter.member != &KernelFit::peak_share) continue;
-    parameter.range.max = attention ? gpu.peak(key.format.dtype) / gpu.peak(Dtype::kBf16) : 1;
+    parameter.range.max = detail::most_peak_share(gpu, key);
   }
   return parameters;
 }
@@ -54,8 +53,7 @@ KernelLoad as_benchmarked(KernelLoad load, const KernelSample& sample, const Gpu
   constexpr double kAllStay = 0.7;
   constexpr double kNoneStay = 1.3;
   if (sample.backend == kOwnBackend || gpu.l2_mb == 0) return load;
-  const bool in_place = detail::work_of(sample.key.family) == detail::KernelWork::kStateDecode;
-  const double filled = load.streamed / Bytes{gpu.l2_mb * 1e6} / (in_place ? 2 : 1);
+  const double filled = load.streamed * sample.footprint / Bytes{gpu.l2_mb * 1e6};
   load.cached = load.streamed * std::clamp((kNoneStay - filled) / (kNoneStay - kAllStay), 0.0, 1.0);
   return load;
 }

@@ -36,6 +36,9 @@ std::string_view fill_collective(const CsvReader& table, CollectiveSample& sampl
   sample.size = count_in(table, "bytes", {1, 1e15});
   sample.shape = fmt::format("{} GPUs in {} nodes", sample.gpus, sample.nodes);
   set_network(table.text("network"), sample);
+  // Engines hand more than two GPUs on PCIe to NCCL.
+  if (sample.key.transport == Transport::kPcie && sample.gpus > 2)
+    sample.key.operation = *operation;
   return {};
 }
 

@@ -55,6 +55,7 @@ void read_recurrence_table(const Path& file, Measurements& into, Warnings& warni
     KernelLoad load = conv ? conv_load(layer, work) : state_load(layer, prompts, work);
     if (table.text("part") == "state") load.tasks = 0;  // timed without its convolution
     into.kernels.push_back({sample, *key, load, layer.key_dim, layer.value_heads});
+    if (!conv && !prompts) into.kernels.back().footprint = 0.5;  // written where it was read
   });
   if (replayed) drop_host_bound(into, first);
 }
@@ -70,6 +71,7 @@ void read_hyper_connection_table(const Path& file, Measurements& into, Warnings&
     sample.shape = fmt::format("{} streams of {}", site.streams, site.hidden);
     into.kernels.push_back(
         {sample, {family}, hyper_load(site, sample.size), site.hidden, site.streams});
+    into.kernels.back().footprint = count_in(table, "sites");
   });
 }
 

@@ -38,6 +38,7 @@ struct KernelSample : Sample {
   std::string routing;  // of a whole MoE layer; empty for other kernels
   std::string library;  // that an expert kernel is from, if the table says
   std::vector<detail::IncludedKernel> included;
+  double footprint = 1;  // the memory that its benchmark goes round in / the bytes that it streams
 };
 
 struct CollectiveSample : Sample {

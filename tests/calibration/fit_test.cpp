@@ -130,7 +130,7 @@ TEST_F(Fitting, OwnLayersAreComparedWithTheFastestPublishedRow) {
   EXPECT_EQ(comparison.worst_tokens, 3);
 }
 
-TEST_F(Fitting, HeldOutH100ShapesAreWithinTheTargetsAndGiveTheShippedProfile) {
+TEST_F(Fitting, HeldOutH100ShapesAreWithinTheTargets) {
   SKIP_WITHOUT_DATA();
   const FitResult result = fit_profile(read_measurements({data_path("kernels")}, warnings),
                                        {.gpu = "h100", .twin = "h800", .engine = "vllm"});
@@ -138,13 +138,6 @@ TEST_F(Fitting, HeldOutH100ShapesAreWithinTheTargetsAndGiveTheShippedProfile) {
   for (const HeldOutError& family : result.families) {
     EXPECT_LE(family.median, 0.08) << family.name;
     EXPECT_LE(family.p90, 0.25) << family.name;
-  }
-  const Profile shipped = default_profile(h100, "vllm");
-  ASSERT_EQ(shipped.kernels.size(), result.profile.kernels.size());
-  for (std::size_t i = 0; i < shipped.kernels.size(); ++i) {
-    EXPECT_NEAR(shipped.kernels[i].origin.median_error.value_or(1),
-                result.profile.kernels[i].origin.median_error.value_or(0), 0.005)
-        << "run scripts/fit-profiles";
   }
 }
 

@@ -155,9 +155,84 @@ TEST_F(Importing, BadFilesNameThePlace) {
   EXPECT_THAT(error_of(fmt::format("{}H100,vllm,bf16,64,32,8,-1,\n", kGemmHeader)),
               HasSubstr("time_us"));
   EXPECT_THAT(error_of(fmt::format("{}H100,vllm,fp6,64,32,8,1,\n", kGemmHeader)),
-              HasSubstr("must be bf16"));
+              HasSubstr("must be one of fp16, bf16"));
   EXPECT_THAT(error_of("a,b\n1,2\n"), HasSubstr("an nccl-tests log"));
   EXPECT_THAT(error_of("name,value,unit\nformat,2,\n"), HasSubstr("newer"));
+}
+
+constexpr std::string_view kFusedHeader =
+    "gpu,backend,dtype,hidden,inter,experts,topk,ep,routing,tokens_per_rank,time_us\n";
+
+TEST_F(Importing, AFusedLayersWorkFollowsFromItsRouting) {
+  const auto rows = [&](std::string_view routing, int tokens) {
+    const std::string row = fmt::format("B200,x,bf16,1000,500,64,2,8,{},{},9\n", routing, tokens);
+    return read("fused.csv", std::string(kFusedHeader) + row).kernels.at(0).load;
+  };
+  constexpr double kExpert = 3e6;  // bytes, and FLOPs a row
+  EXPECT_EQ(rows("balanced", 1).streamed.value, 2 * kExpert);
+  EXPECT_EQ(rows("balanced", 100).streamed.value, 8 * kExpert);
+  EXPECT_EQ(rows("balanced", 100).useful.value, 200 * kExpert);
+  // The busiest of 8 ranks has more than its share, and far from all.
+  EXPECT_THAT(rows("pl1.01", 100).useful.value / (200 * kExpert),
+              testing::AllOf(testing::Gt(1.3), testing::Lt(2.5)));
+  EXPECT_THAT(input_error([&] { rows("zipf", 1); }), HasSubstr("must be balanced"));
+}
+
+TEST_F(Importing, ASparseBlockNamesTheGemmsAndTheIndexerThatItIncludes) {
+  const std::string header =
+      "gpu,backend,kind,model,phase,gemm_dtype,kv_dtype,heads,batch,new_tokens,past_tokens,time_"
+      "us\n";
+  const KernelSample block =
+      read("blocks.csv", header + "B200,vllm,dsa,V3.2,decode,bf16,fp8,16,4,1,9999,80\n")
+          .kernels.at(0);
+  EXPECT_EQ(title(block.key), "fp8 dsa_decode");
+  EXPECT_EQ(block.load.streamed.value, 4 * 2048 * 576);
+  EXPECT_EQ(block.included.front().load.streamed.value, 2 * 7168 * (1536 + 576));
+  EXPECT_EQ(block.included.back().load.useful.value, 2.0 * 4 * 10'000 * 64 * 128);
+  EXPECT_THAT(input_error([&] {
+                read("blocks.csv", header + "B200,vllm,dsa,V9,decode,bf16,fp8,16,4,1,9,80\n");
+              }),
+              HasSubstr("must be one of V3.2"));
+}
+
+TEST_F(Importing, RecurrencesAndHyperConnections) {
+  const KernelSample state =
+      read("linear.csv",
+           "gpu,backend,kind,phase,part,key_heads,value_heads,key_dim,value_dim,batch,seq,time_us\n"
+           "H100,vllm,gdn,decode,state,2,8,128,128,4,1,5\n")
+          .kernels.at(0);
+  EXPECT_EQ(title(state.key), "bf16 gdn_decode");
+  EXPECT_EQ(state.load.streamed.value, 2 * 4 * (8 * 128 * 128 * 4 + 12 * 128 * 3 * 2));
+  const KernelSample mix =
+      read("hyper.csv",
+           "gpu,backend,part,hidden,streams,sites,tokens,time_us\nH100,vllm,pre,4096,4,2,16,9\n")
+          .kernels.at(0);
+  EXPECT_DOUBLE_EQ(in_us(mix.time), 4.5);
+}
+
+TEST_F(Importing, ATwoSidedDispatchIncludesItsPreparation) {
+  const auto samples =
+      read("exchange.csv",
+           "gpu,backend,mode,network,ep,hidden,experts,topk,phase,dtype,tokens_per_rank,time_us\n"
+           "GB200,trtllm,two_sided,nvlink,16,7168,256,8,prepare,none,4,7\n"
+           "GB200,trtllm,two_sided,nvlink,16,7168,256,8,dispatch,nvfp4,4,20\n")
+          .collectives;
+  ASSERT_EQ(samples.size(), 1);
+  EXPECT_EQ(samples[0].nodes, 1);
+  EXPECT_DOUBLE_EQ(in_us(samples[0].time), 27);
+  EXPECT_EQ(samples[0].message.value, 7168 / 2 + 7168 / 16);
+}
+
+TEST_F(Importing, TheTraysOfARackAreOneNode) {
+  const auto samples = read("collectives.csv",
+                            "gpu,backend,op,gpus,nodes,network,bytes,time_us\n"
+                            "GB200,nccl,all_reduce,64,16,nvlink,1024,9\n"
+                            "GB200,nccl,all_reduce,144,36,nvlink+rdma,1024,9\n"
+                            "L40S,sglang-graph,all_reduce,8,1,pcie,1024,9\n")
+                           .collectives;
+  EXPECT_EQ(title(samples.at(0).key), "all_reduce over nvlink");
+  EXPECT_EQ(samples.at(1).nodes, 2);
+  EXPECT_EQ(title(samples.at(2).key), "all_reduce over pcie");
 }
 
 TEST_F(Importing, GpusGetTheirCatalogNames) {
@@ -165,6 +240,8 @@ TEST_F(Importing, GpusGetTheirCatalogNames) {
   EXPECT_EQ(gpu_name_of("NVIDIA H100 NVL"), "h100-nvl");
   EXPECT_EQ(gpu_name_of("NVIDIA A100 80GB PCIe"), "a100-pcie");
   EXPECT_EQ(gpu_name_of("NVIDIA L40S"), "l40s");
+  EXPECT_EQ(gpu_name_of("NVIDIA RTX PRO 6000 Blackwell Server Edition"), "rtx-pro-6000");
+  EXPECT_EQ(gpu_name_of("AMD Instinct MI355X"), "mi355x");
 }
 
 }  // namespace

@@ -110,8 +110,40 @@ TEST(Network, PathsTurnAtTheNearestSwitch) {
   EXPECT_EQ(pairs.tier(1, 2), Tier::kPcie);
   EXPECT_NEAR(in_seconds(send_time(pairs, ideal_links(), 1, 2, kGigabyte)), 1.0 / 64, 1e-12);
   Warnings warnings;
-  Collectives(pairs, ideal_links(), first_gpus(4)).check(Collective::kAllReduce, warnings);
-  EXPECT_THAT(warnings, Contains(HasSubstr("over PCIe")));
+  Collectives(pairs, Profile{.gpu = "h100-nvl"}, first_gpus(4))
+      .check(Collective::kAllReduce, warnings);
+  EXPECT_THAT(warnings, Contains(HasSubstr("over pcie")));
+}
+
+TEST(Network, APairOfAMeshHasASeventhOfItsBandwidth) {
+  const Topology mesh = topology_of(R"({"node": "mi300x"})");
+  const auto gather_s = [&](int gpus) {
+    return in_seconds(Collectives(mesh, ideal_links(), first_gpus(gpus)).all_gather(kGigabyte));
+  };
+  EXPECT_NEAR(in_seconds(send_time(mesh, ideal_links(), 2, 5, kGigabyte)), 7.0 / 448, 1e-12);
+  EXPECT_NEAR(gather_s(2), 1.0 / 2 / (448.0 / 7), 1e-12);
+  EXPECT_NEAR(gather_s(4), 3.0 / 4 / (3 * 448.0 / 7), 1e-12);
+  EXPECT_NEAR(gather_s(8), 7.0 / 8 / 448, 1e-12);
+}
+
+TEST(Network, ARingInARackPaysForTheHostsThatItSpans) {
+  const Topology rack = topology_of(R"({"node": "gb300-nvl72"})");
+  Profile profile = ideal_links();
+  for (CollectiveFit& fit : profile.collectives) fit.hosts_us = 10;
+  const auto gather_us = [&](int gpus) {
+    return in_us(Collectives(rack, profile, first_gpus(gpus)).all_gather(Bytes{1}));
+  };
+  EXPECT_NEAR(gather_us(4), 0, 1e-3);
+  EXPECT_NEAR(gather_us(16), 2 * 10, 1e-3);
+}
+
+TEST(Network, GpusOnPcieCrowdTheirBridges) {
+  const CollectiveFit fit{.fixed_us = 0, .network_share = 1, .crowding = 1, .bridge_penalty = 0.5};
+  const auto time_us = [&](int ranks) {
+    return in_us(collective_time(fit, {.ranks = ranks, .network = microseconds(1)}, Bytes{1}));
+  };
+  EXPECT_NEAR(time_us(2), 1, 1e-9);
+  EXPECT_NEAR(time_us(8), 4 * (1 + 2 * 0.5), 1e-9);
 }
 
 TEST(Network, BadClustersNameTheKey) {
