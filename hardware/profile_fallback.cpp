@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 #include <map>
+#include <tuple>
 
 #include "hardware/kernel_work.hpp"
 #include "hardware/profile.hpp"
@@ -31,8 +32,9 @@ struct Remoteness {
   double kernel = 0;  // another family, format or engine
   int fallbacks = 0;  // steps of profile_fallback to the GPU that was measured
 
-  auto operator<=>(const Remoteness&) const = default;
-  bool exact() const { return *this == Remoteness{0, Kinship::kSameChip}; }
+  auto members() const { return std::tuple{work, kinship, kernel, fallbacks}; }
+  bool operator<(const Remoteness& other) const { return members() < other.members(); }
+  bool exact() const { return members() == Remoteness{0, Kinship::kSameChip}.members(); }
 };
 
 const Gpu* catalog_gpu(const std::string& name) {
@@ -150,7 +152,7 @@ Substitute<Fit> nearest_fit(const Gpu& gpu, const Profile& profile,
   Substitute<Fit> best{.owner = &profile};
   const auto consider = [&](const Profile& owner) {
     const Remoteness apart = gpu_remoteness(gpu, owner.gpu);
-    if (apart >= best.remoteness) return;
+    if (!(apart < best.remoteness)) return;
     for (const Fit& fit : owner.*entries) {
       Remoteness all = key_remoteness(key, fit.key);
       if (all.work == kUnrelated) continue;

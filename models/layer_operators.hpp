@@ -152,9 +152,7 @@ struct Operator {
 };
 
 // A GEMM whose input must first be quantised takes two.
-constexpr int gemm_launches(WeightFormat format) {
-  return format.dtype == Dtype::kFp8 || format.dtype == Dtype::kNvfp4 ? 2 : 1;
-}
+constexpr int gemm_launches(WeightFormat format) { return activation_bits(format) < 16 ? 2 : 1; }
 
 inline Operator gemm(const Matrix& matrix, Part part, Stream stream = Stream::kMain) {
   return {op::Gemm{matrix}, part, Group::kOneGpu, stream, 1.0 * gemm_launches(matrix.format)};

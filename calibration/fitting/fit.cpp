@@ -67,8 +67,8 @@ class ProfileFitter {
     const auto by_name = preferred(samples);
     std::vector<std::pair<std::string, std::vector<const Timing*>>> in_order(by_name.begin(),
                                                                              by_name.end());
-    std::ranges::stable_partition(
-        in_order, [](const auto& each) { return !fitted_last(*each.second.front()); });
+    std::stable_partition(in_order.begin(), in_order.end(),
+                          [](const auto& each) { return !fitted_last(*each.second.front()); });
     for (const auto& [name, chosen] : in_order) {
       if (!enough_to_fit({chosen.begin(), chosen.end()})) {
         result_.warnings.push_back(
