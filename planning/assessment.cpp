@@ -150,7 +150,8 @@ Assessment unassessed(const Scenario& scenario, const Scenario& resolved, bool l
                   .scenario = resolved,
                   .layout_searched = layout_searched,
                   .purchase = purchase_of(resolved),
-                  .profile_error = profile_error(resolved)};
+                  .profile_error = profile_error(resolved),
+                  .launch = check_launch(resolved)};
   // A built-in profile is not written out: whoever loads the scenario looks it up again.
   const auto given = detail::pools_of(scenario.deployment);
   const auto shown = detail::pools_of(plan.scenario.deployment);

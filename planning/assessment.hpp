@@ -59,6 +59,7 @@ struct Assessment {
   std::optional<BreakEven> break_even;
   std::vector<SloCheck> broken_limits;
   Warnings warnings;
+  LaunchCheck launch;
 
   const Cost& deciding_cost() const { return at_demand ? at_demand->cost : cost; }
   bool runs() const { return problem.empty(); }

@@ -47,6 +47,7 @@ void describe(Fields& fields, Assessment& assessment) {
   fields.text({"name", "The scenario's"}, assessment.name);
   fields.flag({"meets_slo", "At some load"}, assessment.meets_slo);
   if (!assessment.runs()) return fields.text({"error", "Why it cannot run"}, assessment.problem);
+  fields.object({"launch", "Whether the engine would start it"}, assessment.launch);
   int nodes = assessment.purchase.nodes();
   int gpus = assessment.purchase.gpus();
   fields.integer({"nodes", "Paid for"}, nodes);

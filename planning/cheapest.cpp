@@ -127,7 +127,9 @@ void count_candidates(Searches& searches, Cheapest& found) {
   for (LayoutSearch& search : searches) {
     found.clusters_over_limits += search.clusters().over_limits();
     tally.out_of_memory += search.clusters().misfits();
-    tally.listed += search.clusters().misfits() + static_cast<int>(search.queue().records().size());
+    tally.unlaunchable += search.clusters().unlaunchable();
+    tally.listed += search.clusters().misfits() + search.clusters().unlaunchable() +
+                    static_cast<int>(search.queue().records().size());
     for (const CandidateRecord& record : search.queue().records()) {
       if (record.tried) {
         ++tally.simulated;
@@ -206,6 +208,11 @@ void report_nearest(Trials& trials, Searches& searches, const Scenario& scenario
   }
   if (found.nearest) return;
   if (!refusal.empty()) throw InputError(refusal);
+  for (LayoutSearch& search : searches) {
+    scenario.require(search.clusters().refusal().empty() || !search.queue().records().empty(),
+                     "deployment",
+                     "no layout that fits would start. For one, " + search.clusters().refusal());
+  }
   const bool limited = std::ranges::any_of(
       searches, [](const LayoutSearch& search) { return search.clusters().over_limits() > 0; });
   scenario.fail(
@@ -279,9 +286,10 @@ void describe(Fields& fields, Contender& contender) {
 }
 
 void describe(Fields& fields, SearchTally& tally) {
-  fields.integer({"listed", "Candidates; the other five add up to this"}, tally.listed);
+  fields.integer({"listed", "Candidates; the other six add up to this"}, tally.listed);
   fields.integer({"out_of_memory", "That cannot hold the model and a request"},
                  tally.out_of_memory);
+  fields.integer({"unlaunchable", "That the engine would not start"}, tally.unlaunchable);
   fields.integer({"ruled_out_by_bounds", "That would fail even at a hopeful estimate"},
                  tally.ruled_out_by_bounds);
   fields.integer({"dearer", "That cost no less than the winner"}, tally.dearer);

@@ -22,6 +22,7 @@ struct SearchTally {
   int dearer = 0;       // than the winner, or as dear
   int passed_over = 0;  // cheaper, but estimated to do less than those that failed
   int simulated = 0;
+  int unlaunchable = 0;
 };
 
 struct Cheapest {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <set>
 
 #include "planning/search/space.hpp"
@@ -45,6 +46,10 @@ std::vector<Standing> standings(const DecisionInputs& given) {
 // The best plan, and then any that tie with it.
 std::vector<std::size_t> leaders(const DecisionInputs& given) {
   std::vector<Standing> left = standings(given);
+  const auto starts = [&](const Standing& each) {
+    return (*given.plans)[each.plan].launch.possible;
+  };
+  if (std::ranges::any_of(left, starts)) std::erase_if(left, std::not_fn(starts));
   if (!std::ranges::all_of(left, &Standing::copied))
     std::erase_if(left, [](const Standing& each) { return each.copied; });
   for (const auto measure : {&Standing::usd_per_hour, &Standing::usd_per_load}) {

@@ -3,126 +3,129 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "planning/launch_template.hpp"
+#include "sim/scenario/layout.hpp"
 
 namespace moesim {
 namespace {
 
-// No text of the user's goes into a command: the checkpoint and the hosts are shell variables.
-class Flags {
- public:
-  explicit Flags(std::string_view program) : words_{std::string(program)} {}
+using detail::PoolSetup;
 
-  template <class... Values>
-  void add(bool wanted, fmt::format_string<Values...> flag, Values&&... values) {
-    if (wanted) words_.push_back(fmt::format(flag, std::forward<Values>(values)...));
-  }
+constexpr int kRouterPort = 7000;
 
-  std::string text() const { return fmt::format("{}", fmt::join(words_, " \\\n  ")); }
-
- private:
-  std::vector<std::string> words_;
+// Where a replica listens.
+struct Endpoint {
+  int host = 0;
+  int port = 0;
 };
 
-struct LaunchSite {
-  const Scenario& scenario;
-  const Pool& pool;
-  std::string_view role;
-  int nodes;
-
-  bool split() const { return role != "main"; }
-  bool balances() const {
-    return scenario.placement.policy == PlacementPolicy::kBalanced || scenario.placement.rebalance;
-  }
-  bool quantises() const {
-    return scenario.deployment.weight_dtype == Dtype::kFp8 &&
-           weight_dtype(scenario.model) != Dtype::kFp8;
-  }
-  bool deepep() const { return pool.exchanges_tokens() && pool.all_to_all != AllToAll::kNccl; }
+struct PlacedPool {
+  const Pool* pool;
+  Launch launch;
+  std::vector<Endpoint> endpoints = {};
 };
 
-std::string vllm_command(const LaunchSite& site) {
-  const Pool& pool = site.pool;
-  const Deployment& deployment = site.scenario.deployment;
-  Flags flags("vllm serve \"$MODEL\"");
-  flags.add(true, "--tensor-parallel-size {}", pool.tp);
-  flags.add(pool.dp > 1, "--data-parallel-size {}", pool.dp);
-  flags.add(pool.pp > 1, "--pipeline-parallel-size {}", pool.pp);
-  flags.add(pool.ep > 1, "--enable-expert-parallel");
-  flags.add(site.deepep(), "--all2all-backend deepep_{}",
-            pool.all_to_all == AllToAll::kDeepEpNormal ? "high_throughput" : "low_latency");
-  flags.add(site.balances(), R"(--enable-eplb --eplb-config '{{"num_redundant_experts":{}}}')",
-            site.scenario.placement.redundant_experts);
-  flags.add(site.scenario.placement.policy == PlacementPolicy::kRoundRobin,
-            "--expert-placement-strategy round_robin");
-  flags.add(pool.dual_batch_overlap, "--enable-dbo");
-  flags.add(site.quantises(), "--quantization fp8");
-  flags.add(deployment.kv_dtype == Dtype::kFp8, "--kv-cache-dtype fp8");
-  flags.add(true, "--max-num-batched-tokens {}", pool.max_batch_tokens);
-  flags.add(true, "--max-num-seqs {}", pool.max_batch_requests);
-  flags.add(true, "--gpu-memory-utilization {}", pool.memory_fraction.value_or(0));
-  flags.add(!deployment.prefix_cache, "--no-enable-prefix-caching");
-  flags.add(!deployment.chunked_prefill, "--no-enable-chunked-prefill");
-  flags.add(pool.graph_max_tokens == 0, "--enforce-eager");
-  flags.add(site.split(),
-            R"(--kv-transfer-config '{{"kv_connector":"NixlConnector","kv_role":"kv_both"}}')");
-  if (site.nodes == 1) return flags.text();
-  const int local = pool.dp / site.nodes;
-  flags.add(pool.dp > 1, R"(--data-parallel-size-local {} --data-parallel-address "$HEAD")", local);
-  flags.add(
-      pool.dp > 1,
-      R"($([ "$NODE_RANK" = 0 ] || echo --headless --data-parallel-start-rank $((NODE_RANK * {}))))",
-      local);
-  flags.add(pool.dp == 1, R"(--nnodes {} --node-rank "$NODE_RANK" --master-addr "$HEAD")",
-            site.nodes);
-  flags.add(pool.dp == 1, R"($([ "$NODE_RANK" = 0 ] || echo --headless))");
-  return flags.text();
+// Gives the pool's replicas GPUs from `next` on, counted over the hosts from `first_host`. Returns
+// the first GPU that is still free.
+int place_servers(const PoolSetup& setup, int first_host, int next, PlacedPool& placed) {
+  const int host_gpus = setup.node.host_gpus();
+  const int hosts = setup.hosts();
+  std::vector<int> gpus(setup.pool.replica_gpus() / hosts);
+  for (int replica = 0; replica < setup.pool.replicas; ++replica) {
+    next = next_start(next, setup.pool.replica_gpus(), host_gpus);
+    std::iota(gpus.begin(), gpus.end(), next % host_gpus);
+    const Endpoint head{first_host + next / host_gpus,
+                        detail::kFirstPort + detail::kPortsOfGpu * gpus[0]};
+    placed.endpoints.push_back(head);
+    const bool from_head = setup.release.starts_from_head;
+    std::vector<std::string> all(hosts);
+    for (int rank = 0; rank < hosts; ++rank) all[rank] = fmt::format("$HOST{}", head.host + rank);
+    for (int rank = 0; rank < (from_head ? 1 : hosts); ++rank) {
+      std::string variables =
+          fmt::format("HOST={} GPUS={} PORT={}", all[rank], fmt::join(gpus, ","), head.port);
+      if (hosts > 1) {
+        variables += from_head ? fmt::format(" HOSTS={}", fmt::join(all, ","))
+                               : fmt::format(" HEAD={} NODE_RANK={}", all[0], rank);
+      }
+      placed.launch.servers.push_back({replica, head.host + rank, variables});
+    }
+    next += hosts > 1 ? hosts * host_gpus : setup.pool.replica_gpus();
+  }
+  return next;
 }
 
-std::string_view deepep_mode(AllToAll kind) {
-  if (kind == AllToAll::kDeepEp) return "auto";
-  return kind == AllToAll::kDeepEpNormal ? "normal" : "low_latency";
+// Pools on the cluster's own nodes share hosts, with the larger replicas first, which leaves no
+// gaps.
+void place_pools(const Scenario& scenario, std::vector<PlacedPool>& pools) {
+  std::vector<PlacedPool*> order;
+  order.reserve(pools.size());
+  for (PlacedPool& each : pools) order.push_back(&each);
+  std::ranges::stable_sort(order, {}, [](const PlacedPool* each) {
+    return std::pair{each->pool->node.has_value(), -each->pool->replica_gpus()};
+  });
+  int first_host = 0;
+  int next = 0;
+  int host_gpus = scenario.cluster.node.host_gpus();
+  for (PlacedPool* each : order) {
+    const PoolSetup setup(scenario, *each->pool);
+    if (each->pool->node) first_host += ceil_div(std::exchange(next, 0), host_gpus);
+    host_gpus = setup.node.host_gpus();
+    next = place_servers(setup, first_host, next, *each);
+  }
 }
 
-// SGLang's tp counts all of a stage's GPUs, and its batch limits are shared out over the dp ranks.
-std::string sglang_command(const LaunchSite& site) {
-  const Pool& pool = site.pool;
-  const Deployment& deployment = site.scenario.deployment;
-  Flags flags("python3 -m sglang.launch_server --model-path \"$MODEL\"");
-  flags.add(true, "--tp-size {}", pool.stage_gpus());
-  flags.add(pool.dp > 1, "--dp-size {} --enable-dp-attention", pool.dp);
-  flags.add(pool.pp > 1, "--pp-size {}", pool.pp);
-  flags.add(pool.ep > 1, "--ep-size {}", pool.ep);
-  flags.add(site.deepep(), "--moe-a2a-backend deepep --deepep-mode {}",
-            deepep_mode(pool.all_to_all));
-  flags.add(site.balances(), "--enable-eplb --ep-num-redundant-experts {}",
-            site.scenario.placement.redundant_experts);
-  flags.add(pool.dual_batch_overlap, "--enable-two-batch-overlap");
-  flags.add(site.quantises(), "--quantization fp8");
-  flags.add(deployment.kv_dtype == Dtype::kFp8, "--kv-cache-dtype fp8_e4m3");
-  flags.add(true, "--chunked-prefill-size {}",
-            deployment.chunked_prefill ? pool.max_batch_tokens * pool.dp : -1);
-  flags.add(true, "--max-running-requests {}", pool.max_batch_requests * pool.dp);
-  flags.add(true, "--mem-fraction-static {}", pool.memory_fraction.value_or(0));
-  flags.add(!deployment.prefix_cache, "--disable-radix-cache");
-  flags.add(pool.graph_max_tokens == 0, "--disable-cuda-graph");
-  flags.add(site.split(), "--disaggregation-mode {}", site.role);
-  flags.add(site.nodes > 1,
-            R"(--nnodes {} --node-rank "$NODE_RANK" --dist-init-addr "$HEAD:20000")", site.nodes);
-  return flags.text();
+// The routers have no policy that counts queued tokens; the nearest takes the lighter of two.
+std::string_view router_policy(Balancer balancer) {
+  if (balancer == Balancer::kRoundRobin) return "round_robin";
+  if (balancer == Balancer::kRandom) return "random";
+  return balancer == Balancer::kCacheAware ? "cache_aware" : "power_of_two";
 }
 
-std::vector<std::string_view> settings_without_flags(const Scenario& scenario) {
+// Empty if none is needed, or if the release has none.
+std::string router_command(const Deployment& deployment, const std::vector<PlacedPool>& pools) {
+  const auto text_of = [&](std::string_view name) {
+    const detail::Templates& all = detail::engine_release(deployment).router;
+    const auto found = std::ranges::find(all, name, &detail::Templates::value_type::first);
+    return found == all.end() ? std::string() : found->second;
+  };
+  if (pools.size() == 1 && (deployment.pool.replicas == 1 || deployment.phase != Phase::kBoth))
+    return {};
+  detail::Placeholders values{{"port", fmt::to_string(kRouterPort)},
+                              {"policy", std::string(router_policy(deployment.load_balancer))}};
+  for (const auto& [pool, launch, endpoints] : pools) {
+    std::vector<std::string> servers;
+    servers.reserve(endpoints.size());
+    for (const auto& [host, port] : endpoints) {
+      servers.push_back(detail::fill_template(
+          text_of(launch.pool), {{"server", fmt::format("$HOST{}:{}", host, port)},
+                                 {"side_port", fmt::to_string(port + detail::kSidePortOffset)}}));
+    }
+    values[launch.pool] = fmt::format("{}", fmt::join(servers, " \\\n  "));
+    values[launch.pool + "_replicas"] = fmt::to_string(launch.replicas);
+  }
+  return detail::fill_template(text_of(pools.size() > 1 ? "split" : "replicas"), values);
+}
+
+Warnings settings_without_flags(const Scenario& scenario) {
   const Deployment& deployment = scenario.deployment;
+  const detail::EngineRelease& release = detail::engine_release(deployment);
   const PlacementSettings& placement = scenario.placement;
+  Warnings left_out;
+  for (const auto& each : detail::pools_of(deployment)) {
+    for (const detail::EngineFeature& feature : detail::engine_features()) {
+      if (feature.lacking == detail::Lacking::kLeftOut && feature.wanted({scenario, *each.pool}) &&
+          !detail::has_feature(release, feature.name)) {
+        warn_once(left_out, std::string(feature.text));
+      }
+    }
+  }
   const Dtype weights = deployment.weight_dtype.value_or(weight_dtype(scenario.model));
-  std::vector<std::string_view> left_out;
   for (const auto& [given, name] :
-       {std::pair{deployment.speculative.has_value(), "deployment.speculative"},
-        {deployment.pool.all_to_all == AllToAll::kNccl, "deployment.all_to_all"},
-        {deployment.pool.shared_expert_overlap, "deployment.shared_expert_overlap"},
-        {deployment.batching != rules_of(deployment.engine).batching, "deployment.batching"},
-        {deployment.graphs_with_prompts != rules_of(deployment.engine).graphs_with_prompts,
-         "deployment.graphs_with_prompts"},
+       {std::pair{deployment.batching != release.batching, "deployment.batching"},
+        {deployment.trim_windows != release.trim_windows, "deployment.trim_windows"},
         {weights != Dtype::kFp8 && weights != weight_dtype(scenario.model),
          "deployment.weight_dtype (use such a checkpoint)"},
         {placement.policy == PlacementPolicy::kFile || placement.fp8_experts ||
@@ -139,35 +142,44 @@ std::vector<std::string_view> settings_without_flags(const Scenario& scenario) {
 
 std::vector<Launch> launch_commands(const Scenario& scenario, Warnings& warnings) {
   const Deployment& deployment = scenario.deployment;
-  if (deployment.engine == Engine::kTrtllm) {
-    warnings.emplace_back("Launch flags are written only for vLLM and SGLang.");
-    return {};
-  }
-  if (const auto left_out = settings_without_flags(scenario); !left_out.empty()) {
+  if (std::string unknown = detail::unknown_release_warning(deployment); !unknown.empty())
+    warn_once(warnings, unknown);
+  if (const Warnings left_out = settings_without_flags(scenario); !left_out.empty()) {
     warnings.push_back(fmt::format("The launch flags leave out {}.", fmt::join(left_out, ", ")));
   }
-  std::vector<Launch> launches;
-  const auto add = [&](const Pool& pool, std::string_view role) {
-    const LaunchSite site{scenario, pool, role,
-                          ceil_div(pool.replica_gpus(), scenario.node_of(pool).gpus)};
-    launches.push_back(
-        {std::string(role), pool.replicas, site.nodes,
-         deployment.engine == Engine::kVllm ? vllm_command(site) : sglang_command(site)});
-  };
-  const auto pools = detail::pools_of(deployment);
-  for (auto each = pools.rbegin(); each != pools.rend(); ++each)  // as a request meets them
-    add(*each->pool, each->role == Role::kDecode ? "decode" : each->name);
+  std::vector<PlacedPool> pools;
+  const auto listed = detail::pools_of(deployment);
+  for (auto each = listed.rbegin(); each != listed.rend(); ++each) {  // as a request meets them
+    const PoolSetup setup(scenario, *each->pool);
+    pools.push_back({each->pool,
+                     {std::string(each->role == Role::kDecode ? "decode" : each->name),
+                      each->pool->replicas, setup.hosts(), detail::pool_command(setup)}});
+  }
+  place_pools(scenario, pools);
+  pools.back().launch.router = router_command(deployment, pools);
+  std::vector<Launch> launches(pools.size());
+  std::ranges::transform(pools, launches.begin(), &PlacedPool::launch);
   return launches;
+}
+
+void describe(Fields& fields, LaunchServer& server) {
+  fields.integer({"replica", "Counted from 0 in its pool"}, server.replica);
+  fields.integer({"host", "Where it runs: 0 is HOST0"}, server.host);
+  fields.text({"variables", "To set first; they read the addresses HOST0, HOST1 and so on"},
+              server.variables);
 }
 
 void describe(Fields& fields, Launch& launch) {
   fields.text({"pool", "main, prefill or decode"}, launch.pool);
   fields.integer({"replicas", "Start this many"}, launch.replicas);
-  fields.integer({"nodes", "Of each replica"}, launch.nodes);
-  fields.text(
-      {"command",
-       "For each of those nodes; it reads MODEL and, with several nodes, HEAD and NODE_RANK"},
-      launch.command);
+  fields.integer({"nodes", "Hosts, of each replica"}, launch.nodes);
+  fields.text({"command",
+               "For each server; it reads MODEL, that server's variables and, with a separate "
+               "drafter, DRAFT_MODEL"},
+              launch.command);
+  fields.list({"servers", "Each run of the command"}, launch.servers);
+  if (fields.present("router", !launch.router.empty()))
+    fields.text({"router", "To start last; clients use its port"}, launch.router);
 }
 
 }  // namespace moesim

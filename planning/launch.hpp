@@ -1,4 +1,4 @@
-// Writes the engine's command line that starts a simulated deployment on real GPUs.
+// Writes the commands that start a simulated deployment on real GPUs, for its engine's release.
 #pragma once
 
 #include "core/error.hpp"
@@ -6,12 +6,21 @@
 
 namespace moesim {
 
-// How to start one pool. The flags follow the engines' manuals; moesim has not run them.
+// One run of a pool's command.
+struct LaunchServer {
+  int replica = 0;
+  int host = 0;           // HOST0, HOST1 and so on, over the whole deployment
+  std::string variables;  // assignments for a POSIX shell, to make before the command
+};
+
+// How to start one pool. moesim has not run these on GPUs.
 struct Launch {
   std::string pool;  // "main", "prefill" or "decode"
   int replicas = 1;
-  int nodes = 1;        // of each replica
-  std::string command;  // for a POSIX shell, on each node of each replica
+  int nodes = 1;        // hosts, of each replica
+  std::string command;  // for a POSIX shell, on each host of each replica
+  std::vector<LaunchServer> servers = {};
+  std::string router = {};  // in the last pool, if there is more than one replica to route to
 };
 
 // For a resolved scenario. A setting that has no flag adds a warning.

@@ -5,7 +5,7 @@
 
 #include "hardware/profile.hpp"
 #include "models/sizes.hpp"
-#include "sim/scenario/engine.hpp"
+#include "sim/scenario/engine_release.hpp"
 
 namespace moesim {
 namespace {
@@ -79,6 +79,15 @@ std::vector<CatalogEntry> catalog_entries(const Catalog& catalog) {
   return entries;
 }
 
+std::vector<CatalogEntry> release_entries() {
+  std::vector<CatalogEntry> entries;
+  for (const auto& engine : kEngines) {
+    for (const detail::EngineRelease& release : detail::engine_releases(engine.value))
+      entries.push_back({release.name(), "from " + release.date});
+  }
+  return entries;
+}
+
 std::vector<CatalogSection> catalog_sections() {
   std::vector<CatalogEntry> engines;
   std::vector<CatalogEntry> older;
@@ -86,11 +95,18 @@ std::vector<CatalogSection> catalog_sections() {
     (std::ranges::count(kEngines, entry.name, &Choice<Engine>::name) > 0 ? engines : older)
         .push_back(std::move(entry));
   }
+  for (const auto& engine : kEngines) {
+    if (std::ranges::count(engines, engine.name, &CatalogEntry::name) > 0) continue;
+    engines.push_back(
+        {std::string(engine.name),
+         "borrows the costs of " + detail::engine_release(engine.value, {}).engine_costs});
+  }
   return {{"models", "Models", catalog_entries<Model>(model_catalog())},
           {"gpus", "GPUs", catalog_entries<Gpu>(gpu_catalog())},
           {"nodes", "Nodes", catalog_entries<Node>(node_catalog())},
           {"fabrics", "Fabrics", catalog_entries<Fabric>(fabric_catalog())},
           {"engines", "Engines", engines},
+          {"engine_releases", "Engine releases, for engine_version", release_entries()},
           {"engine_costs", "Older releases, for a profile's engine_costs", older},
           {"profiles", "Profiles", catalog_entries<Profile>(profile_catalog())}};
 }

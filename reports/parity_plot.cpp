@@ -15,7 +15,7 @@ constexpr int kMargin = 65;
 constexpr int kSide = kPanel - kMargin - 15;
 constexpr int kTop = 30;
 constexpr std::array<std::string_view, kEngines.size()> kEngineColours{"#0072b2", "#d55e00",
-                                                                       "#009e73"};
+                                                                       "#009e73", "#cc79a7"};
 
 struct ParityPoint {
   double measured;  // logarithms to base 10

@@ -138,9 +138,12 @@ std::string run_text(const Result& result) {
   text += expert_lines(result);
   text += summary_line(
       "Memory",
-      fmt::format("{:.1f} of {:.1f} GB on the fullest GPU: weights {:.1f}, KV {:.1f} of {:.1f}",
+      fmt::format("{:.1f} of {:.1f} GB on the fullest GPU: weights {:.1f}, KV {:.1f} of {:.1f}{}",
                   memory.peak_gb_per_gpu, memory.gpu_gb, memory.weights_gb, memory.kv_peak_gb,
-                  memory.kv_capacity_gb));
+                  memory.kv_capacity_gb,
+                  memory.kv_capacity_tokens > 0
+                      ? fmt::format(" ({} tokens)", figure(1.0 * memory.kv_capacity_tokens))
+                      : ""));
   text += summary_line("Cost", cost_text(result));
   std::vector<std::string> met;
   for (const SloCheck& check : result.slo.checks) {

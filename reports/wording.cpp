@@ -34,7 +34,8 @@ std::string deployment_text(const Scenario& scenario) {
   if (deployment.prefill)
     text = fmt::format("prefill {}; decode {}", pool_text(*deployment.prefill), text);
   return fmt::format(
-      "{}; {}, {}", text, name_of(kEngines, deployment.engine),
+      "{}; {}{}, {}", text, name_of(kEngines, deployment.engine),
+      deployment.engine_version.empty() ? "" : " " + deployment.engine_version,
       name_of(kDtypes, deployment.weight_dtype.value_or(weight_dtype(scenario.model))));
 }
 
@@ -91,7 +92,9 @@ std::string offered_text(const SteadyState& steady) {
                      figure(*steady.offered_requests_per_s), sessions);
 }
 
-std::string verdict_text(const Result& result) {
+namespace {
+
+std::string service_verdict(const Result& result) {
   const RequestCounts& requests = result.requests;
   const std::string served =
       fmt::format("{} of {} requests served", figure(static_cast<double>(requests.completed)),
@@ -112,6 +115,16 @@ std::string verdict_text(const Result& result) {
   const char* when = only_later ? " in a longer run" : "";
   if (result.lasting().at_peak && (only_later || !result.long_run)) when = " at the daily peak";
   return fmt::format("SLO MISSED{}: {}.", when, fmt::join(missed, "; "));
+}
+
+}  // namespace
+
+std::string verdict_text(const Result& result) {
+  const std::vector<std::string>& reasons = result.launch.reasons;
+  if (reasons.empty()) return service_verdict(result);
+  return fmt::format("WOULD NOT START: {}{}. If it did: {}", reasons[0],
+                     reasons.size() > 1 ? fmt::format(" (and {} more)", reasons.size() - 1) : "",
+                     service_verdict(result));
 }
 
 std::string steady_text(const Result& result) {

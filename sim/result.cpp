@@ -133,6 +133,9 @@ void describe(Fields& fields, MemoryResult& memory) {
   fields.number({"kv_peak_gb", "The most KV cache that its requests held"}, memory.kv_peak_gb);
   fields.number({"kv_capacity_gb", "What the engine sets aside for KV cache"},
                 memory.kv_capacity_gb);
+  fields.integer(
+      {"kv_capacity_tokens", "That for an attention rank, as the engine's log counts it"},
+      memory.kv_capacity_tokens);
   fields.number({"gpu_gb", "What the GPU has"}, memory.gpu_gb);
 }
 
@@ -283,6 +286,7 @@ void describe(Fields& fields, Result& result) {
               result.interrupted);
   fields.flag({"overloaded", "The offered rate, or its daily peak, cannot be sustained"},
               result.overloaded);
+  fields.object({"launch", "Whether the engine would start this deployment"}, result.launch);
   fields.group({"slo", "The scenario's limits"}, [&](Fields& slo) {
     slo.flag({"met", "All checks are met, in a run that ended and was not overloaded"},
              result.slo.met);

@@ -10,6 +10,7 @@
 #include "models/routing/health.hpp"
 #include "models/routing/recordings.hpp"
 #include "sim/execution/step_time.hpp"
+#include "sim/scenario/launch_check.hpp"
 #include "sim/scenario/scenario.hpp"
 
 namespace moesim {
@@ -102,6 +103,7 @@ struct MemoryResult {
   double buffers_gb = 0;
   double kv_peak_gb = 0;
   double kv_capacity_gb = 0;
+  std::int64_t kv_capacity_tokens = 0;
 };
 
 struct ReplicaResult {
@@ -247,6 +249,7 @@ struct Result {
   std::optional<SteadyState> long_run;
   std::vector<Remedy> remedies;
   Warnings kernel_warnings;
+  LaunchCheck launch;
 
   // The best evidence of what the load does if it lasts.
   const SteadyState& lasting() const { return long_run ? *long_run : steady_state; }

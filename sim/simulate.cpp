@@ -158,15 +158,18 @@ void add_warnings(Result& result) {
   Warnings warnings;
   if (result.interrupted)
     warnings.emplace_back("The run was stopped early, so this result is partial.");
+  for (const std::string& reason : result.launch.reasons)
+    warnings.push_back(fmt::format("This would not start: {}.", reason));
   if (result.overloaded) {
     warnings.emplace_back(
         "The deployment is overloaded: its latencies grow with the length of the run.");
   }
   if (result.requests.too_long > 0) {
-    warnings.push_back(
-        fmt::format("{} requests were rejected as too long for a rank's KV memory, or for "
-                    "max_batch_tokens without chunked prefill.",
-                    result.requests.too_long));
+    warnings.push_back(fmt::format(
+        "{} requests were rejected as too long for {}a rank's KV memory, or for "
+        "max_batch_tokens without chunked prefill.",
+        result.requests.too_long,
+        result.scenario.deployment.max_context_tokens ? "max_context_tokens, for " : ""));
   }
   if (const std::int64_t lost = result.requests.rejected - result.requests.too_long; lost > 0) {
     warnings.push_back(fmt::format("{} requests were lost to faults.", lost));
@@ -187,6 +190,7 @@ Result detail::simulate_with(const Scenario& given, Observer& observer, const Ru
   } else if (options.looks_further && run.in_doubt && can_look_further(result)) {
     look_further(options.policies, observer, result);
   }
+  result.launch = check_launch(scenario);
   result.slo = check_slo(scenario.slo, result);
   result.diagnosis = diagnose(result);
   for (const std::string& warning : unused_key_warnings(result, !observer.wants_health()))

@@ -124,7 +124,7 @@ std::vector<MeasuredRun> read_bench_results(const Path& file, const Path& scenar
         bench.value("dataset_name", Json()) == "random" && !document.contains("routing");
     const Scenario resolved = resolve(from_json<Scenario>(document, Place{scenario}));
     run.scenario = resolved;
-    run.release = release_of(resolved.deployment.engine);
+    run.release = release_of(resolved.deployment.engine, resolved.deployment.engine_version);
     run.scenario = with_costs(run, costs_of(resolved));
     const bool drafted =
         positive(bench, "spec_decode_acceptance_length") || positive(bench, "accept_length") > 1;

@@ -1,19 +1,16 @@
 #include "calibration/validation/release.hpp"
 
-#include <sstream>
-#include <string>
+#include <algorithm>
+
+#include "sim/scenario/engine_release.hpp"
 
 namespace moesim {
 
 std::size_t release_of(Engine engine, std::string_view version) {
-  std::istringstream text(std::string(version.substr(version.starts_with('v') ? 1 : 0)));
-  std::pair<int, int> numbers;
-  if (text >> numbers.first && text.get() == '.' && text >> numbers.second && numbers.first >= 0) {
-    for (std::size_t i = 0; i < kReleases.size(); ++i) {
-      if (kReleases[i].engine == engine && numbers < kReleases[i].before) return i;
-    }
-  }
-  return static_cast<std::size_t>(engine);
+  const std::string& costs = detail::engine_release(engine, version).engine_costs;
+  return std::ranges::find(kReleases, costs.empty() ? name_of(kEngines, engine) : costs,
+                           &Release::name) -
+         kReleases.begin();
 }
 
 CostsByRelease assumed_costs() {

@@ -26,7 +26,7 @@ inline constexpr std::array<Release, 5> kReleases{{
     {"trtllm-0", Engine::kTrtllm, {1, 0}, true},
 }};
 
-// An index into kReleases. A version that does not begin with two numbers is taken for today's.
+// An index into kReleases. What is neither a version nor a date is taken for today's.
 std::size_t release_of(Engine engine, std::string_view version = {});
 
 using CostsByRelease = std::array<EngineCosts, kReleases.size()>;

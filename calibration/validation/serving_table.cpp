@@ -11,6 +11,8 @@
 #include <sstream>
 
 #include "core/csv.hpp"
+#include "sim/scenario/engine_defaults.hpp"
+#include "sim/scenario/engine_release.hpp"
 #include "sim/scenario/memory.hpp"
 
 namespace moesim {
@@ -33,12 +35,12 @@ std::string lower(std::string_view text) {
 // Columns that are read, or that only say where a row is from.
 bool is_known_column(std::string_view header) {
   constexpr std::string_view kOfRun =
-      "id series source note notes comment model node nodes fabric engine engine_version "
+      "id series source note notes comment model node nodes fabric engine engine_version date "
       "weight_dtype kv_dtype phase batching load_balancer prefix_cache overlap_scheduling "
       "graphs_with_prompts graph_max_requests trim_windows stream_interval block_tokens "
       "speculative_tokens acceptance_length acceptance_rate draft_layers expert_balance "
       "routing_file redundant_experts input_tokens output_tokens min_length_ratio concurrency "
-      "requests rate_per_s burstiness";
+      "requests rate_per_s burstiness prompt_wait_steps recv_interval max_context_tokens";
   constexpr std::string_view kOfPool =
       "replicas tp dp ep pp max_batch_tokens max_batch_requests graph_max_tokens memory_fraction "
       "all_to_all dual_batch_overlap shared_expert_overlap chunked_prefill";
@@ -201,7 +203,14 @@ class RowDocument {
     for (const char* key :
          {"prefix_cache", "overlap_scheduling", "graphs_with_prompts", "trim_windows"})
       copy_flag(deployment, key);
-    for (const char* key : {"stream_interval", "block_tokens"}) copy_integer(deployment, key, key);
+    copy_integer(deployment, "prompt_wait_steps", "recv_interval");
+    for (const char* key :
+         {"stream_interval", "block_tokens", "prompt_wait_steps", "max_context_tokens"})
+      copy_integer(deployment, key, key);
+    // A nightly build, or the version of a wrapper such as Dynamo, says less than the date.
+    for (const char* column : {"date", "engine_version"}) {
+      if (detail::is_version_or_date(word(column))) deployment["engine_version"] = word(column);
+    }
     const Json prefill = pool("prefill_");
     if (!prefill.empty()) deployment["prefill"] = prefill;
     copy_flag(deployment, "chunked_prefill", prefill.empty() ? "" : "prefill_");
@@ -276,6 +285,11 @@ Scenario completed(const Scenario& given, const CsvReader& row) {
     pool.max_batch_tokens =
         std::max(pool.max_batch_tokens, longest + (beside_decodes ? pool.max_batch_requests : 0));
   }
+  // Whoever publishes a benchmark has tuned it.
+  const auto as_given = detail::pools_of(given.deployment);
+  const auto pools = detail::pools_of(deployment);
+  for (std::size_t i = 0; i < pools.size(); ++i)
+    detail::tune_defaults(scenario, *as_given[i].pool, *pools[i].pool);
   Workload& workload = scenario.workload;
   if (!row.optional_integer("requests") && !workload.concurrency && !workload.rate_per_s) {
     workload.requests = std::llround(kSteadyWaves * requests_held(scenario, longest));
@@ -297,7 +311,7 @@ void read_row(const CsvReader& row, const std::vector<std::string>& settings, Me
   run.random_tokens = reader.random_tokens() && !document.contains("routing");
   const Scenario scenario = completed(from_json<Scenario>(document, Place{}), row);
   run.scenario = scenario;
-  run.release = release_of(scenario.deployment.engine, row.optional_text("engine_version"));
+  run.release = release_of(scenario.deployment.engine, scenario.deployment.engine_version);
   run.scenario =
       with_costs(run, document["deployment"].contains("profile")
                           ? costs_of(scenario)

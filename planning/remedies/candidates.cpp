@@ -6,6 +6,8 @@
 #include <bit>
 #include <cmath>
 
+#include "sim/scenario/engine_defaults.hpp"
+#include "sim/scenario/launch_rules.hpp"
 #include "sim/scenario/layout.hpp"
 
 namespace moesim::detail {
@@ -76,11 +78,22 @@ class Candidates {
             kNearlyFullShare;
     offer(deployment_.kv_dtype != Dtype::kFp8 && (short_of_kv || takes_much(&StepTime::attention)),
           "deployment.kv_dtype", "fp8");
-    // SGLang's own default already leaves only what its activations need.
+    offer(deployment_.dp_balancer == Balancer::kRoundRobin, "deployment.dp_balancer",
+          "least_loaded");
+    // A fraction that covers only weights and KV must leave room for the rest.
     constexpr double kHighFraction = 0.95;
-    offer(short_of_kv && pool_.memory_fraction < kHighFraction &&
-              deployment_.engine != Engine::kSglang,
-          "deployment.memory_fraction", kHighFraction);
+    Pool tuned = pool_;
+    if (engine_release(deployment_).memory_fraction) tuned.memory_fraction = kHighFraction;
+    tune_defaults(scenario_, {}, tuned);
+    offer(short_of_kv && pool_.memory_fraction < tuned.memory_fraction,
+          "deployment.memory_fraction", tuned.memory_fraction.value_or(0));
+  }
+
+  bool would_start_with(const Choice<AllToAll>& exchange) const {
+    Pool pool = pool_;
+    pool.all_to_all = exchange.value;
+    const PoolSetup setup(scenario_, pool);
+    return has_feature(setup.release, exchange.name) && exchange_refusals(setup).empty();
   }
 
   void for_steps() {
@@ -97,8 +110,11 @@ class Candidates {
     offer(shows({"P99", "slow replies", "slow first"}) && budget >= 4 * kSmallBudget &&
               deployment_.chunked_prefill,
           budget_key, budget / 4);
-    offer(pool_.dp > 1 && !pool_.exchanges_tokens() && takes_much(&StepTime::communication),
-          "deployment.all_to_all", "deepep");
+    for (const auto& exchange : kAllToAlls) {
+      offer(pool_.dp > 1 && !pool_.exchanges_tokens() && takes_much(&StepTime::communication) &&
+                exchange.value != pool_.all_to_all && would_start_with(exchange),
+            "deployment.all_to_all", exchange.name);
+    }
     if (!takes_much(&StepTime::overhead)) return;
     const double decoding = running / pool_.pp * (1 + deployment_.draft_tokens());
     const auto graph_for = [](double tokens) {
@@ -107,13 +123,17 @@ class Candidates {
     offer(decoding > pool_.graph_max_tokens, "deployment.graph_max_tokens", graph_for(decoding));
     offer(!deployment_.overlap_scheduling, "deployment.overlap_scheduling", true);
     constexpr double kLargestGraph = 2048;  // tokens; assumed, as larger graphs take much memory
-    if (!deployment_.graphs_with_prompts && decoding + prompt <= kLargestGraph &&
-        !scenario_.model.vision) {
-      all_.push_back({"deployment.graphs_with_prompts=true",
-                      fmt::format("deployment.graph_max_tokens={}",
-                                  std::max<int>(pool_.graph_max_tokens.value_or(0),
-                                                graph_for(decoding + prompt)))});
+    const EngineRelease& release = engine_release(deployment_);
+    const double step = decoding + prompt;
+    if (deployment_.graph_tokens(pool_, true) >= step || step > kLargestGraph ||
+        !has_feature(release, "prompt_graphs") || scenario_.model.vision) {
+      return;
     }
+    const bool apart = has_feature(release, "separate_prompt_graphs");
+    all_.push_back({"deployment.graphs_with_prompts=true",
+                    fmt::format("deployment.{}graph_max_tokens={}", apart ? "prompt_" : "",
+                                std::max<int>(apart ? 0 : pool_.graph_max_tokens.value_or(0),
+                                              graph_for(step)))});
   }
 
   void for_experts() {

@@ -146,6 +146,7 @@ std::string effect_text(const Remedy& remedy, const Result& before, const Result
 }
 
 bool does_harm(const Result& before, const Result& after) {
+  if (after.launch.reasons.size() > before.launch.reasons.size()) return true;
   if (after.overloaded && !before.overloaded) return true;
   if (after.requests.too_long > 0 && before.requests.too_long == 0) return true;
   return !before.overloaded && std::ranges::any_of(after.slo.checks, [&](const SloCheck& check) {

@@ -89,6 +89,8 @@ void ClusterOptions::open(Option& option, CandidateQueue& queue) {
   if (std::exchange(option.opened, true)) return;
   const LayoutSpace::Listing listing = option.space->list(option.nodes);
   misfits_ += listing.misfits;
+  unlaunchable_ += listing.unlaunchable;
+  if (refusal_.empty()) refusal_ = listing.refusal;
   for (const Candidate& candidate : listing.candidates) {
     if (option.space->nodes_in_use(candidate) == option.nodes)
       queue.add({option.space, candidate, option.tco_usd});

@@ -34,6 +34,9 @@ class ClusterOptions {
 
   // Layouts of the opened options that do not fit in memory.
   int misfits() const { return misfits_; }
+  int unlaunchable() const { return unlaunchable_; }
+  // Why the first of those would not start.
+  const std::string& refusal() const { return refusal_; }
   // Clusters that were left out for the budget or the power.
   int over_limits() const { return over_limits_; }
 
@@ -46,6 +49,8 @@ class ClusterOptions {
   std::list<LayoutSpace> spaces_;  // one for each fabric
   std::vector<Option> options_;
   int misfits_ = 0;
+  int unlaunchable_ = 0;
+  std::string refusal_;
   int over_limits_ = 0;
 };
 

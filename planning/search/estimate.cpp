@@ -4,6 +4,8 @@
 #include <cmath>
 #include <utility>
 
+#include "sim/scenario/engine_features.hpp"
+
 namespace moesim {
 namespace {
 
@@ -33,9 +35,13 @@ ReplicaEstimate::ReplicaEstimate(const Scenario& scenario, const Demand& demand,
       context_(demand.input_tokens.mean + demand.output_tokens.mean / 2) {
   const double held =
       memory.kv / memory.footprint.of(demand.uncached_tokens.mean + demand.output_tokens.mean / 2);
-  most_decoders_ =
-      std::min({held / microbatches_, 1.0 * ceil_div(pool.max_batch_requests, microbatches_),
-                batch_tokens_ / decode_tokens_});
+  const detail::PoolSetup setup(scenario, pool);
+  const int requests = memory.most_requests > 0
+                           ? std::min(pool.max_batch_requests, memory.most_requests)
+                           : pool.max_batch_requests;
+  budgets_decodes_ = !setup.budget_is_prompt_chunk();
+  most_decoders_ = std::min(
+      {held / microbatches_, 1.0 * ceil_div(requests, microbatches_), 1.0 * setup.most_requests()});
   if (const auto& drafts = scenario.deployment.speculative) {
     for (int i = 1; i <= drafts->tokens; ++i)
       tokens_per_step_ += std::pow(drafts->acceptance_rate, i);
@@ -58,7 +64,7 @@ std::optional<ReplicaEstimate::OperatingPoint> ReplicaEstimate::steady_state(dou
     point.decoders = arrivals / dp_ * reply_steps;
     const double rank_tokens = prefills_ ? arrivals / dp_ * length : 0;
     if (point.decoders > most_decoders_ ||
-        point.decoders * decode_tokens_ + rank_tokens > batch_tokens_)
+        (budgets_decodes_ ? point.decoders * decode_tokens_ : 0) + rank_tokens > batch_tokens_)
       return {};
 
     point.decode_step = (*curve_)({point.decoders, context_}) / speed;

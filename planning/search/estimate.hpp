@@ -47,6 +47,7 @@ class ReplicaEstimate {
   int microbatches_;   // in flight: one for each pipeline stage
   int decode_tokens_;  // of a request in a step, with its drafts
   double batch_tokens_;
+  bool budgets_decodes_ = true;
   double most_decoders_;
   double tokens_per_step_ = 1;  // of a request: one, and the drafts that are accepted
   double context_;              // tokens of a request halfway through its reply

@@ -1,9 +1,13 @@
 #include "planning/search/space.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
 
+#include "sim/scenario/engine_defaults.hpp"
+#include "sim/scenario/launch_rules.hpp"
 #include "sim/scenario/layout.hpp"
 
 namespace moesim {
@@ -56,13 +60,6 @@ PlanningSettings filled_lists(const Scenario& scenario, const Demand& demand,
   return lists;
 }
 
-// vLLM runs one of DeepEP's modes, and SGLang changes between them.
-AllToAll deepep_for(Engine engine, Phase phase) {
-  if (phase == Phase::kPrefill) return AllToAll::kDeepEpNormal;
-  return phase == Phase::kBoth && engine == Engine::kSglang ? AllToAll::kDeepEp
-                                                            : AllToAll::kDeepEpLowLatency;
-}
-
 int gpus_after(int used, int replicas, int replica_gpus, int node_gpus) {
   for (int i = 0; i < replicas; ++i)
     used = next_start(used, replica_gpus, node_gpus) + replica_gpus;
@@ -88,9 +85,58 @@ LayoutSpace::LayoutSpace(Scenario scenario, const Demand& demand, Precisions pre
       lists_(filled_lists(base_, demand, precisions)),
       profile_(base_.deployment.pool.profile
                    ? *base_.deployment.pool.profile
-                   : default_profile(base_.cluster.node.gpu,
-                                     name_of(kEngines, base_.deployment.engine))),
+                   : detail::release_profile(base_.deployment, base_.cluster.node)),
       bounded_(estimate_is_a_bound(base_, demand)) {}
+
+// To try beside all-gather: the first that the release and the hardware have.
+std::optional<AllToAll> LayoutSpace::exchange_for(const ReplicaShape& shape, Phase phase) const {
+  using enum AllToAll;
+  if (shape.all_to_all != kGatherScatter) return {};
+  const Gpu& gpu = base_.cluster.node.gpu;
+  std::vector<AllToAll> wanted{kMori};
+  if (gpu.architecture == "blackwell") wanted.push_back(kNvlinkOneSided);
+  if (phase == Phase::kBoth) wanted.push_back(kDeepEp);
+  if (has_fp8(gpu)) wanted.push_back(phase == Phase::kPrefill ? kDeepEpNormal : kDeepEpLowLatency);
+  Pool pool{.tp = shape.tp, .dp = shape.dp, .ep = shape.ep, .pp = shape.pp, .phase = phase};
+  const detail::PoolSetup setup(base_, pool);
+  for (const AllToAll exchange : wanted) {
+    pool.all_to_all = exchange;
+    if (detail::has_feature(setup.release, name_of(kAllToAlls, exchange)) &&
+        detail::exchange_refusals(setup).empty()) {
+      return exchange;
+    }
+  }
+  return {};
+}
+
+// Pairs of max_batch_tokens and max_batch_requests; 0 is the engine's default. DeepEP's low-latency
+// buffer grows with one of the two, so there small values are tried unless the scenario has its
+// own.
+std::vector<std::pair<int, int>> LayoutSpace::batch_limits(const ReplicaShape& shape,
+                                                           Phase phase) const {
+  const Deployment& deployment = base_.deployment;
+  const detail::LowLatencyRules& rules = detail::engine_release(deployment).low_latency;
+  std::vector<int> tokens = lists_.max_batch_tokens;
+  std::vector<int> requests = lists_.max_batch_requests;
+  if (phase == Phase::kDecode) tokens.resize(1);
+  const bool low_latency = shape.all_to_all == AllToAll::kDeepEpLowLatency ||
+                           (shape.all_to_all == AllToAll::kDeepEp && phase != Phase::kPrefill);
+  const bool own_tokens =
+      deployment.pool.max_batch_tokens > 0 || !planning_of(base_).max_batch_tokens.empty();
+  if (low_latency && rules.sized_by_decodes && requests == std::vector{0}) {
+    requests = {128 * shape.tp / (1 + deployment.draft_tokens()),
+                256 * shape.tp / (1 + deployment.draft_tokens())};
+  }
+  if (low_latency && !own_tokens && shape.all_to_all != AllToAll::kDeepEp &&
+      rules.piece_tokens == 0 && (phase == Phase::kDecode || deployment.chunked_prefill)) {
+    tokens = phase == Phase::kDecode ? std::vector{256} : std::vector{256, 1024};
+  }
+  std::vector<std::pair<int, int>> limits;
+  for (const int budget : tokens) {
+    for (const int batch : requests) limits.emplace_back(budget, batch);
+  }
+  return limits;
+}
 
 // The shapes that engines can launch: experts are spread over all of a stage's GPUs or none, and a
 // pipeline's stages are tensor parallel.
@@ -99,8 +145,6 @@ std::vector<ReplicaShape> LayoutSpace::shapes(int most_gpus, Phase phase) const 
   const int unit = std::min(8, node.gpus);
   const bool moe = base_.model.experts.count > 0;
   const AllToAll given = base_.deployment.pool.all_to_all;
-  const bool deepep =
-      given == AllToAll::kGatherScatter && node.nvlink == Nvlink::kSwitch && has_fp8(node.gpu);
   std::vector<ReplicaShape> all;
   for (int gpus = 1; gpus <= most_gpus;
        gpus = gpus < unit ? std::min(2 * gpus, unit) : gpus + unit) {
@@ -114,7 +158,8 @@ std::vector<ReplicaShape> LayoutSpace::shapes(int most_gpus, Phase phase) const 
       }
       if (!moe || rest == 1 || tp > unit) continue;
       all.push_back({tp, rest, gpus, 1, given});
-      if (deepep) all.push_back({tp, rest, gpus, 1, deepep_for(base_.deployment.engine, phase)});
+      if (const auto exchange = exchange_for(all.back(), phase))
+        all.push_back({tp, rest, gpus, 1, *exchange});
     }
   }
   return all;
@@ -132,16 +177,15 @@ std::vector<ReplicaDesign> LayoutSpace::designs(const ReplicaShape& shape, Phase
   const bool even =
       base_.deployment.engine != Engine::kVllm || shape.all_to_all != AllToAll::kGatherScatter;
 
+  const std::vector<std::pair<int, int>> limits = batch_limits(shape, phase);
   std::vector<ReplicaDesign> all;
   for (const int copies : redundant) {
     if (even && placement.policy != PlacementPolicy::kFile && (experts + copies) % shape.ep != 0)
       continue;
     for (const Dtype weights : lists_.weight_dtypes) {
       for (const Dtype kv : lists_.kv_dtypes) {
-        for (const int tokens : lists_.max_batch_tokens) {
-          for (const int requests : lists_.max_batch_requests)
-            all.push_back({shape, {weights, kv, copies}, tokens, requests, phase});
-        }
+        for (const auto& [tokens, requests] : limits)
+          all.push_back({shape, {weights, kv, copies}, tokens, requests, phase});
       }
     }
   }
@@ -158,15 +202,23 @@ void LayoutSpace::apply(const Storing& storing, Scenario& scenario) const {
     scenario.placement.policy = PlacementPolicy::kBalanced;
 }
 
-Pool LayoutSpace::pool_of(const ReplicaDesign& design, int replicas) const {
-  Pool pool = base_.deployment.pool;
+// `scenario` has the design's precisions and experts.
+Pool LayoutSpace::pool_of(const Scenario& scenario, const ReplicaDesign& design,
+                          int replicas) const {
+  Pool given = base_.deployment.pool;
   const ReplicaShape& shape = design.shape;
-  std::tie(pool.tp, pool.dp, pool.ep, pool.pp, pool.all_to_all) =
+  std::tie(given.tp, given.dp, given.ep, given.pp, given.all_to_all) =
       std::tie(shape.tp, shape.dp, shape.ep, shape.pp, shape.all_to_all);
-  pool.replicas = replicas;
-  pool.max_batch_tokens = design.max_batch_tokens;
-  pool.max_batch_requests = design.max_batch_requests;
-  return with_defaults(base_, std::move(pool));
+  given.all_to_all_is_open = false;
+  given.phase = design.phase;
+  given.replicas = replicas;
+  given.max_batch_tokens = design.max_batch_tokens;
+  given.max_batch_requests = design.max_batch_requests;
+  if (detail::engine_release(base_.deployment).refuses_requests_above_budget)
+    given.max_batch_requests = std::min(given.max_batch_requests, given.max_batch_tokens);
+  Pool pool = with_defaults(scenario, given);
+  if (!layout_problem(scenario, pool)) detail::tune_defaults(scenario, given, pool);
+  return pool;
 }
 
 const LayoutSpace::Rating& LayoutSpace::rating(const ReplicaDesign& design) {
@@ -174,15 +226,21 @@ const LayoutSpace::Rating& LayoutSpace::rating(const ReplicaDesign& design) {
   Rating& rating = entry->second;
   if (!added) return rating;
   apply(design.storing, scratch_);
-  Pool pool = pool_of(design, 1);
+  Pool pool = pool_of(scratch_, design, 1);
   if (layout_problem(scratch_, pool)) return rating;
   const Model model = served_model(scratch_);
   const MemoryPlan memory = plan_memory(scratch_, model, pool);
   rating.out_of_memory = !memory.holds(demand_->input_tokens.p50 + demand_->output_tokens.p50);
   if (rating.out_of_memory) return rating;
+  const detail::PoolSetup setup(scratch_, pool);
+  if (const auto refusals = detail::launch_refusals(setup, model, memory); !refusals.empty()) {
+    rating.refusal = fmt::format("with {}, {}", layout_text(pool), refusals[0]);
+    return rating;
+  }
 
-  auto& curve =
-      curves_[{design.shape, design.storing.weights, design.storing.kv, pool.graph_max_tokens}];
+  auto& curve = curves_[{design.shape, design.storing.weights, design.storing.kv,
+                         setup.deployment.graph_tokens(pool, false),
+                         setup.deployment.graph_tokens(pool, true), setup.overlaps_scheduling()}];
   if (!curve) {
     // Redundant experts even out skew. The estimate routes evenly, so it would see only their cost.
     scratch_.placement.redundant_experts = 0;
@@ -231,8 +289,9 @@ std::optional<Candidate> LayoutSpace::with_prefill_pool(Candidate candidate,
   for (const ReplicaShape& shape : shapes) {
     const int replicas = replicas_in(used, candidate.nodes * node_gpus, shape.gpus(), node_gpus);
     if (replicas == 0 || slots % shape.ep != 0) continue;
-    const ReplicaDesign design{shape, candidate.main.storing, lists_.max_batch_tokens.back(),
-                               candidate.main.max_batch_requests, Phase::kPrefill};
+    ReplicaDesign design{shape, candidate.main.storing, lists_.max_batch_tokens.back(),
+                         lists_.max_batch_requests.back(), Phase::kPrefill};
+    if (!rating(design).estimate) design.max_batch_tokens = lists_.max_batch_tokens.front();
     const double rate = rating(design).likely_rate * replicas;
     if (rate <= most) continue;
     most = rate;
@@ -251,8 +310,7 @@ void LayoutSpace::add_splits(int nodes, Listing& listing) {
   for (const ReplicaShape& shape : shapes(gpus - 1, Phase::kDecode)) {
     if (shape.pp > 1) continue;
     for (const ReplicaDesign& design : designs(shape, Phase::kDecode)) {
-      if (design.max_batch_tokens != lists_.max_batch_tokens.front() || !rating(design).estimate)
-        continue;
+      if (!rating(design).estimate) continue;
       std::vector<Candidate> splits;
       const int stride = ceil_div(grain, shape.gpus());
       for (int replicas = stride; replicas * shape.gpus() < gpus; replicas += stride) {
@@ -279,6 +337,10 @@ LayoutSpace::Listing LayoutSpace::list(int nodes) {
     for (const ReplicaDesign& design : designs(shape, deployment.phase)) {
       const Rating& found = rating(design);
       listing.misfits += static_cast<int>(found.out_of_memory);
+      if (!found.refusal.empty()) {
+        ++listing.unlaunchable;
+        if (listing.refusal.empty()) listing.refusal = found.refusal;
+      }
       if (found.estimate)
         listing.candidates.push_back(rated({nodes, design, wanted > 0 ? wanted : replicas}));
     }
@@ -292,9 +354,9 @@ Scenario LayoutSpace::scenario_of(const Candidate& candidate) const {
   Scenario scenario = base_;
   scenario.cluster.nodes = candidate.nodes;
   apply(candidate.main.storing, scenario);
-  scenario.deployment.pool = pool_of(candidate.main, candidate.replicas);
+  scenario.deployment.pool = pool_of(scenario, candidate.main, candidate.replicas);
   if (candidate.prefill)
-    scenario.deployment.prefill = pool_of(*candidate.prefill, candidate.prefill_replicas);
+    scenario.deployment.prefill = pool_of(scenario, *candidate.prefill, candidate.prefill_replicas);
   return scenario;
 }
 

@@ -69,7 +69,9 @@ class LayoutSpace {
 
   struct Listing {
     std::vector<Candidate> candidates;
-    int misfits = 0;  // designs left out, as they cannot hold the model and a median request
+    int misfits = 0;       // designs left out, as they cannot hold the model and a median request
+    int unlaunchable = 0;  // and as the engine would not start them
+    std::string refusal = {};  // why, for the first of those
   };
   // Each has as many replicas as the nodes hold, unless the scenario says how many.
   Listing list(int nodes);
@@ -84,15 +86,18 @@ class LayoutSpace {
   struct Rating {
     std::optional<ReplicaEstimate> estimate;  // absent if it is refused, or does not fit
     bool out_of_memory = false;
+    std::string refusal;  // why the engine would not start it
     double likely_rate = 0;
     double greatest_rate = 0;
     double idle_pressure = 0;
   };
 
   std::vector<ReplicaShape> shapes(int most_gpus, Phase phase) const;
+  std::optional<AllToAll> exchange_for(const ReplicaShape& shape, Phase phase) const;
+  std::vector<std::pair<int, int>> batch_limits(const ReplicaShape& shape, Phase phase) const;
   std::vector<ReplicaDesign> designs(const ReplicaShape& shape, Phase phase) const;
   void apply(const Storing& storing, Scenario& scenario) const;
-  Pool pool_of(const ReplicaDesign& design, int replicas) const;
+  Pool pool_of(const Scenario& scenario, const ReplicaDesign& design, int replicas) const;
   const Rating& rating(const ReplicaDesign& design);
   Candidate rated(Candidate candidate);
   std::optional<Candidate> with_prefill_pool(Candidate candidate,
@@ -106,8 +111,7 @@ class LayoutSpace {
   Profile profile_;
   bool bounded_;  // see estimate_is_a_bound()
   std::map<ReplicaDesign, Rating> ratings_;
-  std::map<std::tuple<ReplicaShape, Dtype, Dtype, std::optional<int>>,
-           std::shared_ptr<const StepCurve>>
+  std::map<std::tuple<ReplicaShape, Dtype, Dtype, int, int, bool>, std::shared_ptr<const StepCurve>>
       curves_;
 };
 

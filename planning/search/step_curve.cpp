@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "sim/execution/step_evaluator.hpp"
+#include "sim/scenario/engine_features.hpp"
 #include "sim/scenario/modality.hpp"
 
 namespace moesim {
@@ -43,7 +44,7 @@ class StepCurve::EvenStep {
         dp_(site.pool->dp),
         pp_(site.pool->pp),
         decode_tokens_(1 + site.scenario->deployment.draft_tokens()),
-        overlaps_scheduling_(site.scenario->deployment.overlap_scheduling) {
+        overlaps_scheduling_(detail::PoolSetup(*site.scenario, *site.pool).overlaps_scheduling()) {
     for (const Scenario& stack : detail::modality_of(*site.model).stack_scenarios(*site.scenario)) {
       const Model model = served_model(stack);
       StageSite own = site;

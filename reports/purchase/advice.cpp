@@ -59,6 +59,8 @@ std::string standing_sentence(const Comparison& comparison, const Assessment& pl
   const std::string name = in_quotes(plan.name);
   const Demand& demand = comparison.demand;
   if (!plan.runs()) return name + " cannot run; see its layout below.";
+  if (!plan.launch.possible)
+    return fmt::format("{} would not start: {}.", name, plan.launch.reasons[0]);
   if (!plan.meets_slo)
     return fmt::format("{} misses the SLO at any load: {}.", name,
                        missed_text(plan.service.missed));
@@ -75,6 +77,10 @@ std::string standing_sentence(const Comparison& comparison, const Assessment& pl
 }
 
 void add_cautions(const Demand& demand, const Assessment& plan, Advice& advice) {
+  if (!plan.launch.possible) {
+    advice.verdict += fmt::format(" But it would not start: {}.", plan.launch.reasons[0]);
+    advice.tone = Tone::kDoubtful;
+  }
   if (!plan.at_demand) return;
   const DemandCost& priced = *plan.at_demand;
   if (plan.thin_margin(demand)) {
@@ -130,8 +136,8 @@ std::string choice_verdict(const Comparison& comparison, const Assessment& plan)
 const Assessment* safe_choice(const Comparison& comparison) {
   const Assessment* safe = nullptr;
   for (const Assessment& plan : comparison.plans) {
-    if (!plan.at_demand || !plan.broken_limits.empty() || copies_of(plan) > 1 ||
-        plan.thin_margin(comparison.demand))
+    if (!plan.at_demand || !plan.launch.possible || !plan.broken_limits.empty() ||
+        copies_of(plan) > 1 || plan.thin_margin(comparison.demand))
       continue;
     if (safe == nullptr || plan.deciding_cost().usd_per_hour < safe->deciding_cost().usd_per_hour)
       safe = &plan;
@@ -385,10 +391,10 @@ std::vector<std::string> break_even_sentences(const Assessment& plan) {
 std::string search_sentence(const Cheapest& cheapest) {
   const SearchTally& tally = cheapest.tally;
   std::string text = fmt::format(
-      "Of {} candidates, {} did not fit in memory, {} were ruled out by bounds, {} cost no less "
-      "than the winner, and {} were simulated.",
-      figure(tally.listed), figure(tally.out_of_memory), figure(tally.ruled_out_by_bounds),
-      figure(tally.dearer), figure(tally.simulated));
+      "Of {} candidates, {} did not fit in memory, {} would not start, {} were ruled out by "
+      "bounds, {} cost no less than the winner, and {} were simulated.",
+      figure(tally.listed), figure(tally.out_of_memory), figure(tally.unlaunchable),
+      figure(tally.ruled_out_by_bounds), figure(tally.dearer), figure(tally.simulated));
   if (tally.passed_over > 0 && !cheapest.interrupted) {
     text += fmt::format(
         " {} were passed over after likelier ones failed; raise planning.attempts to try more.",
@@ -406,12 +412,11 @@ std::string plan_heading(const Assessment& plan) {
 }
 
 std::string launch_heading(const Launch& launch) {
-  return fmt::format("Start {} {}replica{}{}. MODEL is the checkpoint{}.", launch.replicas,
-                     launch.pool == "main" ? "" : launch.pool + " ", launch.replicas > 1 ? "s" : "",
-                     launch.nodes > 1 ? fmt::format(" of {} nodes", launch.nodes) : "",
-                     launch.nodes > 1
-                         ? ", HEAD the replica's first node, and NODE_RANK counts its nodes from 0"
-                         : "");
+  return fmt::format(
+      "Start {} {}replica{}{}. MODEL is the checkpoint, and HOST0 and so on are addresses.",
+      launch.replicas, launch.pool == "main" ? "" : launch.pool + " ",
+      launch.replicas > 1 ? "s" : "",
+      launch.nodes > 1 ? fmt::format(" of {} hosts", launch.nodes) : "");
 }
 
 }  // namespace moesim

@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "reports/launch_report.hpp"
 #include "reports/purchase/advice.hpp"
 #include "reports/purchase/pages.hpp"
 
@@ -17,8 +18,7 @@ std::map<std::string, std::string> files_of(const Cheapest& cheapest) {
                                            {"report.html", cheapest_page(cheapest)}};
   if (cheapest.best) files["best.json"] = to_json_text(cheapest.best->scenario);
   if (cheapest.nearest) files["nearest.json"] = to_json_text(*cheapest.nearest);
-  for (const Launch& launch : cheapest.launches)
-    files["launch.txt"] += fmt::format("# {}\n{}\n\n", launch_heading(launch), launch.command);
+  if (!cheapest.launches.empty()) files["launch.txt"] = detail::launch_text(cheapest.launches);
   for (std::size_t i = 1; i < cheapest.by_node.size(); ++i)
     files[runner_up_name(i)] = to_json_text(cheapest.by_node[i].scenario);
   return files;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "reports/launch_report.hpp"
 #include "reports/purchase/advice.hpp"
 #include "reports/purchase/tables.hpp"
 #include "reports/wording.hpp"
@@ -209,10 +210,9 @@ std::string cheapest_page(const Cheapest& cheapest) {
     add_money(page, best, cheapest.demand);
     add_plan_notes(page, best[0]);
   }
-  if (!cheapest.launches.empty()) page.section("Launch");
-  for (const Launch& launch : cheapest.launches) {
-    page.paragraph(launch_heading(launch));
-    page.code(launch.command);
+  if (!cheapest.launches.empty()) {
+    page.section("Launch");
+    page.code(detail::launch_text(cheapest.launches));
   }
   page.section("The search");
   page.paragraph(search_sentence(cheapest));

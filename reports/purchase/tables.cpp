@@ -46,6 +46,7 @@ Table demand_table(std::span<const Assessment> plans, const Demand& demand) {
     if (plan.thin_margin(demand)) carries = {"likely", Tone::kDoubtful};
     if (priced.copies > 1) carries = {fmt::format("takes {}", priced.copies), Tone::kBad};
     if (!plan.broken_limits.empty()) carries = {"not in limits", Tone::kBad};
+    if (!plan.launch.possible) carries = {"would not start", Tone::kBad};
     const auto latency = [&](const Summary& ms) {
       return priced.copies == 1 ? time_text(ms.p95) : "-";
     };

@@ -6,6 +6,7 @@
 #include <sstream>
 #include <utility>
 
+#include "reports/launch_report.hpp"
 #include "reports/purchase/advice.hpp"
 #include "reports/purchase/tables.hpp"
 
@@ -109,8 +110,7 @@ std::string cheapest_text(const Cheapest& cheapest) {
     text += plan_tables({&*cheapest.best, 1}, cheapest.demand);
     text += wrapped("  ", fmt::format("{}", fmt::join(break_even_sentences(*cheapest.best), " ")));
   }
-  for (const Launch& launch : cheapest.launches)
-    text += "\n" + wrapped("", launch_heading(launch)) + launch.command + "\n";
+  if (!cheapest.launches.empty()) text += "\n" + detail::launch_text(cheapest.launches);
   return text + "\n" + wrapped("", search_sentence(cheapest));
 }
 

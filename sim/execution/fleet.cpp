@@ -42,6 +42,10 @@ void Fleet::add_replicas(const Pool& pool, Role role, const std::vector<GpuId>& 
       model = models_.emplace_back(make_model(pool, firsts, first));
     replicas_.emplace_back(*world_, pool, role, static_cast<int>(replicas_.size()), first, model,
                            listener);
+    const std::optional<Balancer> own = world_->scenario.deployment.dp_balancer;
+    std::optional<LoadBalancer>& balancer = dp_balancers_.emplace_back();
+    if (own && pool.dp > 1 && !world_->policies.balancing)
+      balancer.emplace(*own, Seed(world_->scenario.seed).stream("dp balancer", replicas_.size()));
   }
 }
 
@@ -71,7 +75,10 @@ std::optional<RankId> Fleet::choose(const Sequence& sequence, bool prefilled) {
     if (pool.ranks.empty()) return {};
     if (pool.listed.takes_arrivals() != prefilled) next = &pool;
   }
-  return next->rank_ids[next->balancer.choose(next->ranks, sequence)];
+  RankId chosen = next->rank_ids[next->balancer.choose(next->ranks, sequence)];
+  if (std::optional<LoadBalancer>& own = dp_balancers_[chosen.replica])
+    chosen.rank = static_cast<int>(own->choose(replicas_[chosen.replica].ranks(), sequence));
+  return chosen;
 }
 
 void Fleet::list(int replica, bool listed) {

@@ -54,6 +54,7 @@ class Fleet {
   std::deque<Replica> replicas_;
   std::vector<bool> listed_;
   std::vector<PoolFleet> pools_;
+  std::vector<std::optional<LoadBalancer>> dp_balancers_;  // of each replica that has its own
 };
 
 }  // namespace moesim

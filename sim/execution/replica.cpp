@@ -4,18 +4,24 @@
 #include <cmath>
 
 #include "models/attention/kind.hpp"
+#include "sim/scenario/engine_features.hpp"
 
 namespace moesim {
 namespace {
 
-SchedulerSettings scheduler_settings(const World& world, const Pool& pool, Role role) {
-  const Deployment& deployment = world.scenario.deployment;
+SchedulerSettings scheduler_settings(const World& world, const detail::PoolSetup& setup,
+                                     const MemoryPlan& memory, Role role) {
+  const Deployment& deployment = setup.deployment;
+  const Pool& pool = setup.pool;
+  const int requests = memory.most_requests > 0
+                           ? std::min(pool.max_batch_requests, memory.most_requests)
+                           : pool.max_batch_requests;
   const Controls& controls = world.scenario.controls;
   return {.role = role,
           .batching = deployment.batching,
           .chunked_prefill = deployment.chunked_prefill,
           .max_tokens = pool.max_batch_tokens,
-          .max_requests = ceil_div(pool.max_batch_requests, pool.pp),
+          .max_requests = ceil_div(requests, pool.pp),
           .stream_interval = deployment.stream_interval,
           .priority_tiers = controls.priority_tiers || controls.spare_capacity_fill,
           .low_tier_only_fills =
@@ -24,7 +30,13 @@ SchedulerSettings scheduler_settings(const World& world, const Pool& pool, Role 
           .acceptance_rate = deployment.speculative ? deployment.speculative->acceptance_rate : 0,
           .domains = static_cast<int>(world.scenario.workload.domain_names().size()),
           .masks = detail::windowed_masks(world.model),
-          .own_batching = world.policies.batching};
+          .own_batching = world.policies.batching,
+          .decodes_exceed_budget = setup.budget_is_prompt_chunk() && !world.policies.batching,
+          .reply_reserve = deployment.batching != setup.release.batching
+                               ? 1
+                               : setup.release.reply_reserve *
+                                     (pool.dp > 1 ? setup.release.dp_reply_reserve : 1),
+          .max_context = deployment.max_context_tokens.value_or(0)};
 }
 
 // The links that a stage's collectives cross, beyond NVLink if they go that far.
@@ -50,12 +62,16 @@ Replica::Replica(World& world, const Pool& pool, Role role, int index, GpuId fir
       model_(std::move(model)),
       memory_plan_(plan_memory(world.scenario, world.model, pool)),
       microbatches_(pool.pp),
-      stage_free_at_(pool.pp) {
+      stage_free_at_(pool.pp),
+      prompt_gate_(detail::engine_release(world.scenario.deployment).prompt_wait,
+                   world.scenario.deployment.prompt_wait_steps) {
   const Scenario& scenario = world.scenario;
   const Deployment& deployment = scenario.deployment;
-  const SchedulerSettings settings = scheduler_settings(world, pool, role);
+  const detail::PoolSetup setup(scenario, pool);
+  const SchedulerSettings settings = scheduler_settings(world, setup, memory_plan_, role);
+  overlaps_scheduling_ = setup.overlaps_scheduling();
   for (int rank = 0; rank < pool.dp; ++rank) {
-    memories_.emplace_back(memory_plan_, deployment.block_tokens, deployment.prefix_cache)
+    memories_.emplace_back(memory_plan_, deployment.block_tokens, setup.caches_prefixes())
         .retain_by(world.policies.retention);
   }
   for (Microbatch& microbatch : microbatches_) {
@@ -96,8 +112,7 @@ void Replica::start_steps() {
   if (halted_) return;
   if (stage_free_at_[0] > now) return wake();
   // While a step runs the host plans the next, which so misses what comes in meanwhile.
-  const bool overlaps =
-      world_->scenario.deployment.overlap_scheduling && stage_free_at_[0] == now && use_.steps > 0;
+  const bool overlaps = overlaps_scheduling_ && stage_free_at_[0] == now && use_.steps > 0;
   for (int tried = 0; tried < pool_->pp; ++tried) {
     const int microbatch = next_microbatch_;
     if (++next_microbatch_ == pool_->pp) next_microbatch_ = 0;
@@ -124,8 +139,9 @@ void Replica::take_over_prompts(int microbatch) {
 
 bool Replica::plan(int microbatch, Duration horizon) {
   int tokens = 0;
+  const Duration admitted = prompt_gate_.admits_until(schedulers_of(microbatch), horizon);
   for (Scheduler* scheduler : schedulers_of(microbatch)) {
-    tokens += scheduler->plan(world_->events.now(), horizon).tokens();
+    tokens += scheduler->plan(world_->events.now(), admitted).tokens();
   }
   if (!world_->scenario.controls.spare_capacity_fill) return tokens > 0;
   if (tokens == 0 && horizon < world_->events.now()) return false;

@@ -8,6 +8,7 @@
 #include "sim/execution/step_model.hpp"
 #include "sim/execution/world.hpp"
 #include "sim/network/nic_slowdown.hpp"
+#include "sim/scheduling/prompt_gate.hpp"
 
 namespace moesim {
 
@@ -36,6 +37,7 @@ class Replica {
   std::deque<Scheduler>& schedulers() { return schedulers_; }
   const std::deque<Scheduler>& schedulers() const { return schedulers_; }
   const std::deque<KvMemory>& memories() const { return memories_; }
+  std::span<Scheduler* const> ranks() const { return scheduler_list_; }
   const ReplicaUse& use() const { return use_; }
 
   // Starts a step if it can. Call after giving a scheduler work or memory.
@@ -98,6 +100,8 @@ class Replica {
   Slowdown slowdown_;
   std::vector<detail::NicSlowdown> slow_nics_;  // by stage; empty while none is slow
   ReplicaUse use_;
+  detail::PromptGate prompt_gate_;
+  bool overlaps_scheduling_ = false;
 };
 
 }  // namespace moesim

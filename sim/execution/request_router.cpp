@@ -107,7 +107,9 @@ std::vector<Transfer> RequestRouter::kv_transfers(const Sequence& sequence) {
   const int senders = from.pool().tp * from.pool().pp;
   const int receivers = to.pool().tp * to.pool().pp;
   const int flows = std::max(senders, receivers);
-  const Bytes each = to.memory_plan().footprint.of(sequence.computed) * receivers / flows;
+  const MemoryPlan& memory = to.memory_plan();
+  const Bytes each =
+      memory.cached.value_or(memory.footprint).of(sequence.computed) * receivers / flows;
   std::vector<Transfer> transfers;
   transfers.reserve(flows);
   for (int flow = 0; flow < flows; ++flow) {

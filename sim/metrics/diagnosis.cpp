@@ -224,10 +224,10 @@ MaybeFinding slow_replies(const Result& result) {
       "raise deployment.tp or replicas, or set kv_dtype to fp8",
       "spread the experts over more GPUs, narrow deployment.weight_dtype, or add replicas",
       "raise deployment.tp, or add deployment.speculative",
-      "keep a replica inside one node, or set deployment.all_to_all to deepep",
+      "keep a replica inside one node, or set deployment.all_to_all",
       "add deployment.prefill, or balance the placement",
       "raise placement.residency.experts or rebalance.interval_steps",
-      "set deployment.graphs_with_prompts, and raise graph_max_tokens above a prompt"};
+      "set deployment.graphs_with_prompts, and raise prompt_graph_max_tokens above a prompt"};
   const StepPart* largest = &largest_part_of(time);
   return Finding{
       "slow replies", fmt::format("time_ms.{} is the largest part of a step", largest->name),

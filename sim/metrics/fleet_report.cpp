@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "sim/scenario/launch_rules.hpp"
+
 namespace moesim {
 namespace {
 
@@ -75,8 +77,10 @@ ReplicaResult report_replica(const World& world, const Replica& replica, Result&
   report.kv_peak_share = kv / plan.kv;
   if (in_gb(plan.fixed() + kv) > result.memory.peak_gb_per_gpu) {
     result.memory = {
-        in_gb(plan.fixed() + kv), in_gb(plan.total), in_gb(plan.weights), in_gb(plan.activations),
-        in_gb(plan.buffers),      in_gb(kv),         in_gb(plan.kv)};
+        in_gb(plan.fixed() + kv), in_gb(plan.total),
+        in_gb(plan.weights),      in_gb(plan.activations),
+        in_gb(plan.buffers),      in_gb(kv),
+        in_gb(plan.kv),           detail::kv_capacity_tokens({world.scenario, pool}, plan)};
   }
   for (const Scheduler& scheduler : replica.schedulers())
     result.requests.preemptions += scheduler.preemptions();

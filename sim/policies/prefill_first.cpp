@@ -23,9 +23,9 @@ class PrefillFirst final : public BatchingPolicy {
       return std::min<double>(sequence.request.output_tokens - sequence.generated, kReservedReply);
     };
     const DecodeSet& decoding = rank.decoding();
-    double tokens =
-        unwritten(newcomer) +
-        reserve_ * std::min<double>(decoding.remaining_tokens(), decoding.size() * kReservedReply);
+    double tokens = unwritten(newcomer) + reserve_ * rank.settings().reply_reserve *
+                                              std::min<double>(decoding.remaining_tokens(),
+                                                               decoding.size() * kReservedReply);
     for (const Sequence* sequence : rank.prefilling()) tokens += unwritten(*sequence);
     return tokens;
   }

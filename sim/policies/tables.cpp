@@ -10,7 +10,8 @@ using MakeBalancing = std::unique_ptr<BalancingPolicy>();
 using MakeBatching = std::unique_ptr<BatchingPolicy>();
 
 // Each is in the file of its name.
-MakeBalancing make_least_loaded, make_round_robin, make_random, make_cache_aware;
+MakeBalancing make_least_loaded, make_round_robin, make_random, make_cache_aware,
+    make_fewest_requests;
 MakeBatching make_decode_first, make_prefill_first, make_no_evict;
 
 namespace {
@@ -22,6 +23,8 @@ constexpr auto kBalancingRows = std::to_array<PolicyRow<BalancingPolicy, Balance
     {"random", "Any, at random", make_random, Balancer::kRandom},
     {"cache_aware", "The longest cached prefix, among those not overloaded", make_cache_aware,
      Balancer::kCacheAware},
+    {"fewest_requests", "The fewest waiting and running requests", make_fewest_requests,
+     Balancer::kFewestRequests},
 });
 
 constexpr auto kBatchingRows = std::to_array<PolicyRow<BatchingPolicy, Batching>>({

@@ -1,6 +1,7 @@
 #include "sim/scenario/deployment.hpp"
 
 #include "sim/policies/tables.hpp"
+#include "sim/scenario/engine_release.hpp"
 
 namespace moesim {
 
@@ -13,7 +14,8 @@ const Profile& profile_of(const Pool& resolved) {
 int Deployment::graph_tokens(const Pool& of, bool prompts) const {
   if (of.all_to_all == AllToAll::kDeepEpNormal) return 0;
   if (prompts && (!graphs_with_prompts || of.all_to_all == AllToAll::kDeepEp)) return 0;
-  return of.graph_max_tokens.value_or(0);
+  const int decodes = of.graph_max_tokens.value_or(0);
+  return prompts ? of.prompt_graph_max_tokens.value_or(decodes) : decodes;
 }
 
 void describe(Fields& fields, Speculation& speculation) {
@@ -93,9 +95,18 @@ void describe_pool(Fields& fields, Pool& pool) {
             pool.max_batch_requests, 1 << 20);
   fields.integer({"graph_max_tokens", "The largest step that replays a CUDA graph; 0 for none"},
                  pool.graph_max_tokens, {0, 1 << 22});
+  fields.integer({"prompt_graph_max_tokens",
+                  "The same for a step with prompts. Default: the release's, if it has one"},
+                 pool.prompt_graph_max_tokens, {0, 1 << 22});
   fields.number({"memory_fraction", "The engine's memory setting, with that engine's meaning"},
                 pool.memory_fraction, {0.01, 1});
-  fields.choice({"all_to_all", "How tokens reach their experts"}, pool.all_to_all, kAllToAlls);
+  const bool chosen =
+      fields.present("all_to_all", !pool.all_to_all_is_open || pool.exchanges_tokens());
+  if (fields.reading()) pool.all_to_all_is_open = !chosen;
+  if (chosen) {
+    fields.choice({"all_to_all", "How tokens reach their experts, unless the release chooses"},
+                  pool.all_to_all, kAllToAlls);
+  }
   fields.flag(
       {"dual_batch_overlap", "Halve a large step; one half computes while the other is sent"},
       pool.dual_batch_overlap);
@@ -113,19 +124,38 @@ void describe_dtype(Fields& fields, Key key, std::optional<Dtype>& dtype,
   dtype = value;
 }
 
-void describe_scheduling(Fields& fields, Deployment& deployment) {
-  if (fields.reading()) {
-    deployment.batching = rules_of(deployment.engine).batching;
-    deployment.chunked_prefill = rules_of(deployment.engine).chunked_prefill;
-    deployment.trim_windows = rules_of(deployment.engine).trim_windows;
-    deployment.graphs_with_prompts = rules_of(deployment.engine).graphs_with_prompts;
+void take_release_defaults(Deployment& deployment) {
+  const detail::EngineRelease& release = detail::engine_release(deployment);
+  deployment.batching = release.batching;
+  deployment.chunked_prefill = release.chunked_prefill;
+  deployment.graphs_with_prompts = release.graphs_with_prompts;
+  deployment.overlap_scheduling = release.overlap_scheduling;
+  deployment.prefix_cache = release.prefix_cache;
+  deployment.trim_windows = release.trim_windows;
+}
+
+void describe_engine(Fields& fields, Deployment& deployment) {
+  fields.choice({"engine", "The serving engine"}, deployment.engine, kEngines);
+  if (fields.present("engine_version", !deployment.engine_version.empty())) {
+    fields.text({"engine_version",
+                 R"(A version or a date, such as "0.19.2rc1" or "2026-03". Default: the newest)"},
+                deployment.engine_version);
+    fields.check(detail::is_version_or_date(deployment.engine_version), "engine_version",
+                 R"(must begin with a version or a date, such as "0.19.2rc1" or "2026-03")");
   }
+  if (fields.reading()) take_release_defaults(deployment);
+}
+
+void describe_scheduling(Fields& fields, Deployment& deployment) {
+  fields.integer({"max_context_tokens",
+                  "The engine's limit on a request's prompt and reply; longer ones are rejected"},
+                 deployment.max_context_tokens, {2, 1e9});
   fields.choice({"batching", "How a step is filled. Default: the engine's"}, deployment.batching,
                 detail::batching_policies());
   fields.flag({"chunked_prefill", "Let a prompt span steps. Default: the engine's"},
               deployment.chunked_prefill);
   fields.flag({"graphs_with_prompts",
-               "Let a step with prompts replay piecewise CUDA graphs. Default: only in vLLM"},
+               "Let a step with prompts replay piecewise CUDA graphs. Default: the release's"},
               deployment.graphs_with_prompts);
   fields.flag({"overlap_scheduling", "Plan the next step while this one runs"},
               deployment.overlap_scheduling);
@@ -135,8 +165,19 @@ void describe_scheduling(Fields& fields, Deployment& deployment) {
               deployment.trim_windows);
   fields.integer({"stream_interval", "Tokens sent to the client at once, after the first"},
                  deployment.stream_interval, {1, 4096});
-  fields.choice({"load_balancer", "Which replica and rank takes a request"},
-                deployment.load_balancer, detail::balancing_policies());
+  fields.choice({"load_balancer", "Which replica takes a request"}, deployment.load_balancer,
+                detail::balancing_policies());
+  if (fields.present("dp_balancer", deployment.dp_balancer.has_value())) {
+    Balancer balancer = deployment.dp_balancer.value_or(Balancer::kLeastLoaded);
+    fields.choice({"dp_balancer",
+                   "And which of its dp ranks. Left out, the release's way applies behind "
+                   "least_loaded, and any other load_balancer chooses the rank too"},
+                  balancer, detail::balancing_policies());
+    deployment.dp_balancer = balancer;
+  }
+  fields.integer({"prompt_wait_steps",
+                  "Decode steps for which new prompts may be held back, in the release's way"},
+                 deployment.prompt_wait_steps, {0, 1e6});
   fields.object({"speculative", "Speculative or multi-token decoding"}, deployment.speculative);
 }
 
@@ -167,7 +208,7 @@ void describe(Fields& fields, Deployment& deployment) {
       {"shared", "One for all experts, as in every real model", KvCache::kShared},
       {"per_expert", "One for each expert that a token used", KvCache::kPerExpert},
   }};
-  fields.choice({"engine", "The serving engine"}, deployment.engine, kEngines);
+  describe_engine(fields, deployment);
   describe_pool(fields, deployment.pool);
   describe_dtype(fields, {"weight_dtype", "Default: the checkpoint's"}, deployment.weight_dtype,
                  kDtypes);

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <optional>
+#include <string>
 
 #include "hardware/profile.hpp"
 #include "sim/scenario/engine.hpp"
@@ -33,6 +34,8 @@ inline constexpr std::array<Choice<AllToAll>, 8> kAllToAlls{{
      AllToAll::kMegaMoe},
 }};
 
+enum class Phase { kBoth, kPrefill, kDecode };
+
 // Like replicas. A 0 or an empty optional is worked out by resolve().
 struct Pool {
   std::optional<Node> node;  // only a prefill pool has nodes of its own
@@ -49,6 +52,9 @@ struct Pool {
   bool dual_batch_overlap = false;
   bool shared_expert_overlap = false;
   std::optional<Profile> profile;
+  std::optional<int> prompt_graph_max_tokens = {};  // empty where graph_max_tokens serves for both
+  bool all_to_all_is_open = false;                  // the engine may choose in place of all-gather
+  Phase phase = Phase::kBoth;                       // that it serves; set by resolve()
 
   bool layout_is_open() const { return tp == 0 && dp == 0 && ep == 0 && pp == 0; }
   int stage_gpus() const { return tp * dp; }
@@ -60,8 +66,7 @@ struct Pool {
 
 const Profile& profile_of(const Pool& resolved);
 
-enum class Phase { kBoth, kPrefill, kDecode };
-enum class Balancer { kLeastLoaded, kRoundRobin, kRandom, kCacheAware };
+enum class Balancer { kLeastLoaded, kRoundRobin, kRandom, kCacheAware, kFewestRequests };
 
 struct Speculation {
   int tokens = 1;
@@ -117,6 +122,11 @@ struct Deployment {
   RouterSettings router;
   KvCache kv_cache = KvCache::kShared;
   std::optional<ColdStart> cold_start;
+
+  std::string engine_version = {};  // empty: the newest
+  std::optional<int> max_context_tokens = {};
+  std::optional<Balancer> dp_balancer = {};  // empty: `load_balancer` also chooses the rank
+  int prompt_wait_steps = 0;
 
   // The largest step of the pool that replays a CUDA graph; 0 if none does.
   int graph_tokens(const Pool& of, bool prompts) const;

@@ -109,6 +109,8 @@ void apply_setting(Json& document, const std::string& setting) {
   Json parsed;
   set_key(parsed, "value" + setting.substr(equals));
   Json& value = parsed["value"];
+  // As a number, 0.20 would become 0.2.
+  if (path == "deployment.engine_version" && value.is_number()) value = setting.substr(equals + 1);
   anchor_paths(value, path.substr(path.rfind('.') + 1), Place{});
   detail::prepare_nodes(document, {path}, false);
   set_key(document, path + "=" + value.dump(-1, ' ', false, Json::error_handler_t::replace));

@@ -1,4 +1,4 @@
-// The serving engines that can be simulated, and each one's default batching and memory rules.
+// The serving engines that can be simulated. engine_release.hpp has what each release does.
 #pragma once
 
 #include <array>
@@ -7,12 +7,13 @@
 
 namespace moesim {
 
-enum class Engine { kVllm, kSglang, kTrtllm };
+enum class Engine { kVllm, kSglang, kTrtllm, kAtom };
 
-inline constexpr std::array<Choice<Engine>, 3> kEngines{{
+inline constexpr std::array<Choice<Engine>, 4> kEngines{{
     {"vllm", "vLLM V1", Engine::kVllm},
     {"sglang", "SGLang", Engine::kSglang},
     {"trtllm", "TensorRT-LLM", Engine::kTrtllm},
+    {"atom", "AMD's ATOM", Engine::kAtom},
 }};
 
 enum class Batching { kDecodeFirst, kPrefillFirst, kNoEvict };
@@ -36,7 +37,7 @@ enum class MemoryRule {
   kFreeAfterLoad  // of what is left after everything else, for KV
 };
 
-// How an engine behaves when left alone, from its source in 2025 and 2026.
+// How an engine of late 2025 behaves when left alone.
 struct EngineRules {
   Batching batching;
   MemoryRule memory;
@@ -48,7 +49,8 @@ struct EngineRules {
   int max_batch_requests;
 };
 
-constexpr EngineRules rules_of(Engine engine) {
+[[deprecated("resolve() gives the defaults of the scenario's release")]] constexpr EngineRules
+rules_of(Engine engine) {
   switch (engine) {
     case Engine::kSglang:
       return {Batching::kPrefillFirst, MemoryRule::kWeightsAndKv, true, false, true, 1, 1, 2048};

@@ -53,15 +53,15 @@ struct Derivation {
 };
 
 void add_pool_derivations(const std::string& pool, std::vector<Derivation>& all) {
-  const KeyList platform{"deployment.engine", "cluster.node", "deployment.prefill.node"};
-  const KeyList setup{"model", "cluster", "deployment", "placement"};
-  for (const char* key : {".profile", ".max_batch_tokens", ".max_batch_requests"})
-    all.push_back({{pool + key}, platform});
-  for (const char* key : {".graph_max_tokens", ".memory_fraction"})
-    all.push_back({{pool + key}, setup});
+  all.push_back({{pool + ".profile"},
+                 {"deployment.engine", "deployment.engine_version", "cluster.node",
+                  "deployment.prefill.node"}});
+  for (const char* key : {".all_to_all", ".max_batch_tokens", ".max_batch_requests",
+                          ".graph_max_tokens", ".prompt_graph_max_tokens", ".memory_fraction"})
+    all.push_back({{pool + key}, {"model", "cluster", "deployment", "placement"}});
   all.push_back({{pool + ".replicas", pool + ".tp", pool + ".dp", pool + ".ep", pool + ".pp"},
-                 {"model", "cluster", "deployment.engine", "deployment.weight_dtype",
-                  "deployment.kv_dtype", "deployment.prefill.node"}});
+                 {"model", "cluster", "deployment.engine", "deployment.engine_version",
+                  "deployment.weight_dtype", "deployment.kv_dtype", "deployment.prefill.node"}});
 }
 
 std::vector<Derivation> derivations_of(const Json& written) {
@@ -70,11 +70,9 @@ std::vector<Derivation> derivations_of(const Json& written) {
       {{"model.experts.groups_per_token"}, {"model.experts.groups"}},
       {{"deployment.weight_dtype"}, {"model"}},
       {{"deployment.kv_dtype"}, {"model"}},
-      {{"deployment.block_tokens"}, {"model", "deployment.engine"}},
-      {{"deployment.batching"}, {"deployment.engine"}},
-      {{"deployment.chunked_prefill"}, {"deployment.engine"}},
-      {{"deployment.graphs_with_prompts"}, {"deployment.engine"}},
-      {{"deployment.trim_windows"}, {"deployment.engine"}},
+      {{"deployment.engine_version"}, {"deployment.engine"}},
+      {{"deployment.block_tokens"}, {"model", "deployment.engine", "deployment.engine_version"}},
+      {{"deployment.dp_balancer"}, {"model", "cluster", "deployment"}},
       {{"deployment.router.tflops"}, {"deployment.router.location"}},
       {{"deployment.router.memory_gb_per_s"}, {"deployment.router.location"}},
       {{"routing.load_cv"}, {"model"}},
@@ -84,6 +82,11 @@ std::vector<Derivation> derivations_of(const Json& written) {
       {{"workload.burstiness"}, {"workload.rate_per_s"}},
       {{"workload.time_scale"}, {"workload.rate_per_s", "workload.concurrency"}},
       {{"workload.daily_cycle.peak_s"}, {"workload.daily_cycle.period_s"}}};
+  for (const char* name : {"batching", "chunked_prefill", "graphs_with_prompts",
+                           "overlap_scheduling", "prefix_cache", "trim_windows"}) {
+    all.push_back(
+        {{fmt::format("deployment.{}", name)}, {"deployment.engine", "deployment.engine_version"}});
+  }
   for (const char* pool : {"deployment", "deployment.prefill"}) add_pool_derivations(pool, all);
   const std::size_t classes = value_at(written, "workload.classes").size();
   for (const char* name : {"domain", "priority", "input_tokens", "output_tokens",
@@ -162,9 +165,10 @@ void forget_derived_values(Json& document, const Json& written, const ChangedKey
 void note_carried_over(const Json& before, Json& after, const ChangedKeys& changed,
                        const Place& place) {
   using Differs = bool (*)(const Json&, const Json&, const Place&);
-  static constexpr std::array<std::pair<const char*, Differs>, 4> kBound{{
+  static constexpr std::array<std::pair<const char*, Differs>, 5> kBound{{
       {"cost.rent_usd_per_gpu_hour", gpu_differs},
       {"planning.rent_usd_per_gpu_hour", gpu_differs},
+      {"deployment.engine_version", engine_differs},
       {"deployment.memory_fraction", engine_differs},
       {"deployment.prefill.memory_fraction", engine_differs},
   }};

@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "models/attention/kind.hpp"
-#include "sim/scenario/memory.hpp"
+#include "sim/scenario/engine_defaults.hpp"
+#include "sim/scenario/launch_rules.hpp"
 #include "sim/scenario/modality.hpp"
 
 namespace moesim {
@@ -41,37 +41,6 @@ std::optional<LayoutProblem> expert_problem(const PlacementSettings& placement, 
   return {};
 }
 
-// SGLang holds back, in MiB, 512 + 1.5 x chunk + 2 x graph batch + 128 x GPUs, and at least 10 GiB.
-double sglang_memory_fraction(const Pool& pool, const Gpu& gpu) {
-  const double reserved = 512 + 1.5 * pool.max_batch_tokens +
-                          2.0 * pool.graph_max_tokens.value_or(0) +
-                          128.0 * std::min(pool.replica_gpus(), 16);
-  const double fraction = 1 - mebibytes(std::max(reserved, 10240.0)) / gpu.memory();
-  return std::max(0.5, std::round(fraction * 1000) / 1000);
-}
-
-void fill_limits(const Scenario& scenario, Pool& pool) {
-  const Engine engine = scenario.deployment.engine;
-  const Gpu& gpu = scenario.node_of(pool).gpu;
-  // vLLM starts smaller on GPUs before Hopper, which are those without FP8 units.
-  const bool modest = engine == Engine::kVllm && gpu.peak(Dtype::kFp8) == gpu.peak(Dtype::kBf16);
-  if (pool.max_batch_tokens == 0) pool.max_batch_tokens = modest ? 2048 : 8192;
-  if (pool.max_batch_requests == 0) {
-    pool.max_batch_requests = modest ? 256 : rules_of(engine).max_batch_requests;
-  }
-  if (!pool.graph_max_tokens) {
-    const int vllm = std::min({2 * pool.max_batch_requests, 512, pool.max_batch_tokens});
-    const int sglang = pool.stage_gpus() < 4 ? 256 : 512;
-    const int trtllm = pool.max_batch_requests;  // as deployments are tuned: every decode batch
-    pool.graph_max_tokens = engine == Engine::kVllm     ? vllm
-                            : engine == Engine::kSglang ? sglang
-                                                        : trtllm;
-  }
-  if (!pool.memory_fraction) {
-    pool.memory_fraction = engine == Engine::kSglang ? sglang_memory_fraction(pool, gpu) : 0.9;
-  }
-}
-
 // The usual layouts: tensor parallelism inside a node, and across nodes either data-parallel
 // attention with expert parallelism, or a pipeline.
 std::vector<Pool> layouts_of(const Scenario& scenario, const Pool& settings, int gpus) {
@@ -88,7 +57,27 @@ std::vector<Pool> layouts_of(const Scenario& scenario, const Pool& settings, int
   }
   for (int tp = 1; tp <= node_gpus; tp *= 2) add(tp, gpus / tp, gpus, 1);
   add(node_gpus, 1, 1, gpus / node_gpus);
+  add(node_gpus, 1, node_gpus, gpus / node_gpus);
   return layouts;
+}
+
+std::optional<Pool> first_layout(const Scenario& scenario, const Pool& settings, double tokens,
+                                 int max_gpus, bool must_start) {
+  const Model model = served_model(scenario);
+  const int node_gpus = std::min(8, scenario.node_of(settings).gpus);
+  for (int gpus = 1; gpus <= max_gpus;
+       gpus = gpus < node_gpus ? std::min(2 * gpus, node_gpus) : gpus + node_gpus) {
+    for (const Pool& layout : layouts_of(scenario, settings, gpus)) {
+      const Pool pool = with_defaults(scenario, layout);
+      if (layout_problem(scenario, pool)) continue;
+      const MemoryPlan memory = plan_memory(scenario, model, pool);
+      if (memory.holds(tokens) &&
+          (!must_start || detail::launch_refusals({scenario, pool}, model, memory).empty())) {
+        return pool;
+      }
+    }
+  }
+  return {};
 }
 
 GpuId site_pool(const Pool& pool, int node_gpus, GpuId next, std::vector<GpuId>& firsts) {
@@ -145,24 +134,19 @@ Pool with_defaults(const Scenario& scenario, Pool pool) {
                       placement.policy != PlacementPolicy::kContiguous || placement.rebalance;
   if (pool.ep == 0) pool.ep = spread && scenario.model.experts.count > 0 ? pool.stage_gpus() : 1;
   pool.pp = std::max(pool.pp, 1);
-  fill_limits(scenario, pool);
+  detail::fill_engine_defaults(scenario, pool);
   return pool;
 }
 
 std::optional<Pool> smallest_layout(const Scenario& scenario, const Pool& settings, double tokens,
                                     int max_gpus) {
-  const Model model = served_model(scenario);
-  const int node_gpus = std::min(8, scenario.node_of(settings).gpus);
-  for (int gpus = 1; gpus <= max_gpus;
-       gpus = gpus < node_gpus ? std::min(2 * gpus, node_gpus) : gpus + node_gpus) {
-    for (const Pool& layout : layouts_of(scenario, settings, gpus)) {
-      const Pool pool = with_defaults(scenario, layout);
-      if (!layout_problem(scenario, pool) && plan_memory(scenario, model, pool).holds(tokens)) {
-        return pool;
-      }
-    }
-  }
-  return {};
+  return first_layout(scenario, settings, tokens, max_gpus, false);
+}
+
+std::optional<Pool> detail::smallest_launchable_layout(const Scenario& scenario,
+                                                       const Pool& settings, double tokens,
+                                                       int max_gpus) {
+  return first_layout(scenario, settings, tokens, max_gpus, true);
 }
 
 std::string layout_text(const Pool& pool) {

@@ -25,6 +25,12 @@ Pool with_defaults(const Scenario& scenario, Pool pool);
 std::optional<Pool> smallest_layout(const Scenario& scenario, const Pool& settings, double tokens,
                                     int max_gpus);
 
+namespace detail {
+// The same, of those that the engine would start.
+std::optional<Pool> smallest_launchable_layout(const Scenario& scenario, const Pool& settings,
+                                               double tokens, int max_gpus);
+}  // namespace detail
+
 // Such as "tp 8, dp 2, ep 16".
 std::string layout_text(const Pool& pool);
 

@@ -8,25 +8,27 @@
 #include "models/attention/kind.hpp"
 #include "models/sizes.hpp"
 #include "sim/scenario/modality.hpp"
+#include "sim/scenario/working_memory.hpp"
 
 namespace moesim {
 namespace {
 
-// Assumptions, in the range that engines' start-up logs report.
-constexpr Bytes kContext = gigabytes(1.0);
-constexpr Bytes kGraphs = gigabytes(0.5);
-constexpr Bytes kNcclBuffers = gigabytes(0.5);
-constexpr Bytes kExchangeBuffers = gigabytes(1.5);
-constexpr double kLiveHiddenStates = 8;    // for each token: residual, norms, q, k, v and outputs
-constexpr double kMoeChunkTokens = 16384;  // engines run larger MoE batches in pieces
-constexpr Bytes kActivation{2};
-constexpr Bytes kLogit{8};  // FP32, and a copy for sampling
+// The MXFP4 kernels take whole tiles, so engines pad each slice as they load it. These are the
+// tiles of vLLM's Marlin kernel.
+ExpertShape as_loaded(ExpertShape shape) {
+  constexpr int kWidthTile = 128;
+  constexpr int kHiddenTile = 256;
+  if (shape.format.dtype != Dtype::kMxfp4) return shape;
+  shape.width = ceil_div(shape.width, kWidthTile) * kWidthTile;
+  shape.hidden = ceil_div(shape.hidden, kHiddenTile) * kHiddenTile;
+  return shape;
+}
 
 Bytes expert_bytes_per_layer(const Scenario& scenario, const Model& model, const Pool& pool) {
   const PlacementSettings& placement = scenario.placement;
   const int copies = model.experts.count + placement.redundant_experts;
   const int held = ceil_div(placement.residency ? placement.residency->experts : copies, pool.ep);
-  ExpertShape shape = expert_shape(model, pool.slices());
+  ExpertShape shape = as_loaded(expert_shape(model, pool.slices()));
   const Bytes full = shape.bytes();
   if (!placement.fp8_experts) return held * full;
   // Over the layers, a rank is taken to hold its even share of the FP8 experts.
@@ -65,43 +67,75 @@ int prefix_reuse_tokens(const Model& model) {
   return tokens;
 }
 
-Bytes activation_bytes(const Scenario& scenario, const Model& model, const Pool& pool) {
-  const double tokens = pool.max_batch_tokens;
-  const double dense =
-      tokens * 3.0 * std::max(model.dense_width, model.experts.shared_width) / pool.tp;
-  const double seen = std::min(tokens * pool.dp, std::max(tokens, kMoeChunkTokens));
-  const double routed = seen * model.experts.top_k *
-                        (model.hidden + 3.0 * model.experts.width / pool.slices()) /
-                        (pool.exchanges_tokens() ? std::min(pool.ep, 2) : 1);
-  const Bytes gathered = scenario.placement.sharding == Sharding::kGatherWeights
-                             ? expert_shape(model, 1).bytes()
-                             : Bytes{};
-  return (tokens * kLiveHiddenStates * model.hidden + std::max(dense, routed)) * kActivation +
-         gathered +
-         std::min(pool.max_batch_requests, pool.max_batch_tokens) * (model.vocabulary * kLogit);
-}
-
-Bytes kv_budget(const MemoryPlan& plan, MemoryRule rule, double fraction) {
-  const Bytes free = plan.total - plan.fixed();
-  switch (rule) {
-    case MemoryRule::kWeightsAndKv:
-      return std::min(free, plan.total * fraction - plan.weights - kContext);
-    case MemoryRule::kFreeAfterLoad:
-      return std::min(free, free * fraction);
-    default:
-      return plan.total * fraction - plan.fixed();
+// SGLang with its prefix cache gives windowed layers and recurrent states pools of their own, in a
+// fixed ratio to that of the full layers. Whichever pool fills first sets the limit.
+void split_into_pools(const detail::PoolSetup& setup, MemoryPlan& plan) {
+  constexpr int kStatesOfRequest = 3;  // its own, and two that SGLang keeps for the prefix cache
+  const detail::EngineRelease& release = setup.release;
+  KvFootprint& footprint = plan.footprint;
+  if (!setup.caches_prefixes() || footprint.per_token == Bytes{} ||
+      setup.model.compressed.ratio > 0)
+    return;
+  if (const double share = release.windowed_pool_share;
+      share > 0 && footprint.per_windowed_token > Bytes{}) {
+    plan.cached = footprint;
+    footprint.per_token += share * footprint.per_windowed_token;
+    footprint.per_windowed_token = footprint.per_token * (1 / share - 1);
+  } else if (release.state_pool_share > 0 && footprint.stored_state > Bytes{}) {
+    plan.cached = footprint;
+    const Bytes states = plan.kv * release.state_pool_share / (1 + release.state_pool_share);
+    plan.most_requests =
+        static_cast<int>(std::clamp(states / footprint.stored_state / kStatesOfRequest, 1.0, 1e9));
+    footprint.per_token = footprint.per_token * (1 + release.state_pool_share);
+    footprint.fixed -= footprint.stored_state;
   }
 }
 
-MemoryPlan plan_stage(const Scenario& scenario, const Model& model, const Pool& pool, int stage) {
-  MemoryPlan plan{.total = scenario.node_of(pool).gpu.memory()};
-  detail::modality_of(model).add_memory(scenario, model, pool, stage, plan);
-  plan.buffers = kContext + (pool.graph_max_tokens != 0 ? kGraphs : Bytes{}) +
-                 (pool.replica_gpus() > 1 ? kNcclBuffers : Bytes{}) +
-                 (pool.exchanges_tokens() ? kExchangeBuffers : Bytes{});
-  plan.kv = kv_budget(plan, rules_of(scenario.deployment.engine).memory,
-                      pool.memory_fraction.value_or(1));
+// Each engine takes its fraction of something else, and none can have more than is free.
+void set_kv_budget(const detail::PoolSetup& setup, const detail::WorkingMemory& working,
+                   MemoryPlan& plan) {
+  const detail::EngineRelease& release = setup.release;
+  const double fraction = setup.pool.memory_fraction.value_or(1);
+  const Bytes visible = plan.total - detail::kDriverMemory;
+  const Bytes free = plan.total - plan.fixed();
+  if (release.memory_rule == MemoryRule::kFreeAfterLoad) {
+    plan.kv = free * fraction;
+  } else if (release.memory_rule == MemoryRule::kWeightsAndKv) {
+    const Bytes before_loading = visible - detail::kContextMemory - working.collectives;
+    plan.kv = before_loading * fraction - plan.weights - working.rotary_table;
+    plan.unreserved =
+        std::max(Bytes{}, working.graphs + working.exchange - before_loading * (1 - fraction));
+  } else {
+    plan.kv = free - visible * (1 - fraction) +
+              (release.fraction_covers_graphs ? Bytes{} : working.graphs) +
+              (release.fraction_covers_context ? Bytes{} : detail::kContextMemory);
+  }
+  plan.kv = std::min(plan.kv, free);
+}
+
+MemoryPlan plan_stage(const detail::PoolSetup& setup, const Model& model,
+                      const detail::WorkingMemory& working, int stage) {
+  MemoryPlan plan{.total = setup.node.gpu.memory(),
+                  .activations = working.activations,
+                  .buffers = detail::kDriverMemory + detail::kContextMemory + working.buffers()};
+  detail::modality_of(model).add_memory(setup.scenario, model, setup.pool, stage, plan);
+  set_kv_budget(setup, working, plan);
+  split_into_pools(setup, plan);
   return plan;
+}
+
+MemoryPlan fullest_stage(const detail::PoolSetup& setup, const Model& model,
+                         const detail::WorkingMemory& working) {
+  constexpr double kTypicalRequest = 4096;  // tokens; only ranks the stages
+  const auto room = [](const MemoryPlan& plan) {
+    return plan.kv.value < 0 ? plan.kv.value : plan.kv / plan.footprint.of(kTypicalRequest);
+  };
+  MemoryPlan fullest = plan_stage(setup, model, working, 0);
+  for (int stage = 1; stage < setup.pool.pp; ++stage) {
+    const MemoryPlan plan = plan_stage(setup, model, working, stage);
+    if (room(plan) < room(fullest)) fullest = plan;
+  }
+  return fullest;
 }
 
 }  // namespace
@@ -112,9 +146,9 @@ void detail::add_transformer_memory(const Scenario& scenario, const Model& model
   std::vector<Layer> held(model.layers.begin() + layers * stage / pool.pp,
                           model.layers.begin() + layers * (stage + 1) / pool.pp);
   const bool last = stage == pool.pp - 1;
-  if (last && scenario.deployment.speculative) {
-    held.insert(held.end(), scenario.deployment.speculative->draft_layers, model.layers.back());
-  }
+  const auto& drafts = scenario.deployment.speculative;
+  const int draft_layers = last && drafts ? drafts->draft_layers : 0;
+  held.insert(held.end(), draft_layers, model.layers.back());
   plan.footprint.window = model.attention.window;
   plan.footprint.reuse_tokens = prefix_reuse_tokens(model);
   for (const detail::LayerClass& alike : detail::layer_classes(held)) {
@@ -126,7 +160,9 @@ void detail::add_transformer_memory(const Scenario& scenario, const Model& model
   const int embeddings = pool.pp == 1 && model.tied_embeddings ? 1 : (stage == 0) + last;
   plan.weights += embeddings * output_head(model, pool.tp).bytes();
   plan.weights = plan.weights * model.precision.size_factor;
-  plan.activations = activation_bytes(scenario, model, pool);
+  // A draft layer first projects a token's embedding and hidden state to one.
+  plan.weights += draft_layers * Matrix{2 * model.hidden, model.hidden}.bytes();
+  if (stage == 0) plan.weights += bytes_of(Dtype::kBf16) * model.vision_tower_parameters / pool.tp;
 }
 
 Matrix served_router(const Scenario& scenario, const Model& model) {
@@ -135,17 +171,19 @@ Matrix served_router(const Scenario& scenario, const Model& model) {
   return router;
 }
 
+// What would fit if the engine sent its steps to the experts in pieces can still be simulated.
 MemoryPlan plan_memory(const Scenario& scenario, const Model& model, const Pool& pool) {
-  constexpr double kTypicalRequest = 4096;  // tokens; only ranks the stages
-  const auto room = [](const MemoryPlan& plan) {
-    return plan.kv.value < 0 ? plan.kv.value : plan.kv / plan.footprint.of(kTypicalRequest);
-  };
-  MemoryPlan fullest = plan_stage(scenario, model, pool, 0);
-  for (int stage = 1; stage < pool.pp; ++stage) {
-    const MemoryPlan plan = plan_stage(scenario, model, pool, stage);
-    if (room(plan) < room(fullest)) fullest = plan;
-  }
-  return fullest;
+  const detail::PoolSetup setup(scenario, pool);
+  const detail::WorkingMemory working = detail::working_memory(setup, model);
+  MemoryPlan whole = fullest_stage(setup, model, working);
+  const bool too_large = detail::low_latency_buffer(setup, detail::low_latency_tokens(setup)) >
+                         detail::kLargestLowLatencyBuffer;
+  if (whole.holds(detail::kLeastKvTokens) && !too_large) return whole;
+  const detail::WorkingMemory smaller = detail::working_memory(setup, model, true);
+  MemoryPlan in_pieces = fullest_stage(setup, model, smaller);
+  in_pieces.overflow =
+      working.activations + working.buffers() - smaller.activations - smaller.buffers();
+  return in_pieces.overflow > Bytes{} ? in_pieces : whole;
 }
 
 std::string memory_table(const MemoryPlan& plan) {

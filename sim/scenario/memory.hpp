@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -42,6 +43,12 @@ struct MemoryPlan {
   Bytes buffers;  // the CUDA context, graphs and communication
   Bytes kv;       // what the engine leaves for KV; negative if the rest does not fit
   KvFootprint footprint;
+  // Where the engine splits its memory into fixed pools, `footprint` is what a request uses up of
+  // them, and this is what it really caches.
+  std::optional<KvFootprint> cached = {};
+  int most_requests = 0;  // that a pool of recurrent states has room for; 0 without one
+  Bytes overflow = {};    // working memory that does not fit, and is left out
+  Bytes unreserved = {};  // graphs and buffers for which memory_fraction leaves no room
 
   Bytes fixed() const { return weights + activations + buffers; }
   bool holds(double tokens) const { return kv >= footprint.of(tokens); }
@@ -57,7 +64,10 @@ std::string memory_table(const MemoryPlan& plan);
 
 namespace detail {
 
-// Fills in the weights, the activations and a request's footprint, in that pipeline stage.
+// The fewest tokens of KV on a rank that are worth serving with; an assumption.
+inline constexpr double kLeastKvTokens = 256;
+
+// Fills in the weights and a request's footprint, in that pipeline stage.
 void add_transformer_memory(const Scenario& scenario, const Model& model, const Pool& pool,
                             int stage, MemoryPlan& plan);
 

@@ -24,7 +24,8 @@ class Modality {
   // Refuses the settings that mean nothing to it.
   virtual void check_settings(const Scenario& scenario) const = 0;
   virtual std::optional<LayoutProblem> layout_problem(const Pool& pool) const = 0;
-  // Fills in the weights, the activations and a request's footprint.
+  // Fills in the weights and a request's footprint, and the activations if they are not a
+  // transformer's.
   virtual void add_memory(const Scenario& scenario, const Model& model, const Pool& pool, int stage,
                           MemoryPlan& plan) const = 0;
 

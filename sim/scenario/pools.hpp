@@ -29,6 +29,10 @@ struct ListedPool {
 
   // Requests go to the one pool that takes them in. From there they may be handed on.
   bool takes_arrivals() const { return role != Role::kDecode; }
+  Phase phase() const {
+    if (role == Role::kWhole) return Phase::kBoth;
+    return role == Role::kPrefill || role == Role::kPrefillAlone ? Phase::kPrefill : Phase::kDecode;
+  }
 };
 
 // The main pool is first, and replicas and GPUs are numbered in this order. A new kind of pool is

@@ -5,6 +5,8 @@
 #include "models/attention/kind.hpp"
 #include "sim/experts/placement.hpp"
 #include "sim/scenario/consistency.hpp"
+#include "sim/scenario/engine_defaults.hpp"
+#include "sim/scenario/engine_release.hpp"
 #include "sim/scenario/layout.hpp"
 #include "sim/scenario/memory.hpp"
 #include "sim/scenario/vision_scenario.hpp"
@@ -13,16 +15,16 @@ namespace moesim {
 namespace {
 
 constexpr int kMaxReplicaGpus = 1024;
-// Tokens of KV on each attention rank: the least worth serving with, and what a layout that
-// moesim chooses should have. Both are assumptions.
-constexpr double kLeastTokens = 256;
+// Tokens of KV on each attention rank that a layout which moesim chooses should have; assumed.
 constexpr double kRoomyTokens = 65536;
+using detail::kLeastKvTokens;
 
 [[noreturn]] void refuse_misfit(const Scenario& scenario, const Pool& given, const Pool& pool,
                                 std::string_view key) {
   const Node& node = scenario.node_of(pool);
-  const std::optional<Pool> smallest =
-      smallest_layout(scenario, given, kLeastTokens, kMaxReplicaGpus);
+  std::optional<Pool> smallest =
+      detail::smallest_launchable_layout(scenario, given, kLeastKvTokens, kMaxReplicaGpus);
+  if (!smallest) smallest = smallest_layout(scenario, given, kLeastKvTokens, kMaxReplicaGpus);
   const std::string fix =
       smallest ? fmt::format("The smallest layout that fits is {} ({} GPUs, {} of {}).",
                              layout_text(*smallest), smallest->replica_gpus(),
@@ -43,9 +45,12 @@ Pool chosen_layout(const Scenario& scenario, const Pool& given, std::string_view
                                              [](const auto& each) { return !each.pool->node; }));
   const int available =
       given.node ? kMaxReplicaGpus : scenario.cluster.gpus() / share / std::max(1, given.replicas);
-  for (const double tokens : {kRoomyTokens, kLeastTokens}) {
-    const int most = std::min(available, kMaxReplicaGpus);
-    if (std::optional<Pool> pool = smallest_layout(scenario, given, tokens, most)) {
+  // One that would not start is taken only if none would, and the verdict then says why.
+  for (const auto search : {detail::smallest_launchable_layout, smallest_layout}) {
+    for (const double tokens : {kRoomyTokens, kLeastKvTokens}) {
+      std::optional<Pool> pool =
+          search(scenario, given, tokens, std::min(available, kMaxReplicaGpus));
+      if (!pool) continue;
       if (pool->replicas == 0 && !given.node) pool->replicas = available / pool->replica_gpus();
       return *pool;
     }
@@ -66,13 +71,11 @@ Pool resolve_pool(const Scenario& scenario, const Pool& given, std::string_view 
   if (const auto wrong = layout_problem(scenario, pool)) {
     scenario.fail(fmt::format("{}.{}", key, wrong->key), wrong->problem);
   }
-  if (!plan_memory(scenario, served_model(scenario), pool).holds(kLeastTokens)) {
+  if (!plan_memory(scenario, served_model(scenario), pool).holds(kLeastKvTokens)) {
     refuse_misfit(scenario, given, pool, key);
   }
-  if (!pool.profile) {
-    pool.profile =
-        default_profile(scenario.node_of(pool).gpu, name_of(kEngines, scenario.deployment.engine));
-  }
+  if (!pool.profile)
+    pool.profile = detail::release_profile(scenario.deployment, scenario.node_of(pool));
   return pool;
 }
 
@@ -91,13 +94,12 @@ void count_redundant_in_file(Scenario& scenario) {
 void fill_model_defaults(Scenario& scenario) {
   const Model& model = scenario.model;
   Deployment& deployment = scenario.deployment;
-  const EngineRules rules = rules_of(deployment.engine);
+  if (deployment.engine_version.empty())
+    deployment.engine_version = detail::engine_release(deployment).version;
   if (!deployment.weight_dtype) deployment.weight_dtype = weight_dtype(model);
   if (!deployment.kv_dtype) deployment.kv_dtype = model.precision.kv;
-  if (deployment.block_tokens == 0) {
-    deployment.block_tokens =
-        model.attention.latent() ? rules.latent_block_tokens : rules.block_tokens;
-  }
+  if (deployment.block_tokens == 0)
+    deployment.block_tokens = detail::default_block_tokens(scenario);
   RoutingSettings& routing = scenario.routing;
   if (routing.source == RoutingSource::kSynthetic && !routing.load_cv && model.experts.count > 0) {
     double typical = typical_load_cv(model.experts.count, model.experts.top_k);
@@ -116,8 +118,14 @@ Scenario resolve(Scenario scenario) {
   check_against_model(scenario);
   if (scenario.placement.policy == PlacementPolicy::kFile) count_redundant_in_file(scenario);
   fill_model_defaults(scenario);
-  for (const auto& each : detail::pools_of(deployment))
+  for (const auto& each : detail::pools_of(deployment)) {
+    each.pool->phase = each.phase();
     *each.pool = resolve_pool(scenario, *each.pool, each.key);
+    if (each.pool->dp > 1 && !deployment.dp_balancer &&
+        deployment.load_balancer == Deployment{}.load_balancer) {
+      deployment.dp_balancer = detail::engine_release(deployment).dp_balancer;
+    }
+  }
   check_against_layout(scenario);
   if (scenario.name.empty()) {
     scenario.name = fmt::format("{} on {} {}", scenario.model.name, detail::gpus_in_use(deployment),

@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "models/attention/kind.hpp"
+#include "sim/scenario/engine_defaults.hpp"
+#include "sim/scenario/engine_release.hpp"
 #include "sim/scenario/layout.hpp"
 
 namespace moesim::detail {
@@ -62,7 +64,7 @@ void find_unused_in_model(const Scenario& scenario, UnusedKeys& unused) {
               "no layer is sliding or chunked; see model.attention_pattern",
               {{model.attention.window > 0, "model.attention.window"},
                {model.local_attention.has_value(), "model.local_attention"},
-               {deployment.trim_windows != rules_of(deployment.engine).trim_windows,
+               {deployment.trim_windows != engine_release(deployment).trim_windows,
                 "deployment.trim_windows"}});
   unused.when(!detail::needs_shape(model, "linear_attention"),
               "no layer is linear; see model.attention_pattern",
@@ -84,7 +86,7 @@ void find_unused_in_model(const Scenario& scenario, UnusedKeys& unused) {
 
 void find_unused_in_vision(const Scenario& scenario, UnusedKeys& unused) {
   const Deployment& deployment = scenario.deployment;
-  const EngineRules rules = rules_of(deployment.engine);
+  const EngineRelease& rules = engine_release(deployment);
   const Locality& locality = scenario.routing.locality;
   unused.when(
       scenario.model.vision.has_value(), "a vision model takes an image in one pass",
@@ -106,7 +108,7 @@ void find_unused_in_vision(const Scenario& scenario, UnusedKeys& unused) {
 void find_unused_in_phase(const Result& result, UnusedKeys& unused) {
   const Scenario& scenario = result.scenario;
   const Deployment& deployment = scenario.deployment;
-  const EngineRules rules = rules_of(deployment.engine);
+  const EngineRelease& rules = engine_release(deployment);
   const bool replies = any_class(scenario, [](const RequestClass& each) {
     return !is_fixed_at(each.output_tokens, 1) &&
            !same_length(each.output_tokens, RequestShape{}.output_tokens);
@@ -130,6 +132,33 @@ void find_unused_in_phase(const Result& result, UnusedKeys& unused) {
   if (const auto& cold = deployment.cold_start) {
     unused.when(cold->router_warmup_ms == 0, "router_warmup_ms is 0",
                 {{cold->warm_when_idle, "deployment.cold_start.warm_when_idle"}});
+  }
+}
+
+void find_unused_in_release(const Scenario& scenario, bool searching, UnusedKeys& unused) {
+  const Deployment& deployment = scenario.deployment;
+  const EngineRelease& release = engine_release(deployment);
+  const Pool& entry = *entry_pool(deployment).pool;
+  const bool waits = deployment.prompt_wait_steps > 0;
+  unused.when(release.prompt_wait == PromptWait::kNone,
+              release.name() + " cannot hold prompts back",
+              {{waits, "deployment.prompt_wait_steps"}});
+  if (searching) return;
+  unused.when(entry.phase != Phase::kBoth, "no pool has both prompts and decodes",
+              {{waits, "deployment.prompt_wait_steps"}});
+  unused.when(
+      every_pool(scenario, [](const Pool& pool) { return pool.dp == 1; }), "dp is 1",
+      {{deployment.dp_balancer.has_value(), "deployment.dp_balancer"},
+       {waits && release.prompt_wait == PromptWait::kTogether, "deployment.prompt_wait_steps"}});
+  for (const auto& each : pools_of(deployment)) {
+    Pool usual = *each.pool;
+    usual.prompt_graph_max_tokens = {};
+    fill_graph_limits(scenario, usual);
+    const std::optional<int> limit = each.pool->prompt_graph_max_tokens;
+    unused.when(deployment.graph_tokens(*each.pool, true) == 0,
+                "graphs_with_prompts is false, or prompts go through DeepEP's normal mode",
+                {{limit > 0 && limit != usual.prompt_graph_max_tokens,
+                  fmt::format("{}.prompt_graph_max_tokens", each.key)}});
   }
 }
 
@@ -362,11 +391,13 @@ void warn_of_other_setups(const Scenario& scenario, Warnings& warnings) {
         key, profile.engine, engine));
   };
   for (const auto& each : pools_of(scenario.deployment)) check_profile(*each.pool, each.key);
+  if (std::string unknown = unknown_release_warning(scenario.deployment); !unknown.empty())
+    warnings.push_back(std::move(unknown));
   for (const std::string& key : scenario.carried_over) {
-    warnings.push_back(fmt::format(
-        "{} was given for {}, and is kept. Give it again beside that change.", key,
-        key.ends_with("memory_fraction") ? "another engine, where it has another meaning"
-                                         : "another GPU, so it is that GPU's price"));
+    warnings.push_back(
+        fmt::format("{} was given for {}, and is kept. Give it again beside that change.", key,
+                    key.starts_with("deployment.") ? "another engine, where it has another meaning"
+                                                   : "another GPU, so it is that GPU's price"));
   }
 }
 
@@ -379,6 +410,7 @@ Warnings unused_key_warnings(const Result& result, bool searching) {
   find_unused_in_model(scenario, unused);
   find_unused_in_vision(scenario, unused);
   find_unused_in_phase(result, unused);
+  find_unused_in_release(scenario, searching, unused);
   find_unused_in_prefixes(result, unused);
   find_unused_in_routing(scenario, unused);
   find_unused_in_workload(scenario, unused);

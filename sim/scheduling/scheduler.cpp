@@ -27,11 +27,16 @@ Scheduler::Scheduler(const SchedulerSettings& settings, KvMemory& memory,
       policy_(settings.own_batching ? settings.own_batching()
                                     : detail::make_policy(settings.batching)),
       leases_whole_reply_(policy_->leases_whole_reply()) {
+  if (settings.decodes_exceed_budget) return;
   settings_.max_requests =
       std::min(settings.max_requests, settings.max_tokens / (1 + settings.draft_tokens));
 }
 
 bool Scheduler::could_ever_run(const Request& request) const {
+  if (settings_.max_context > 0 &&
+      request.input_tokens + request.output_tokens > settings_.max_context) {
+    return false;
+  }
   const Role role = settings_.role;
   const bool prefills = role != Role::kDecode && role != Role::kDecodeAlone;
   if (prefills && !settings_.chunked_prefill && request.input_tokens > settings_.max_tokens)
@@ -62,7 +67,8 @@ const RankStep& Scheduler::plan(Duration now, Duration horizon) {
 
 bool StepBuilder::add_decodes() {
   const int tokens = rank_->decoding_.size() * (1 + rank_->settings_.draft_tokens);
-  if (rank_->step_.decoders > 0 || tokens > rank_->budget_) return false;
+  const bool fits = tokens <= rank_->budget_ || rank_->settings_.decodes_exceed_budget;
+  if (rank_->step_.decoders > 0 || !fits) return false;
   return rank_->advance_decodes();
 }
 

@@ -61,6 +61,9 @@ struct SchedulerSettings {
   int domains = 1;
   std::vector<detail::AttentionMask> masks;  // if empty, that of `reach` and `window`
   std::function<std::unique_ptr<BatchingPolicy>()> own_batching;  // if set, in place of `batching`
+  bool decodes_exceed_budget = false;  // `max_tokens` limits only a step with prompts
+  double reply_reserve = 1;            // a factor on the memory that is kept for unwritten replies
+  int max_context = 0;                 // tokens of a prompt and its reply; 0 for no limit
 };
 
 // Continuous batching on one attention rank.
@@ -90,6 +93,7 @@ class Scheduler {
   // Gives up every request, as a crash does.
   std::vector<Sequence*> evacuate();
 
+  const SchedulerSettings& settings() const { return settings_; }
   const RankStep& step() const { return step_; }
   const KvMemory& memory() const { return *memory_; }
   int running() const {
