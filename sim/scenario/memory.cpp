@@ -43,6 +43,15 @@ Bytes routed_weights(const Scenario& scenario, const Model& model, const Pool& p
          expert_bytes_per_layer(scenario, model, pool);
 }
 
+// To decode with latent attention, engines keep a 16-bit copy of a quantised up-projection.
+Bytes absorbed_copy(const Model& model, int tp) {
+  const Attention& attention = model.attention;
+  if (weight_bits(model.precision.attention.dtype) == 16 || model.compressed.ratio > 0) return {};
+  return Matrix{attention.kv_rank,
+                attention.heads / tp * (attention.head_dim + attention.value_dim)}
+      .bytes();
+}
+
 void add_cache(KvFootprint& footprint, const Deployment& deployment, const Model& model,
                const detail::LayerClass& alike, const detail::AttentionCache& cache) {
   const bool per_expert = alike.layer.moe && deployment.kv_cache == KvCache::kPerExpert;
@@ -155,6 +164,8 @@ void detail::add_transformer_memory(const Scenario& scenario, const Model& model
     const detail::AttentionLayer attention = detail::attention_of(model, alike.layer, pool.tp);
     plan.weights += alike.count * detail::layer_weight_bytes(model, alike.layer, pool.tp);
     if (alike.layer.moe) plan.weights += alike.count * routed_weights(scenario, model, pool);
+    if (attention.cache.per_token > Bytes{})
+      plan.weights += alike.count * absorbed_copy(model, pool.tp);
     add_cache(plan.footprint, scenario.deployment, model, alike, attention.cache);
   }
   const int embeddings = pool.pp == 1 && model.tied_embeddings ? 1 : (stage == 0) + last;
