@@ -17,9 +17,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-PACKAGES = {"vllm": ["vllm", "vllm-router"], "sglang": ["sglang", "sglang-router"]}
-# These hold only GPU kernels, and not all of them install without CUDA.
-GPU_ONLY = ["sgl-deep-ep", "sgl-deep-gemm", "sgl-fa3", "sgl-flash-mla"]
+ENGINES = ["vllm", "sglang"]
+# No parser needs these, and not all of them install everywhere.
+UNNEEDED = ["sgl-deep-ep", "sgl-deep-gemm", "sgl-deepseek-recipe", "sgl-fa3", "sgl-flash-mla", "sglang-kernel", "tml-renderers", "nccl-extensions"]
 # Each engine must refuse this, or the check would prove nothing.
 WRONG = {
     "vllm": ["vllm", "serve", "m", "--all2all-backend", "deepep"],
@@ -69,9 +69,14 @@ def install(engine: str, folder: Path) -> Path:
     if not python.exists():
         subprocess.run(["uv", "venv", "--quiet", folder / engine], check=True)
     overrides = folder / "overrides.txt"
-    overrides.write_text("".join(f"{name}; python_version < '3'\n" for name in GPU_ONLY))
-    command = ["uv", "pip", "install", "--quiet", "--upgrade", "--python", str(python)]
-    subprocess.run([*command, "--overrides", str(overrides), *PACKAGES[engine]], check=True)
+    overrides.write_text("".join(f"{name}; python_version < '3'\n" for name in UNNEEDED))
+    # The newest is pinned, so that a conflict among its dependencies cannot bring an older one.
+    command = ["uv", "pip", "install", "--quiet", "--python", str(python)]
+    subprocess.run([*command, "--upgrade", "--no-deps", engine], check=True)
+    ask = f"from importlib.metadata import version; print(version('{engine}'))"
+    newest = subprocess.check_output([python, "-c", ask], text=True).strip()
+    packages = [f"{engine}=={newest}", f"{engine}-router"]
+    subprocess.run([*command, "--overrides", str(overrides), *packages], check=True)
     return python
 
 
@@ -169,13 +174,14 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, metavar="FOLDER")
     parser.add_argument("--moesim", type=Path, default=Path("build/moesim"))
-    parser.add_argument("--parse", choices=PACKAGES, help=argparse.SUPPRESS)
+    parser.add_argument("--engine", choices=ENGINES, help="check only this one")
+    parser.add_argument("--parse", choices=ENGINES, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.parse:
         return parse_all(arguments.parse)
     failed = False
     arguments.folder.mkdir(parents=True, exist_ok=True)
-    for engine in PACKAGES:
+    for engine in [arguments.engine] if arguments.engine else ENGINES:
         python = install(engine, arguments.folder)
         with tempfile.TemporaryDirectory() as name:
             written = set(written_commands(arguments.moesim, engine, Path(name)))
