@@ -26,7 +26,8 @@ void anchor_paths(Json& value, std::string_view key, const Place& place) {
   }
   const std::string name = value;
   std::error_code ignored;
-  if (!model_catalog().contains(name) && std::filesystem::exists(place.resolve(name), ignored)) {
+  if (!name.empty() && !model_catalog().contains(name) &&
+      std::filesystem::exists(place.resolve(name), ignored)) {
     value = place.resolve(name).string();
   }
 }

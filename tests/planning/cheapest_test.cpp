@@ -11,10 +11,7 @@
 namespace moesim {
 namespace {
 
-using testing::AllOf;
-using testing::Contains;
 using testing::HasSubstr;
-using testing::Not;
 
 // Nodes of one GPU, so that the count matters at a light demand.
 Scenario small_search(const std::vector<std::string>& settings = {}) {
@@ -37,7 +34,8 @@ TEST(Planning, FindsWhatExhaustiveSearchFinds) {
     EXPECT_EQ(to_json_text(best.scenario), to_json_text(all.best.value_or(Assessment{}).scenario))
         << rate;
     EXPECT_LT(pruned.tally.simulated, all.tally.simulated);
-    EXPECT_EQ(all.tally.simulated + all.tally.out_of_memory, all.tally.listed);
+    EXPECT_EQ(all.tally.simulated + all.tally.out_of_memory + all.tally.unlaunchable,
+              all.tally.listed);
     EXPECT_GE(best.seed_loads.low, pruned.demand.peak);
     EXPECT_TRUE(simulate(parse_scenario(to_json_text(best.scenario))).slo.met);
     for (std::size_t i = 1; i < pruned.frontier.size(); ++i) {
@@ -129,37 +127,36 @@ TEST(Planning, BadInputNamesTheFix) {
               HasSubstr("absent.json"));
 }
 
-std::vector<Launch> launches_of(const std::vector<std::string>& settings, Warnings& warnings) {
-  return launch_commands(
-      resolve(parse_scenario(
-          R"json({"name": "$(reboot)", "model": {"base": "deepseek-v3", "name": "$(reboot)"},
-    "cluster": {"node": "hgx-h200", "nodes": 3}, "placement": {"policy": "balanced", "redundant_experts": 16},
-    "deployment": {"tp": 2, "dp": 8, "max_batch_tokens": 1024, "max_batch_requests": 64, "kv_dtype": "fp8", "all_to_all": "deepep_low_latency",
-                   "prefill": {"tp": 8}}, "workload": {}})json",
-          settings)),
-      warnings);
+// Its experts are 1,536 wide, so they cannot be cut in 8 slices of whole blocks.
+Scenario block_scaled_search(const std::vector<std::string>& settings = {}) {
+  return parse_scenario(
+      R"({"model": {"base": "qwen3-235b-a22b", "layers": 4, "precision": {"experts": "fp8_block"}},
+    "cluster": {"node": "hgx-h200"}, "slo": {"ttft_p95_ms": 500},
+    "workload": {"rate_per_s": 5, "input_tokens": 100, "output_tokens": 4},
+    "planning": {"max_gpus": 8, "nodes": ["hgx-h200"], "fabrics": ["ib-ndr"], "seeds": 1}})",
+      settings);
 }
 
-TEST(Launching, FlagsHaveEachEnginesMeaning) {
-  Warnings warnings;
-  const std::vector<Launch> vllm = launches_of({}, warnings);
-  ASSERT_EQ(vllm.size(), 2);
-  EXPECT_EQ(vllm[0].pool, "prefill");
-  EXPECT_EQ(vllm[1].nodes, 2);
-  EXPECT_THAT(
-      vllm[1].command,
-      AllOf(HasSubstr("--tensor-parallel-size 2 "), HasSubstr("--data-parallel-size-local 4 "),
-            HasSubstr("--max-num-seqs 64 "), HasSubstr(R"("num_redundant_experts":16)"),
-            Not(HasSubstr("--quantization")), Not(HasSubstr("reboot"))));
-  // SGLang counts over all 8 ranks.
-  EXPECT_THAT(
-      launches_of({"deployment.engine=sglang"}, warnings)[1].command,
-      AllOf(HasSubstr("--tp-size 16 "), HasSubstr("--chunked-prefill-size 8192 "),
-            HasSubstr("--max-running-requests 512 "), HasSubstr("--disaggregation-mode decode")));
-  EXPECT_TRUE(warnings.empty());
+TEST(Planning, ListsOnlyWhatWouldStart) {
+  for (const char* engine : {"vllm", "sglang", "trtllm"}) {
+    const Scenario scenario = block_scaled_search({std::string("deployment.engine=") + engine});
+    const Demand demand = survey_demand(scenario);
+    LayoutSpace space(scenario, demand, LayoutSpace::Precisions::kAsGiven);
+    const LayoutSpace::Listing listing = space.list(1);
+    EXPECT_GT(listing.unlaunchable, 0);
+    bool exchanges = false;
+    for (const Candidate& candidate : listing.candidates) {
+      const Scenario listed = resolve(space.scenario_of(candidate));
+      exchanges |= listed.deployment.pool.exchanges_tokens();
+      EXPECT_THAT(check_launch(listed).reasons, testing::IsEmpty()) << engine;
+    }
+    EXPECT_TRUE(exchanges) << engine;
+  }
+}
 
-  launches_of({"deployment.speculative.tokens=2"}, warnings);
-  EXPECT_THAT(warnings, Contains(HasSubstr("deployment.speculative")));
+TEST(Planning, SaysWhyNothingWouldStart) {
+  EXPECT_THAT(input_error([] { find_cheapest(block_scaled_search({"deployment.engine=atom"})); }),
+              HasSubstr("atom does not run on NVIDIA's GPUs"));
 }
 
 }  // namespace

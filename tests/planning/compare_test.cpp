@@ -24,6 +24,14 @@ Scenario serial_plan(const std::vector<std::string>& settings = {}) {
 
 double alone_ms() { return simulate(serial_plan({"workload.requests=1"})).latency_ms.e2e.mean; }
 
+TEST(Comparing, APlanThatWouldNotStartLosesToADearerOne) {
+  const Comparison comparison =
+      compare({serial_plan({"name=cheap", "deployment.max_context_tokens=1000000"}),
+               serial_plan({"name=dear", "cluster.node.price=60000"})});
+  EXPECT_FALSE(comparison.plans[0].launch.possible);
+  EXPECT_EQ(comparison.decision.favourite, 1);
+}
+
 TEST(Comparing, TheHighestLoadIsThatOfAnMD1Queue) {
   const Result alone = simulate(serial_plan({"workload.requests=1"}));
   const double service_ms = alone.latency_ms.e2e.mean - alone.latency_ms.queue.mean;

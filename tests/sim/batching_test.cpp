@@ -98,8 +98,15 @@ TEST(CudaGraphs, HoldAPromptOnlyIfPiecewise) {
         .steps[0]
         .time.overhead.count();
   };
-  EXPECT_GT(first_overhead(""), 20);  // each layer has more than 10 kernels
-  EXPECT_NEAR(first_overhead(R"("deployment": {"graphs_with_prompts": true})"), 1, kTick);
+  // Each layer has more than 10 kernels. SGLang graphs prompts from 0.5.10 on.
+  EXPECT_GT(first_overhead(R"("deployment": {"engine_version": "0.5.9"})"), 20);
+  EXPECT_NEAR(first_overhead(R"("deployment": {"engine_version": "0.5.10"})"), 1, kTick);
+  EXPECT_NEAR(
+      first_overhead(R"("deployment": {"engine_version": "0.5.9", "graphs_with_prompts": true})"),
+      1, kTick);
+  // The prompt has 100 tokens, and the limit of decodes does not bind it.
+  EXPECT_NEAR(first_overhead(R"("deployment": {"graph_max_tokens": 8})"), 1, kTick);
+  EXPECT_GT(first_overhead(R"("deployment": {"prompt_graph_max_tokens": 99})"), 20);
 }
 
 // Four stages of a quarter of a second: a batch leaves every quarter once the first is through.

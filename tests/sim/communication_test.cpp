@@ -8,7 +8,7 @@ namespace {
 // One step of 1,024 tokens on each of 16 ranks, over two nodes. Each token takes 8 of 64 experts.
 StepRecord wide_step(std::string_view deployment) {
   return Watched(toy({kPlainCosts, R"("fidelity": "exact", "routing": "uniform",
-      "model": {"experts": {"count": 64, "top_k": 8, "shared_width": 1024}}, "deployment": {"dp": 16},
+      "model": {"experts": {"count": 64, "top_k": 8, "shared_width": 1024}}, "deployment": {"dp": 16, "max_batch_tokens": 1024},
       "workload": {"requests": 16, "input_tokens": 1024, "output_tokens": 1})",
                       fmt::format(R"("deployment": {{{}}})", deployment)}))
       .steps.front();

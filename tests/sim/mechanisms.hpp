@@ -23,6 +23,8 @@ inline constexpr auto kMechanisms = std::to_array<Mechanism>({
     {"plain", ""},
     {"sglang", R"("deployment": {"engine": "sglang"})"},
     {"trtllm", R"("deployment": {"engine": "trtllm"}, "workload": {"rate_per_s": 30})"},
+    {"atom", R"("deployment": {"engine": "atom"}, "workload": {"rate_per_s": 30})"},
+    {"held_prompts", R"("deployment": {"prompt_wait_steps": 4})"},
     {"replicas", R"("deployment": {"replicas": 2, "load_balancer": "cache_aware"})"},
     {"pipeline", R"("deployment": {"pp": 2})"},
     {"split_pools", R"("deployment": {"prefill": {"tp": 2, "ep": 2}})"},

@@ -6,6 +6,7 @@
 
 #include "core/json.hpp"
 #include "sim/run_options.hpp"
+#include "sim/scenario/engine_features.hpp"
 
 namespace moesim {
 
@@ -32,6 +33,7 @@ MemoryPlan memory_of(const Scenario& scenario) {
 
 Scenario with_kv_tokens(Scenario scenario, int tokens) {
   scenario.deployment.pool.memory_fraction = 1;
+  scenario = resolve(scenario);  // the engine's limits would otherwise shrink with the GPU
   const MemoryPlan plan = memory_of(scenario);
   scenario.cluster.node.gpu.memory_gb = in_gb(plan.fixed() + plan.footprint.of(tokens + 0.5));
   return scenario;
@@ -66,7 +68,10 @@ int Watched::token_budget(const StepRecord& step) const {
   const auto replica =
       std::ranges::find(result.replicas, step.first_gpu, &ReplicaResult::first_gpu);
   const Pool pool = replica->pool == "main" ? deployment.pool : deployment.prefill.value_or(Pool{});
-  return pool.max_batch_tokens * pool.dp;
+  const detail::PoolSetup setup(result.scenario, pool);
+  const int decodes =
+      setup.budget_is_prompt_chunk() ? pool.max_batch_requests * setup.decode_tokens() : 0;
+  return std::max(pool.max_batch_tokens, decodes) * pool.dp;
 }
 
 void Watched::ended(const Sequence& sequence, Ending ending, Duration now) {
