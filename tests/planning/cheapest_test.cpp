@@ -130,7 +130,7 @@ TEST(Planning, BadInputNamesTheFix) {
 // Its experts are 1,536 wide, so they cannot be cut in 8 slices of whole blocks.
 Scenario block_scaled_search(const std::vector<std::string>& settings = {}) {
   return parse_scenario(
-      R"({"model": {"base": "qwen3-235b-a22b", "layers": 4, "precision": {"experts": "fp8_block"}},
+      R"({"model": {"base": "qwen3-235b-a22b", "layers": 4, "precision": {"experts": {"dtype": "fp8", "block_scaled": true}}},
     "cluster": {"node": "hgx-h200"}, "slo": {"ttft_p95_ms": 500},
     "workload": {"rate_per_s": 5, "input_tokens": 100, "output_tokens": 4},
     "planning": {"max_gpus": 8, "nodes": ["hgx-h200"], "fabrics": ["ib-ndr"], "seeds": 1}})",
@@ -155,7 +155,10 @@ TEST(Planning, ListsOnlyWhatWouldStart) {
 }
 
 TEST(Planning, SaysWhyNothingWouldStart) {
-  EXPECT_THAT(input_error([] { find_cheapest(block_scaled_search({"deployment.engine=atom"})); }),
+  EXPECT_THAT(input_error([] {
+                find_cheapest(block_scaled_search({"deployment.engine=atom"}),
+                              Thoroughness::kPruned);
+              }),
               HasSubstr("atom does not run on NVIDIA's GPUs"));
 }
 

@@ -26,8 +26,8 @@ double alone_ms() { return simulate(serial_plan({"workload.requests=1"})).latenc
 
 TEST(Comparing, APlanThatWouldNotStartLosesToADearerOne) {
   const Comparison comparison =
-      compare({serial_plan({"name=cheap", "deployment.max_context_tokens=1000000"}),
-               serial_plan({"name=dear", "cluster.node.price=60000"})});
+      compare_plans({serial_plan({"name=cheap", "deployment.max_context_tokens=1000000"}),
+                     serial_plan({"name=dear", "cluster.node.price=60000"})});
   EXPECT_FALSE(comparison.plans[0].launch.possible);
   EXPECT_EQ(comparison.decision.favourite, 1);
 }

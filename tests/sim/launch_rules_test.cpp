@@ -19,7 +19,7 @@ Scenario deployed(std::string_view model, std::string_view node, std::string_vie
 
 constexpr const char* kDeepSeek = R"("deepseek-v3")";
 constexpr const char* kQwenInBlocks =
-    R"({"base": "qwen3-235b-a22b", "precision": {"experts": "fp8_block"}})";
+    R"({"base": "qwen3-235b-a22b", "precision": {"experts": {"dtype": "fp8", "block_scaled": true}}})";
 
 struct Refusal {
   const char* model;
