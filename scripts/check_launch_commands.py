@@ -36,6 +36,7 @@ SETUPS: list[tuple[str, str, int, dict[str, Any], dict[str, Any]]] = [
     ("qwen3-235b-a22b", "hgx-h200", 2, {"tp": 8, "prefill": {"tp": 4, "replicas": 2}}, {}),
     ("gpt-oss-120b", "hgx-b200", 1, {"tp": 2, "replicas": 2, "load_balancer": "cache_aware"}, {}),
     ("deepseek-v3", "hgx-b200", 1, {"dp": 8}, {}),
+    ("deepseek-v4-flash", "hgx-b200", 1, {"dp": 8, "all_to_all": "mega_moe"}, {}),
     ("deepseek-v3", "mi355x", 1, {"dp": 8, "all_to_all": "mori"}, {}),
     ("deepseek-v3", "gb200-nvl72", 1, {"tp": 8, "dp": 2}, {}),
     ("deepseek-v3", "hgx-h200", 2, {**EP16, "all_to_all": "deepep"}, BALANCED),

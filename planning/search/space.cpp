@@ -66,12 +66,6 @@ int gpus_after(int used, int replicas, int replica_gpus, int node_gpus) {
   return used;
 }
 
-int replicas_in(int used, int gpus, int replica_gpus, int node_gpus) {
-  int replicas = 0;
-  while ((used = gpus_after(used, 1, replica_gpus, node_gpus)) <= gpus) ++replicas;
-  return replicas;
-}
-
 }  // namespace
 
 PlanningSettings planning_of(const Scenario& scenario) {
@@ -287,7 +281,8 @@ std::optional<Candidate> LayoutSpace::with_prefill_pool(Candidate candidate,
   const int slots = base_.model.experts.count + candidate.main.storing.redundant_experts;
   double most = 0;
   for (const ReplicaShape& shape : shapes) {
-    const int replicas = replicas_in(used, candidate.nodes * node_gpus, shape.gpus(), node_gpus);
+    const int replicas =
+        detail::replicas_in(used, candidate.nodes * node_gpus, shape.gpus(), node_gpus);
     if (replicas == 0 || slots % shape.ep != 0) continue;
     ReplicaDesign design{shape, candidate.main.storing, lists_.max_batch_tokens.back(),
                          lists_.max_batch_requests.back(), Phase::kPrefill};
@@ -332,7 +327,7 @@ LayoutSpace::Listing LayoutSpace::list(int nodes) {
   Listing listing;
   for (const ReplicaShape& shape :
        shapes(std::min(nodes * node_gpus, kLargestReplica), deployment.phase)) {
-    const int replicas = replicas_in(0, nodes * node_gpus, shape.gpus(), node_gpus);
+    const int replicas = detail::replicas_in(0, nodes * node_gpus, shape.gpus(), node_gpus);
     if (replicas < wanted) continue;
     for (const ReplicaDesign& design : designs(shape, deployment.phase)) {
       const Rating& found = rating(design);

@@ -84,6 +84,7 @@ constexpr auto kEngineFeatures = std::to_array<EngineFeature>({
     {"deep_queues", [](Setup s) { return low_latency_tokens(s) > kUsualQueueTokens; }},
     {"nvlink_one_sided", exchanges_by<AllToAll::kNvlinkOneSided>, kRefused,
      "one-sided NVLink exchange; remove all_to_all"},
+    {"mega_moe", exchanges_by<AllToAll::kMegaMoe>, kRefused, "MegaMoE; remove all_to_all"},
     {"mori", exchanges_by<AllToAll::kMori>, kRefused, "MORI; remove all_to_all"},
     {"dual_batch_overlap", [](Setup s) { return s.pool.dual_batch_overlap; }, kRefused,
      "dual-batch overlap; remove dual_batch_overlap"},

@@ -206,6 +206,12 @@ std::vector<std::string> exchange_refusals(const PoolSetup& setup) {
     refusals.when(!known.empty() && !is_among(setup.model.experts.top_k, known),
                   "the one-sided exchange has no kernels for top-{}; choose another all_to_all",
                   setup.model.experts.top_k);
+  } else if (pool.all_to_all == AllToAll::kMegaMoe) {
+    refusals.when(node.gpu.architecture != "blackwell" || node.nvlink != Nvlink::kSwitch ||
+                      pool.stage_gpus() > node.gpus_per_domain(),
+                  "MegaMoE needs Blackwell GPUs on one NVLink switch; choose another all_to_all");
+    refusals.when(served_model(setup.scenario).precision.experts.dtype != Dtype::kMxfp4,
+                  "MegaMoE needs experts in MXFP4; choose another all_to_all");
   } else {
     check_deepep(setup, refusals);
   }

@@ -162,6 +162,12 @@ int next_start(int used, int replica_gpus, int node_gpus) {
   return left < node_gpus && left < replica_gpus ? used + left : used;
 }
 
+int detail::replicas_in(int used, int gpus, int replica_gpus, int node_gpus) {
+  int replicas = 0;
+  while ((used = next_start(used, replica_gpus, node_gpus) + replica_gpus) <= gpus) ++replicas;
+  return replicas;
+}
+
 Siting site_replicas(const Scenario& scenario) {
   const Cluster& cluster = scenario.cluster;
   const auto pools = detail::pools_of(scenario.deployment);

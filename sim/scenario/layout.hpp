@@ -51,4 +51,9 @@ Siting site_replicas(const Scenario& scenario);
 // The first GPU of a replica, after `used` GPUs. It starts a new node unless it fits in this one.
 int next_start(int used, int replica_gpus, int node_gpus);
 
+namespace detail {
+// How many replicas fit after the first `used` of `gpus`.
+int replicas_in(int used, int gpus, int replica_gpus, int node_gpus);
+}  // namespace detail
+
 }  // namespace moesim

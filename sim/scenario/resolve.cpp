@@ -51,7 +51,10 @@ Pool chosen_layout(const Scenario& scenario, const Pool& given, std::string_view
       std::optional<Pool> pool =
           search(scenario, given, tokens, std::min(available, kMaxReplicaGpus));
       if (!pool) continue;
-      if (pool->replicas == 0 && !given.node) pool->replicas = available / pool->replica_gpus();
+      if (pool->replicas == 0 && !given.node) {
+        pool->replicas =
+            detail::replicas_in(0, available, pool->replica_gpus(), scenario.cluster.node.gpus);
+      }
       return *pool;
     }
   }

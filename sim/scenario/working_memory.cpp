@@ -49,7 +49,8 @@ double expert_values(const PoolSetup& setup, int low_latency, bool in_pieces) {
 Bytes exchange_buffers(const PoolSetup& setup, int low_latency, bool in_pieces) {
   const Pool& pool = setup.pool;
   if (!pool.exchanges_tokens()) return {};
-  if (pool.all_to_all == AllToAll::kNvlinkOneSided || pool.all_to_all == AllToAll::kMori) {
+  if (pool.all_to_all == AllToAll::kNvlinkOneSided || pool.all_to_all == AllToAll::kMori ||
+      pool.all_to_all == AllToAll::kMegaMoe) {
     // Room for every token of every rank, on its way there and on its way back.
     const double all = 1.0 * largest_step(setup) * pool.dp;
     return 2 * kActivationValue * routed_hidden(setup.model) *

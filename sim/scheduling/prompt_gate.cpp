@@ -5,7 +5,7 @@
 namespace moesim::detail {
 
 Duration PromptGate::decide(std::span<Scheduler* const> ranks, Duration horizon) {
-  const auto decodes = [](const Scheduler* rank) { return rank->decoding().size() > 0; };
+  const auto decodes = [](const Scheduler* rank) { return rank->has_decodes(); };
   const auto has_waiting = [](const Scheduler* rank) { return rank->waiting() > 0; };
   // SGLang counts only decode steps, and looks at once after a step with prompts.
   const auto had_prompts = [](const Scheduler* rank) { return rank->step().prompt_tokens > 0; };

@@ -106,6 +106,7 @@ class Scheduler {
   std::int64_t uncached_queued_tokens() const { return queued_tokens() - waiting_.expected_hits(); }
   std::int64_t preemptions() const { return preemptions_; }
   const DecodeSet& decoding() const { return decoding_; }
+  bool has_decodes() const { return decoding_.size() > 0 || !ready_.empty(); }
   // Admitted, with some of their prompt still to compute.
   std::span<const Sequence* const> prefilling() const { return prefilling_; }
 

@@ -133,7 +133,7 @@ Scenario block_scaled_search(const std::vector<std::string>& settings = {}) {
       R"({"model": {"base": "qwen3-235b-a22b", "layers": 4, "precision": {"experts": {"dtype": "fp8", "block_scaled": true}}},
     "cluster": {"node": "hgx-h200"}, "slo": {"ttft_p95_ms": 500},
     "workload": {"rate_per_s": 5, "input_tokens": 100, "output_tokens": 4},
-    "planning": {"max_gpus": 8, "nodes": ["hgx-h200"], "fabrics": ["ib-ndr"], "seeds": 1}})",
+    "planning": {"max_gpus": 8, "nodes": ["hgx-h200"], "fabrics": ["ib-ndr"], "seeds": 2}})",
       settings);
 }
 

@@ -96,6 +96,16 @@ TEST(LaunchRules, WhatWouldNotStartIsStillSimulated) {
   EXPECT_THAT(result.warnings, testing::Contains(testing::StartsWith("This would not start")));
 }
 
+TEST(LaunchRules, MegaMoeNeedsBlackwellAndMxfp4Experts) {
+  const auto reasons = [](std::string_view model, const char* node) {
+    return check_launch(deployed(model, node, R"("dp": 8, "all_to_all": "mega_moe")")).reasons;
+  };
+  EXPECT_THAT(reasons(R"("deepseek-v4-flash")", "hgx-b200"), testing::IsEmpty());
+  EXPECT_THAT(reasons(R"("deepseek-v4-flash")", "hgx-h200"),
+              testing::ElementsAre(testing::HasSubstr("Blackwell")));
+  EXPECT_THAT(reasons(kDeepSeek, "hgx-b200"), testing::ElementsAre(testing::HasSubstr("MXFP4")));
+}
+
 TEST(LaunchRules, TheDefaultLayoutStarts) {
   for (const std::string_view model : model_catalog().names()) {
     for (const auto& [node, engine] :
