@@ -170,6 +170,18 @@ Bars node_bars(const Cheapest& cheapest) {
   return bars;
 }
 
+void add_alternatives(Page& page, const Cheapest& cheapest) {
+  page.section("The alternatives");
+  page.chart(frontier_plot(cheapest));
+  page.chart(node_bars(cheapest));
+  page.paragraph(
+      "The cheapest of each node type. A thin margin is one that the profile's known error would "
+      "use up.");
+  page.table(contender_table(cheapest.by_node));
+  page.paragraph("The frontier, each dearer and faster than the one before:");
+  page.table(contender_table(cheapest.frontier));
+}
+
 }  // namespace
 
 std::string comparison_page(const Comparison& comparison) {
@@ -197,15 +209,7 @@ std::string cheapest_page(const Cheapest& cheapest) {
   if (cheapest.best) {
     const Plans best{&*cheapest.best, 1};
     add_plan_figures(page, best[0], cheapest.demand);
-    page.section("The alternatives");
-    page.chart(frontier_plot(cheapest));
-    page.chart(node_bars(cheapest));
-    page.paragraph(
-        "The cheapest of each node type. A thin margin is one that the profile's known error would "
-        "use up.");
-    page.table(contender_table(cheapest.by_node));
-    page.paragraph("The frontier, each dearer and faster than the one before:");
-    page.table(contender_table(cheapest.frontier));
+    if (!cheapest.frontier.empty()) add_alternatives(page, cheapest);  // a stopped search has none
     add_loads(page, best, cheapest.demand);
     add_money(page, best, cheapest.demand);
     add_plan_notes(page, best[0]);

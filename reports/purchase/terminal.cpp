@@ -105,8 +105,10 @@ std::string cheapest_text(const Cheapest& cheapest) {
     for (const std::string& node : cheapest.nodes_without)
       by_node.rows.push_back({node, "nothing met the SLO"});
     if (by_node.rows.size() > 1) text += table_text("The cheapest of each node type", by_node);
-    text += table_text("The frontier: what more speed for one user costs",
-                       contender_table(cheapest.frontier));
+    if (!cheapest.frontier.empty()) {
+      text += table_text("The frontier: what more speed for one user costs",
+                         contender_table(cheapest.frontier));
+    }
     text += plan_tables({&*cheapest.best, 1}, cheapest.demand);
     text += wrapped("  ", fmt::format("{}", fmt::join(break_even_sentences(*cheapest.best), " ")));
   }

@@ -104,7 +104,7 @@ void describe_pool(Fields& fields, Pool& pool) {
       fields.present("all_to_all", !pool.all_to_all_is_open || pool.exchanges_tokens());
   if (fields.reading()) pool.all_to_all_is_open = !chosen;
   if (chosen) {
-    fields.choice({"all_to_all", "How tokens reach their experts, unless the release chooses"},
+    fields.choice({"all_to_all", "How tokens reach their experts. Default: the release's"},
                   pool.all_to_all, kAllToAlls);
   }
   fields.flag(

@@ -142,7 +142,12 @@ void fill_engine_defaults(const Scenario& scenario, Pool& pool) {
 
 void tune_defaults(const Scenario& scenario, const Pool& given, Pool& pool) {
   const PoolSetup setup(scenario, pool);
-  const int graphed = setup.release.defaults_for(setup.node.gpu).tuned_graph_requests;
+  const GpuDefaults defaults = setup.release.defaults_for(setup.node.gpu);
+  if (given.max_batch_tokens == 0 && pool.phase == Phase::kPrefill &&
+      pool.all_to_all != AllToAll::kDeepEpLowLatency) {
+    pool.max_batch_tokens = std::max(pool.max_batch_tokens, defaults.max_batch_tokens);
+  }
+  const int graphed = defaults.tuned_graph_requests;
   if (!given.graph_max_tokens && graphed > 0)
     pool.graph_max_tokens = std::min(graphed, setup.most_requests()) * setup.decode_tokens();
   if (!given.memory_fraction && !setup.release.memory_fraction && pool.dp > 1)

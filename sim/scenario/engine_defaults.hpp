@@ -10,8 +10,8 @@ void fill_engine_defaults(const Scenario& scenario, Pool& pool);
 void fill_graph_limits(const Scenario& scenario, Pool& pool);
 
 // As someone who knows the engine would set them, where the engine's own are wasteful: graphs that
-// cover the batch, and no more memory held back than is needed. `given` is the pool before its
-// defaults were filled in.
+// cover the batch, no more memory held back than is needed, and a prefill pool's budget not divided
+// among its ranks. `given` is the pool before its defaults were filled in.
 void tune_defaults(const Scenario& scenario, const Pool& given, Pool& pool);
 
 int default_block_tokens(const Scenario& scenario);

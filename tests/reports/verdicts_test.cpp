@@ -137,9 +137,11 @@ TEST(KernelWarnings, AreOneLineThatNamesTheLargestPart) {
     return warning.find("Times of") != warning.npos;
   };
   ASSERT_EQ(std::ranges::count_if(result.warnings, of_timings), 1);
+  // The experts take longer still, but their times are the GPU's own.
   EXPECT_EQ(largest_part_of(result.step_time).name, "experts");
+  EXPECT_GT(result.step_time.dense, result.step_time.attention);
   EXPECT_THAT(*std::ranges::find_if(result.warnings, of_timings),
-              HasSubstr("matters most, as the experts take"));
+              HasSubstr("matters most, as the dense layers take"));
 }
 
 }  // namespace

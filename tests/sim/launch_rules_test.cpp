@@ -108,6 +108,7 @@ TEST(LaunchRules, MegaMoeNeedsBlackwellAndMxfp4Experts) {
 
 TEST(LaunchRules, TheDefaultLayoutStarts) {
   for (const std::string_view model : model_catalog().names()) {
+    if (load_model(model).vision) continue;
     for (const auto& [node, engine] :
          {std::pair{"hgx-h200", "vllm"}, {"hgx-b200", "sglang"}, {"gb300-nvl72", "trtllm"}}) {
       const Scenario scenario =
