@@ -19,11 +19,27 @@ from typing import Any
 
 ENGINES = ["vllm", "sglang"]
 # No parser needs these, and not all of them install everywhere.
-UNNEEDED = ["sgl-deep-ep", "sgl-deep-gemm", "sgl-deepseek-recipe", "sgl-fa3", "sgl-flash-mla", "sglang-kernel", "tml-renderers", "nccl-extensions"]
+UNNEEDED = [
+    "sgl-deep-ep",
+    "sgl-deep-gemm",
+    "sgl-deepseek-recipe",
+    "sgl-fa3",
+    "sgl-flash-mla",
+    "sglang-kernel",
+    "tml-renderers",
+    "nccl-extensions",
+]
 # Each engine must refuse this, or the check would prove nothing.
 WRONG = {
     "vllm": ["vllm", "serve", "m", "--all2all-backend", "deepep"],
-    "sglang": ["python3", "-m", "sglang.launch_server", "--model-path", "m", "--enable-dp-attention"],
+    "sglang": [
+        "python3",
+        "-m",
+        "sglang.launch_server",
+        "--model-path",
+        "m",
+        "--enable-dp-attention",
+    ],
 }
 
 EP16 = {"dp": 16, "max_batch_tokens": 256, "max_batch_requests": 128}
@@ -93,7 +109,9 @@ def written_commands(moesim: Path, engine: str, scratch: Path) -> Iterator[str]:
         }
         file = scratch / "scenario.json"
         file.write_text(json.dumps(scenario))
-        done = subprocess.run([moesim, "launch", file, "--json"], capture_output=True, text=True)
+        done = subprocess.run(
+            [moesim, "launch", file, "--json"], capture_output=True, text=True, check=False
+        )
         if "does not fit in memory" in done.stderr:
             continue
         if done.returncode != 0:
@@ -115,7 +133,9 @@ def words_of(command: str, scratch: Path) -> list[str]:
     variables = {f"HOST{i}": f"192.0.2.{i + 1}" for i in range(32)}
     variables |= {"MODEL": "a model", "DRAFT_MODEL": "a drafter"}
     variables["PATH"] = f"{scratch}:{os.environ['PATH']}"
-    return subprocess.check_output(["sh", "-euc", command], env=variables, text=True).split("\0")[:-1]
+    return subprocess.check_output(["sh", "-euc", command], env=variables, text=True).split("\0")[
+        :-1
+    ]
 
 
 def parse(words: list[str]) -> None:
@@ -190,6 +210,7 @@ def main() -> int:
         done = subprocess.run(
             [python, __file__, arguments.folder, "--parse", engine],
             input=json.dumps(commands),
+            check=False,
             text=True,
         )
         failed |= done.returncode != 0
