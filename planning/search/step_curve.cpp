@@ -18,7 +18,9 @@ constexpr double kManyDecoders = 32;
 constexpr int kCurveMemoSlots = 127;
 constexpr double kMostCount = 1 << 30;  // of tokens, so that sums fit an int
 
-int nearest_count(double value) { return static_cast<int>(std::min(value, kMostCount) + 0.5); }
+int nearest_count(double value) {
+  return static_cast<int>(std::lround(std::min(value, kMostCount)));
+}
 
 class EvenRouting final : public detail::ExpertRouting {
  public:
