@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include ""
 #include "core/csv.hpp"
 #include "tests/sim/runs.hpp"
 
