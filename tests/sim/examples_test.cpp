@@ -7,6 +7,17 @@ Result feature(const std::string& name, const std::vector<std::string>& settings
   return simulate(load_scenario(source_path("scenarios/features/" + name + ".json"), settings));
 }
 
+TEST(Examples, WouldStartButForTheHypotheticalOnes) {
+  for (const auto& file : std::filesystem::recursive_directory_iterator(source_path("scenarios"))) {
+    const Path& path = file.path();
+    if (path.extension() != ".json" || path.stem().extension() == ".schema" ||
+        path.string().find("reference-1.8t") != std::string::npos) {
+      continue;
+    }
+    EXPECT_TRUE(check_launch(resolve(load_scenario(path))).possible) << path;
+  }
+}
+
 TEST(FeatureExamples, AllServeTheirWholeLoad) {
   for (const auto& file : std::filesystem::directory_iterator(source_path("scenarios/features"))) {
     const Result result = simulate(load_scenario(file));

@@ -4,7 +4,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include ""
 #include "core/csv.hpp"
 #include "tests/sim/runs.hpp"
 
@@ -109,7 +108,7 @@ TEST(LaunchRules, MegaMoeNeedsBlackwellAndMxfp4Experts) {
 
 TEST(LaunchRules, TheDefaultLayoutStarts) {
   for (const std::string_view model : model_catalog().names()) {
-    if (load_model(model).vision) continue;
+    if (model_catalog().load<Model>(std::string(model)).vision) continue;
     for (const auto& [node, engine] :
          {std::pair{"hgx-h200", "vllm"}, {"hgx-b200", "sglang"}, {"gb300-nvl72", "trtllm"}}) {
       const Scenario scenario =
