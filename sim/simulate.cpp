@@ -114,6 +114,7 @@ bool can_look_further(const Result& result) {
   const Workload& workload = result.scenario.workload;
   const SteadyState& steady = result.steady_state;
   if (result.interrupted || result.requests.completed == 0) return false;
+  if (!detail::long_run_is_affordable(result)) return false;
   if (workload.concurrency)
     return workload.trace.empty() && steady.too_short && !result.scenario.slo.limits.empty();
   if (workload.trace.empty()) return workload.rate_per_s.has_value();

@@ -19,8 +19,9 @@ std::optional<double> scatter_of(std::size_t metric) {
 constexpr int kReweightings = 30;
 constexpr std::size_t kFirstReleaseFactor = (1 + kEngines.size()) * kCostTerms;
 constexpr std::size_t kFirstFormatFactor = kFirstReleaseFactor + kReleases.size() * kCostTerms;
-constexpr auto kFactors = static_cast<Eigen::Index>(
+constexpr auto kSpeedFactor = static_cast<Eigen::Index>(
     kFirstFormatFactor + kEngines.size() * kKernelFormats.size() * kScaleTerms);
+constexpr Eigen::Index kFactors = kSpeedFactor + 1;
 
 // Each level's spread, as a multiple of term_spread(). These, the degrees of freedom and the weight
 // of a series were chosen by their held-out error on the published runs (docs/accuracy.md).
@@ -30,15 +31,21 @@ constexpr double kReleaseSpread = 0.5;
 constexpr double kFormatSpread = 0.5;
 constexpr double kFreedom = 2;
 constexpr double kSeriesDiscount = 0.25;
+// An assumption: the logarithm by which a system is slower or faster in all that it does, as under
+// a power cap, than those to which the costs were fitted.
+constexpr double kSpeedSpread = 0.3;
 
 // Calls visit(term, factor, spread) for each factor that moves a term of that release and format.
 template <class Visit>
-void for_each_factor(std::size_t release, ExpertFormat format, const Visit& visit) {
+void for_each_factor(std::size_t release, ExpertFormat format, const EngineCosts& prior,
+                     const Visit& visit) {
+  const bool fitted_elsewhere = prior.origin != EngineCosts{}.origin;
   const auto engine = static_cast<std::size_t>(kReleases[release].engine);
   for (std::size_t term = 0; term < kCostTerms; ++term) {
     const auto level = [&](std::size_t factor, double spread) {
       visit(term, static_cast<Eigen::Index>(factor), spread * term_spread(term));
     };
+    if (fitted_elsewhere && detail::scales_time(term)) visit(term, kSpeedFactor, kSpeedSpread);
     level(term, kSharedSpread);
     level((1 + engine) * kCostTerms + term, kEngineSpread);
     level(kFirstReleaseFactor + release * kCostTerms + term, kReleaseSpread);
@@ -70,9 +77,10 @@ void add_equations(std::size_t release, ExpertFormat format, const Sensitivity& 
     for (std::size_t term = 0; term < kCostTerms; ++term) {
       equation.error += figure.slopes[term] * (start[term] - found.at[term]) / *scatter;
     }
-    for_each_factor(release, format, [&](std::size_t term, Eigen::Index factor, double spread) {
-      equation.slopes.emplace_back(factor, figure.slopes[term] * spread / *scatter);
-    });
+    for_each_factor(release, format, prior,
+                    [&](std::size_t term, Eigen::Index factor, double spread) {
+                      equation.slopes.emplace_back(factor, figure.slopes[term] * spread / *scatter);
+                    });
     equations.push_back(std::move(equation));
   }
 }
@@ -128,9 +136,10 @@ CostsByRelease solve_costs(std::span<const MeasuredRun> runs, std::span<const Se
   CostsByRelease costs = prior;
   for (const auto& [release, format] : wanted) {
     CostTerms terms = log_terms(prior[release], format);
-    for_each_factor(release, format, [&](std::size_t term, Eigen::Index factor, double spread) {
-      terms[term] += factors[factor] * spread;
-    });
+    for_each_factor(release, format, prior[release],
+                    [&](std::size_t term, Eigen::Index factor, double spread) {
+                      terms[term] += factors[factor] * spread;
+                    });
     costs[release] = with_log_terms(costs[release], terms, format);
   }
   return costs;

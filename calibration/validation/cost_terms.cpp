@@ -87,4 +87,9 @@ double term_spread(std::size_t term) {
   return member == &EngineCosts::random_token_skew ? 0.3 : 0.5;
 }
 
+bool detail::scales_time(std::size_t term) {
+  const auto member = member_of(term);
+  return member != &EngineCosts::overlap_exposed && member != &EngineCosts::random_token_skew;
+}
+
 }  // namespace moesim

@@ -31,4 +31,9 @@ bool matters(std::size_t term, const MeasuredRun& run);
 // How far a term's logarithm is believed to lie from its starting value: one standard deviation.
 double term_spread(std::size_t term);
 
+namespace detail {
+// Whether the term is a time or a factor on one, as all but two are.
+bool scales_time(std::size_t term);
+}  // namespace detail
+
 }  // namespace moesim

@@ -43,7 +43,7 @@ class Recorder {
   detail::Slices& slices() { return slices_; }
   // Without its waits for weights.
   Seconds longest_step() const { return longest_step_; }
-  double assignments() const { return assignments_.asked; }
+  const AssignmentCounts& assignments() const { return assignments_; }
 
   double share_ended() const {
     return static_cast<double>(requests_.completed + requests_.rejected) /

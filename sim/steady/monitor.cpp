@@ -32,6 +32,7 @@ constexpr double kBudgetsToLevel = 2;
 constexpr double kBudgetsToFill = 10;
 constexpr double kWorkOfRequest = 10;
 constexpr double kWorkOfAssignment = 0.05;  // where every token is routed
+constexpr double kWorkOfWeighing = 0.01;    // one expert, to find a token's next-best
 // Beyond these many requests in the system, the load is too much whatever else may be pending.
 constexpr double kMostSeatsWorth = 8;
 constexpr double kMostRequestsBesides = 50'000;
@@ -56,9 +57,27 @@ bool figures_have_settled(const SteadyState& steady) {
          error.ttft.p95 <= kSettledTailError * value.ttft.p95;
 }
 
+// An assignment that is dropped has first tried as many other experts as it may.
+double routing_work(const Scenario& scenario, const AssignmentCounts& counts) {
+  const int experts = scenario.model.experts.count;
+  const std::optional<Capacity>& capacity = scenario.capacity;
+  const bool reroutes = capacity && capacity->overflow != OverflowAction::kDrop;
+  const double retries = counts.rerouted + counts.stand_ins +
+                         (reroutes ? counts.dropped * std::min(capacity->attempts, experts) : 0);
+  return kWorkOfAssignment * counts.asked + kWorkOfWeighing * experts * retries;
+}
+
 bool clearly_missed(const SloCheck& check) { return check.value - check.error > check.limit; }
 
 }  // namespace
+
+bool long_run_is_affordable(const Result& result) {
+  constexpr double kRequestsToTell = 400;  // a warm-up, and a window with ten beyond its P95
+  const Scenario& scenario = result.scenario;
+  return !scenario.placement.residency ||  // any other run goes on at the fast fidelity
+         result.detail.work * kRequestsToTell <=
+             kBudgetsToLevel * kWorkBudget * static_cast<double>(result.requests.arrived);
+}
 
 void SteadyStateMonitor::Moments::add(double value) {
   ++count;
@@ -123,7 +142,7 @@ double SteadyStateMonitor::work() const {
   for (const Replica& replica : request_router_->fleet().replicas())
     work += static_cast<double>(replica.use().steps) * replica.pool().dp;
   if (scenario.fidelity == Fidelity::kExact || scenario.placement.residency)
-    work += kWorkOfAssignment * world_->recorder.assignments();
+    work += routing_work(scenario, world_->recorder.assignments());
   return work;
 }
 

@@ -9,6 +9,9 @@
 
 namespace moesim::detail {
 
+// False if, at this run's work for each request, a long run would take too long to tell.
+bool long_run_is_affordable(const Result& result);
+
 class SteadyStateMonitor final : public ForwardingSource {
  public:
   struct Settings {

@@ -172,7 +172,8 @@ TEST(EngineFits, FourBenchmarkResultsCorrectAProfile) {
   Warnings warnings;
   const Path out = folder.path() / "mine.json";
   correct_profile(read_serving_runs(files, scenario), "", "", out, warnings);
-  EXPECT_NEAR(tpot_ms(32, out.string()) / tpot_ms(32, "h100-vllm"), 1.3, 0.06);
+  for (const int clients : {2, 32})
+    EXPECT_NEAR(tpot_ms(clients, out.string()) / tpot_ms(clients, "h100-vllm"), 1.3, 0.06);
 
   files.resize(2);
   EXPECT_THAT(input_error([&] {

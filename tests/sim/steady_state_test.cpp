@@ -150,6 +150,17 @@ TEST(SteadyState, AClosedLoopLeavesOutItsFirstWave) {
   EXPECT_FALSE(result.overloaded);
 }
 
+// Residency routes every token. Here most of them try all 128 experts, and are dropped.
+TEST(SteadyState, ARunTooDearToLengthenSaysThatItIsTooShort) {
+  const Result result = simulate(toy({R"("model": {"experts": {"count": 128}},
+      "placement": {"residency": {"experts": 8, "on_miss": "stand_in"}},
+      "capacity": {"factor": 1, "overflow": "reroute", "attempts": "all"},
+      "workload": {"concurrency": 1, "requests": 1, "input_tokens": 1000, "output_tokens": 2},
+      "slo": {"ttft_p95_ms": 1000})"}));
+  EXPECT_FALSE(result.long_run);
+  EXPECT_TRUE(result.steady_state.too_short);
+}
+
 TEST(SteadyState, AShortTraceIsRepeatedToTell) {
   const ScratchFolder folder;
   const auto replayed = [&](double gap_s) {
