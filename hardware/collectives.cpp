@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "hardware/kernel_work.hpp"
+
 namespace moesim {
 namespace {
 
@@ -73,10 +75,11 @@ Seconds collective_time(const CollectiveFit& fit, const LinkLoad& load, Bytes si
 }
 
 Collectives::Collectives(const Topology& topology, const Profile& profile, const GpuGroup& group,
-                         const std::vector<GpuGroup>& alongside)
+                         const std::vector<GpuGroup>& alongside, bool exchanges)
     : links_(topology, group, alongside),
       ring_(ring_load(topology, group, alongside)),
-      all_reduce_(all_reduce_load(topology, group, alongside)) {
+      all_reduce_(all_reduce_load(topology, group, alongside)),
+      exchanges_(exchanges) {
   node_of_.assign(group.size(), 0);
   for (std::size_t i = 1; i < group.size(); ++i)
     node_of_[i] =
@@ -86,6 +89,7 @@ Collectives::Collectives(const Topology& topology, const Profile& profile, const
       engine_reduces(topology.gpu(group.front()), profile, links_.farthest(), ranks());
   for (std::size_t i = 0; i < kCollectives.size(); ++i) {
     CollectiveKey key{kCollectives[i].value, transport_at(topology, links_.farthest())};
+    if (!exchanges && detail::is_exchange(key.operation)) continue;
     if (key.operation == Collective::kAllReduce || key.operation == Collective::kEngineAllReduce) {
       key.operation = own_kernel ? Collective::kEngineAllReduce : Collective::kAllReduce;
     }
@@ -123,6 +127,7 @@ LinkLoad Collectives::exchange_load(ExchangeMode mode, const TokenTraffic& traff
 // The combine retraces the dispatch, and links are as fast one way as the other.
 ExchangeTime Collectives::exchange_time(ExchangeMode mode, const LinkLoad& load, Bytes dispatched,
                                         Bytes combined) const {
+  ensure(exchanges_, "an exchange was timed in a group that has none");
   const auto [dispatch, combine] = phases_of(mode);
   return {time(dispatch, load, dispatched), time(combine, load, combined)};
 }

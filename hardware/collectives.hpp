@@ -36,8 +36,9 @@ Seconds collective_time(const CollectiveFit& fit, const LinkLoad& load, Bytes si
 class Collectives {
  public:
   // `alongside`: groups that run the same collective at the same time, and may share links.
+  // Without `exchanges` it cannot time one, and need not search other GPUs' profiles for them.
   Collectives(const Topology& topology, const Profile& profile, const GpuGroup& group,
-              const std::vector<GpuGroup>& alongside = {});
+              const std::vector<GpuGroup>& alongside = {}, bool exchanges = true);
 
   int ranks() const { return links_.ranks(); }
   // The group's NVLink domains, numbered from 0.
@@ -70,6 +71,7 @@ class Collectives {
   ExchangeLinks links_;
   LinkLoad ring_;
   LinkLoad all_reduce_;
+  bool exchanges_;
   std::vector<int> node_of_;
   std::array<CollectiveFit, kCollectives.size()> fits_;
   std::array<Warnings, kCollectives.size()> doubts_;

@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <deque>
 #include <limits>
 #include <map>
+#include <mutex>
 #include <tuple>
 
 #include "hardware/kernel_work.hpp"
@@ -48,11 +50,29 @@ const Gpu* catalog_gpu(const std::string& name) {
   return found == gpus.end() ? nullptr : &found->second;
 }
 
-const std::vector<Profile>& shipped_profiles() {
-  static const std::vector<Profile> profiles = [] {
+// Named <gpu>-<engine>. It is read on first use, since reading all would double a short run.
+class ShippedProfile {
+ public:
+  explicit ShippedProfile(std::string_view name) : name_(name) {}
+
+  std::string gpu() const { return name_.substr(0, name_.rfind('-')); }
+  std::string engine() const { return name_.substr(name_.rfind('-') + 1); }
+  const Profile& profile() const {
+    std::call_once(read_, [this] { profile_ = profile_catalog().load<Profile>(name_); });
+    return profile_;
+  }
+
+ private:
+  std::string name_;
+  mutable std::once_flag read_;
+  mutable Profile profile_;
+};
+
+const std::deque<ShippedProfile>& shipped_profiles() {
+  static const std::deque<ShippedProfile> profiles = [] {
     const Catalog catalog = profile_catalog();
-    std::vector<Profile> all;
-    for (const std::string_view name : catalog.names()) all.push_back(catalog.load<Profile>(name));
+    std::deque<ShippedProfile> all;
+    for (const std::string_view name : catalog.names()) all.emplace_back(name);
     return all;
   }();
   return profiles;
@@ -150,9 +170,7 @@ template <class Fit, class FitKey>
 Substitute<Fit> nearest_fit(const Gpu& gpu, const Profile& profile,
                             std::vector<Fit> Profile::*entries, FitKey key) {
   Substitute<Fit> best{.owner = &profile};
-  const auto consider = [&](const Profile& owner) {
-    const Remoteness apart = gpu_remoteness(gpu, owner.gpu);
-    if (!(apart < best.remoteness)) return;
+  const auto consider = [&](const Profile& owner, const Remoteness& apart) {
     for (const Fit& fit : owner.*entries) {
       Remoteness all = key_remoteness(key, fit.key);
       if (all.work == kUnrelated) continue;
@@ -163,10 +181,16 @@ Substitute<Fit> nearest_fit(const Gpu& gpu, const Profile& profile,
       if (all < best.remoteness) best = {fit, &owner, all};
     }
   };
-  consider(profile);
+  consider(profile, gpu_remoteness(gpu, profile.gpu));
   // The profile's own entry stands, even on another GPU: the user chose it.
-  if (best.remoteness.work != 0 || !(best.fit.key == key)) {
-    std::for_each(shipped_profiles().begin(), shipped_profiles().end(), consider);
+  if (best.remoteness.work == 0 && best.fit.key == key) return best;
+  // The nearest kin come first, so that the others need seldom be read.
+  using enum Kinship;
+  for (const Kinship kinship : {kSameChip, kSameArchitecture, kBothAmd, kNone}) {
+    for (const ShippedProfile& shipped : shipped_profiles()) {
+      const Remoteness apart = gpu_remoteness(gpu, shipped.gpu());
+      if (apart.kinship == kinship && apart < best.remoteness) consider(shipped.profile(), apart);
+    }
   }
   return best;
 }
@@ -237,16 +261,16 @@ void warn_once(Warnings& warnings, std::string warning) {
 }
 
 Profile default_profile(const Gpu& gpu, std::string_view engine) {
-  const Profile* nearest = nullptr;
-  for (const Profile& profile : shipped_profiles()) {
-    if (profile.engine != measured_engine(engine)) continue;
+  const ShippedProfile* nearest = nullptr;
+  for (const ShippedProfile& shipped : shipped_profiles()) {
+    if (shipped.engine() != measured_engine(engine)) continue;
     if (nearest == nullptr ||
-        gpu_remoteness(gpu, profile.gpu) < gpu_remoteness(gpu, nearest->gpu)) {
-      nearest = &profile;
+        gpu_remoteness(gpu, shipped.gpu()) < gpu_remoteness(gpu, nearest->gpu())) {
+      nearest = &shipped;
     }
   }
   if (nearest == nullptr) throw InputError("engine", suggest(engine, detail::profile_engines()));
-  Profile profile = *nearest;
+  Profile profile = nearest->profile();
   if (profile.engine != engine) {
     profile.engine = engine;
     profile.engine_costs = engine_costs_catalog().load<EngineCosts>(detail::costs_name_of(engine));

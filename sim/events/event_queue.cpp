@@ -1,5 +1,7 @@
 #include "sim/events/event_queue.hpp"
 
+#include <algorithm>
+
 namespace moesim {
 
 Duration later(Duration start, Seconds delay) {
@@ -17,16 +19,23 @@ void EventQueue::at(Duration time, Action action) {
     free_actions_.push_back(actions_.size());
     actions_.emplace_back();
   }
-  actions_[free_actions_.back()] = std::move(action);
-  due_.push({time, serial_++, free_actions_.back()});
+  const std::uint32_t slot = free_actions_.back();
   free_actions_.pop_back();
+  actions_[slot].swap(action);
+  // std::push_heap would read the new entry back just after writing it, which stalls the CPU.
+  std::size_t hole = due_.size();
+  due_.emplace_back();
+  for (; hole > 0 && due_[(hole - 1) / 2].time > time; hole = (hole - 1) / 2)
+    due_[hole] = due_[(hole - 1) / 2];
+  due_[hole] = {time, serial_++, slot};
 }
 
 void EventQueue::after(Seconds delay, Action action) { at(later(now_, delay), std::move(action)); }
 
 void EventQueue::run_next() {
-  const Entry entry = due_.top();
-  due_.pop();
+  const Entry entry = due_.front();
+  std::pop_heap(due_.begin(), due_.end());
+  due_.pop_back();
   now_ = entry.time;
   const Action action = std::move(actions_[entry.action]);
   free_actions_.push_back(entry.action);

@@ -38,7 +38,7 @@ class EventQueue {
     }
   };
 
-  std::priority_queue<Entry> due_;
+  std::vector<Entry> due_;       // a heap
   std::vector<Action> actions_;  // apart from the heap, so that sifting moves little
   std::vector<std::uint32_t> free_actions_;
   std::uint64_t serial_ = 0;

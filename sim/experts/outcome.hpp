@@ -62,13 +62,17 @@ struct AssignmentCounts {
   double stand_ins = 0;
 
   void add(const AssignmentCounts& other, double times = 1) {
-    using Counts = AssignmentCounts;
-    for (const auto count :
-         {&Counts::asked, &Counts::extra, &Counts::rerouted, &Counts::dropped,
-          &Counts::lost_to_faults, &Counts::tokens_hit, &Counts::tokens_unserved,
-          &Counts::gate_moved, &Counts::gate_lost, &Counts::capacity, &Counts::stand_ins}) {
-      this->*count += other.*count * times;
-    }
+    asked += other.asked * times;
+    extra += other.extra * times;
+    rerouted += other.rerouted * times;
+    dropped += other.dropped * times;
+    lost_to_faults += other.lost_to_faults * times;
+    tokens_hit += other.tokens_hit * times;
+    tokens_unserved += other.tokens_unserved * times;
+    gate_moved += other.gate_moved * times;
+    gate_lost += other.gate_lost * times;
+    capacity += other.capacity * times;
+    stand_ins += other.stand_ins * times;
   }
 };
 

@@ -18,7 +18,8 @@ Collectives StageSite::collectives(int gpus) const {
       for (const GpuId neighbour : neighbours) alongside.push_back(group_from(neighbour + offset));
     }
   }
-  return {*topology, *profile, group_from(first), alongside};
+  return {*topology, *profile, group_from(first), alongside,
+          pool->all_to_all != AllToAll::kGatherScatter};
 }
 
 Seconds gather_and_scatter(const Collectives& group, const EngineCosts& costs, Bytes size) {
