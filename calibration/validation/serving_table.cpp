@@ -91,6 +91,7 @@ class RowDocument {
     for (std::size_t i = 0; i < row_->header().size(); ++i) {
       const std::string& name = row_->header()[i];
       const bool read = is_known_column(name) && (split || !folded(name).starts_with("prefill"));
+      if (fuses_exchange() && folded(name) == folded("moe_backend")) continue;
       if (!read && !row_->text(Column{i}).empty()) unread.push_back(name);
     }
     return unread;
@@ -112,8 +113,13 @@ class RowDocument {
  private:
   std::string word(std::string_view column) const { return lower(row_->optional_text(column)); }
 
+  bool fuses_exchange() const { return word("moe_backend").ends_with("mega_moe"); }
+
   // A prefill pool's own cell, if it is filled, and otherwise that of both pools.
   std::string column_for(const std::string& prefix, const std::string& key) const {
+    // The pools seldom share these, so where a table has a column for each, empty is the default.
+    const bool of_exchange = key == "all_to_all" || key == "dual_batch_overlap";
+    if (of_exchange && row_->has(prefix + key)) return prefix + key;
     return row_->optional_text(prefix + key).empty() ? key : prefix + key;
   }
 
@@ -173,6 +179,7 @@ class RowDocument {
     for (const char* key : {"max_batch_tokens", "max_batch_requests", "graph_max_tokens"})
       copy_integer(pool, key, column_for(prefix, key));
     copy_number(pool, "memory_fraction", prefix);
+    if (fuses_exchange() && pool.value("ep", 1) > 1) pool["all_to_all"] = "mega_moe";
     copy_word(pool, "all_to_all", prefix);
     for (const char* key : {"dual_batch_overlap", "shared_expert_overlap"})
       copy_flag(pool, key, prefix);

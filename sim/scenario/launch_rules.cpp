@@ -165,8 +165,8 @@ void check_working_memory(const PoolSetup& setup, const MemoryPlan& memory, Refu
           : "max_batch_requests";
   if (rules.most_tokens > 0 && tokens > rules.most_tokens) {
     refusals.when(true,
-                  "{} sends at most {} tokens a GPU in DeepEP's low-latency mode, not {}; "
-                  "lower {}",
+                  "{} sends at most {} tokens a GPU in DeepEP's low-latency mode, and would fail "
+                  "on a full step of {}; lower {}",
                   setup.release.name(), rules.most_tokens, tokens, limit);
   } else if (buffer > kLargestLowLatencyBuffer || (tokens > 0 && memory.overflow > Bytes{})) {
     refusals.when(true,

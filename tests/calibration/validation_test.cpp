@@ -84,6 +84,37 @@ TEST(ServingTables, APrefillPoolHasItsOwnSettings) {
   EXPECT_EQ(deployment.prefill.value_or(Pool{}).max_batch_requests, 32);
 }
 
+// They were measured, so they did start. SGLang's limit on a low-latency step is the one rule that
+// some of them pass only because their clients never fill a batch.
+TEST(PublishedRuns, OfNewerHardwareWouldStart) {
+  SKIP_WITHOUT_DATA();
+  for (const MeasuredRun& run : read_serving_runs({data_path("2026/serving.csv")}, {})) {
+    if (!run.scenario) {  // both pools share one placement, and five runs need two
+      EXPECT_THAT(run.error, testing::HasSubstr("prefill.ep: with 32 redundant experts"));
+      continue;
+    }
+    EXPECT_THAT(check_launch(run.scenario.value_or(Scenario{})).reasons,
+                testing::Each(testing::HasSubstr("would fail on a full step")))
+        << run.id;
+  }
+}
+
+TEST(ServingTables, APrefillPoolWithItsOwnColumnDoesNotInheritTheExchange) {
+  const ScratchFolder folder;
+  const auto exchange = [&](std::string_view columns, std::string_view cells) {
+    const Path file = folder.write(
+        "runs.csv",
+        fmt::format("model,node,dp,prefill_dp,input_tokens,output_tokens,tpot_mean_ms,{}\n"
+                    "olmoe-1b-7b,hgx-b200,2,2,8,2,1,{}\n",
+                    columns, cells));
+    const Scenario scenario = read_serving_runs({file}, {})[0].scenario.value_or(Scenario{});
+    return scenario.deployment.prefill.value_or(Pool{}).all_to_all;
+  };
+  EXPECT_EQ(exchange("all_to_all", "deepep"), AllToAll::kDeepEp);
+  EXPECT_NE(exchange("all_to_all,prefill_all_to_all", "deepep,"), AllToAll::kDeepEp);
+  EXPECT_EQ(exchange("ep,prefill_ep,moe_backend", "2,2,deep_gemm_mega_moe"), AllToAll::kMegaMoe);
+}
+
 TEST(ServingTables, FilledColumnsThatAreNotReadAreNamed) {
   const ScratchFolder folder;
   const Validation validation = validate(
