@@ -279,13 +279,19 @@ bool SteadyStateMonitor::queue_grows(const Status& status) const {
   const Window half = later_half(slices, false);
   if (half.slices.size() < 4 || half.from_s < status.warm_up.relief_s) return false;
   const double before = half.slices.front().waiting;
-  const double midway = half.slices[half.slices.size() / 2].waiting;
+  // Where requests are let in by waves, the queue swings widely but keeps coming down again.
+  const double least_since_midway =
+      std::ranges::min_element(half.slices.subspan(half.slices.size() / 2), {}, &Slice::waiting)
+          ->waiting;
   const double now = half.slices.back().waiting;
   const SliceSums sums = sums_of(half.slices);
   const double recent =
       sums.arrived / half.length_s() * 2 * in_seconds(world_->recorder.longest_step());
   const double wander = 3 * std::sqrt(std::max(0.25, status.variability) * sums.openings);
-  if (!(before < midway && midway < now && now - before > wander + recent)) return false;
+  if (least_since_midway - before <= wander / 4 || least_since_midway >= now ||
+      now - before <= wander + recent) {
+    return false;
+  }
   // While the first replies are still being written, a short queue may yet pass.
   constexpr double kLongQueue = 5;  // times the requests that run
   return half.from_s >= status.pace.reply_s || now > kLongQueue * (in_system - now) + recent;

@@ -85,5 +85,11 @@ TEST(AnyOpenLoop, HoldsJustUnderItsHighestLoadAndNotAFifthOver) {
   }
 }
 
+// Its sessions fill the KV memory, and SGLang lets them in by waves. Runs of 40,000 requests are
+// stable at 21 sessions a second, and overloaded at 25.
+TEST(AnyOpenLoop, AQueueThatSwingsIsNotTakenForOneThatGrows) {
+  EXPECT_NEAR(compare_plans({random_open_loop(12)}).plans[0].max_load.value, 22.5, 2.5);
+}
+
 }  // namespace
 }  // namespace moesim
