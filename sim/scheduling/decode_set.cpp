@@ -57,7 +57,7 @@ void DecodeSet::join(Sequence& sequence) {
   members_.push_back(&sequence);
   count(sequence, 1);
   count_keys(sequence.computed, 0, 1);
-  calendar_.push({step_ + steps_to_appointment(sequence), sequence.admission, &sequence});
+  calendar_.push(appointment_of(sequence));
 }
 
 void DecodeSet::leave(Sequence& sequence) {
@@ -71,6 +71,18 @@ void DecodeSet::leave(Sequence& sequence) {
   members_.pop_back();
 }
 
+DecodeSet::Appointment DecodeSet::appointment_of(Sequence& member) const {
+  return {member.joined_at_step + steps_to_appointment(member), member.admission, &member};
+}
+
+// With speculation most members leave and join in every step, and each leaves one behind.
+void DecodeSet::forget_stale_appointments() {
+  std::vector<Appointment> standing;
+  standing.reserve(members_.size());
+  for (Sequence* member : members_) standing.push_back(appointment_of(*member));
+  calendar_ = std::priority_queue(std::less<Appointment>(), std::move(standing));
+}
+
 // An appointment outlives a sequence that left early, whose object may since serve another request.
 bool DecodeSet::stands(const Appointment& appointment) const {
   const Sequence& sequence = *appointment.sequence;
@@ -79,6 +91,8 @@ bool DecodeSet::stands(const Appointment& appointment) const {
 }
 
 void DecodeSet::advance(std::vector<Sequence*>& completed) {
+  constexpr std::size_t kFewStale = 64;
+  if (calendar_.size() > 4 * members_.size() + kFewStale) forget_stale_appointments();
   ++step_;
   if (++phase_ == std::ssize(by_phase_)) phase_ = 0;
   context_ += size();

@@ -66,6 +66,8 @@ class DecodeSet {
   void count_keys(int cached_at_joining, int steps, int sign);
   std::int64_t windowed_keys_read(const detail::AttentionMask& mask) const;
   int steps_to_appointment(const Sequence& member) const;
+  Appointment appointment_of(Sequence& member) const;
+  void forget_stale_appointments();
   bool stands(const Appointment& appointment) const;
 
   std::vector<WindowSum> windows_;
