@@ -85,9 +85,11 @@ std::string config_text(const PoolSetup& setup, Placeholders values) {
   for (const std::string& text : wanted_texts(setup, setup.release.config, values)) {
     std::istringstream settings(text);
     for (std::string setting; settings >> setting;) {
-      const bool null = setting.ends_with("=null");  // which set_key() takes for a removal
-      if (null) config[setting.substr(0, setting.find('='))] = nullptr;
-      if (!null) set_key(config, setting);
+      if (setting.ends_with("=null")) {  // which set_key() takes for a removal
+        config[setting.substr(0, setting.find('='))] = nullptr;
+      } else {
+        set_key(config, setting);
+      }
     }
   }
   return fill_template(config.dump(), {{"draft_model", draft_model}});

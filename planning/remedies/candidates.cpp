@@ -89,13 +89,6 @@ class Candidates {
           "deployment.memory_fraction", tuned.memory_fraction.value_or(0));
   }
 
-  bool would_start_with(const Choice<AllToAll>& exchange) const {
-    Pool pool = pool_;
-    pool.all_to_all = exchange.value;
-    const PoolSetup setup(scenario_, pool);
-    return has_feature(setup.release, exchange.name) && exchange_refusals(setup).empty();
-  }
-
   void for_steps() {
     const double running = std::ranges::max(result_.series.running) / (pool_.dp * pool_.replicas);
     offer(running > kNearlyFullShare * pool_.max_batch_requests, "deployment.max_batch_requests",
@@ -112,7 +105,8 @@ class Candidates {
           budget_key, budget / 4);
     for (const auto& exchange : kAllToAlls) {
       offer(pool_.dp > 1 && !pool_.exchanges_tokens() && takes_much(&StepTime::communication) &&
-                exchange.value != pool_.all_to_all && would_start_with(exchange),
+                exchange.value != pool_.all_to_all &&
+                can_exchange_by(exchange.value, scenario_, pool_),
             "deployment.all_to_all", exchange.name);
     }
     if (!takes_much(&StepTime::overhead)) return;

@@ -36,9 +36,7 @@ ReplicaEstimate::ReplicaEstimate(const Scenario& scenario, const Demand& demand,
   const double held =
       memory.kv / memory.footprint.of(demand.uncached_tokens.mean + demand.output_tokens.mean / 2);
   const detail::PoolSetup setup(scenario, pool);
-  const int requests = memory.most_requests > 0
-                           ? std::min(pool.max_batch_requests, memory.most_requests)
-                           : pool.max_batch_requests;
+  const int requests = memory.seats_for(pool.max_batch_requests);
   budgets_decodes_ = !setup.budget_is_prompt_chunk();
   most_decoders_ = std::min(
       {held / microbatches_, 1.0 * ceil_div(requests, microbatches_), 1.0 * setup.most_requests()});

@@ -91,14 +91,9 @@ std::optional<AllToAll> LayoutSpace::exchange_for(const ReplicaShape& shape, Pha
   if (gpu.architecture == "blackwell") wanted.push_back(kNvlinkOneSided);
   if (phase == Phase::kBoth) wanted.push_back(kDeepEp);
   if (has_fp8(gpu)) wanted.push_back(phase == Phase::kPrefill ? kDeepEpNormal : kDeepEpLowLatency);
-  Pool pool{.tp = shape.tp, .dp = shape.dp, .ep = shape.ep, .pp = shape.pp, .phase = phase};
-  const detail::PoolSetup setup(base_, pool);
+  const Pool pool{.tp = shape.tp, .dp = shape.dp, .ep = shape.ep, .pp = shape.pp, .phase = phase};
   for (const AllToAll exchange : wanted) {
-    pool.all_to_all = exchange;
-    if (detail::has_feature(setup.release, name_of(kAllToAlls, exchange)) &&
-        detail::exchange_refusals(setup).empty()) {
-      return exchange;
-    }
+    if (detail::can_exchange_by(exchange, base_, pool)) return exchange;
   }
   return {};
 }

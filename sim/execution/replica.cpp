@@ -13,9 +13,7 @@ SchedulerSettings scheduler_settings(const World& world, const detail::PoolSetup
                                      const MemoryPlan& memory, Role role) {
   const Deployment& deployment = setup.deployment;
   const Pool& pool = setup.pool;
-  const int requests = memory.most_requests > 0
-                           ? std::min(pool.max_batch_requests, memory.most_requests)
-                           : pool.max_batch_requests;
+  const int requests = memory.seats_for(pool.max_batch_requests);
   const Controls& controls = world.scenario.controls;
   return {.role = role,
           .batching = deployment.batching,

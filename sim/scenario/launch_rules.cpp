@@ -218,6 +218,13 @@ std::vector<std::string> exchange_refusals(const PoolSetup& setup) {
   return refusals.all;
 }
 
+bool can_exchange_by(AllToAll exchange, const Scenario& scenario, Pool pool) {
+  pool.all_to_all = exchange;
+  const PoolSetup setup(scenario, pool);
+  return has_feature(setup.release, name_of(kAllToAlls, exchange)) &&
+         exchange_refusals(setup).empty();
+}
+
 std::vector<std::string> launch_refusals(const PoolSetup& setup, const Model& served,
                                          const MemoryPlan& memory) {
   if (served.vision) return {};  // no release's rules are about such a model

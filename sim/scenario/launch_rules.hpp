@@ -16,6 +16,8 @@ std::vector<std::string> launch_refusals(const PoolSetup& setup, const Model& se
                                          const MemoryPlan& memory);
 // Those that the hardware, the model and the layout give against its all_to_all.
 std::vector<std::string> exchange_refusals(const PoolSetup& setup);
+// Whether the release has that exchange, and none of those would stand against it in the pool.
+bool can_exchange_by(AllToAll exchange, const Scenario& scenario, Pool pool);
 
 // The longest request that the engine is started for: max_context_tokens, or else the model's whole
 // context, cut to what the pool can run.

@@ -51,6 +51,10 @@ struct MemoryPlan {
   Bytes unreserved = {};  // graphs and buffers for which memory_fraction leaves no room
 
   Bytes fixed() const { return weights + activations + buffers; }
+  // Of that many requests, those whose recurrent states have room.
+  int seats_for(int requests) const {
+    return most_requests > 0 ? std::min(requests, most_requests) : requests;
+  }
   bool holds(double tokens) const { return kv >= footprint.of(tokens); }
 };
 

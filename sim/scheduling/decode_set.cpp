@@ -87,7 +87,7 @@ void DecodeSet::forget_stale_appointments() {
 bool DecodeSet::stands(const Appointment& appointment) const {
   const Sequence& sequence = *appointment.sequence;
   return sequence.decode_index < members_.size() && members_[sequence.decode_index] == &sequence &&
-         sequence.joined_at_step + steps_to_appointment(sequence) == appointment.step;
+         appointment_of(*appointment.sequence).step == appointment.step;
 }
 
 void DecodeSet::advance(std::vector<Sequence*>& completed) {
