@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "calibration/evidence/evidence_fit.hpp"
 #include "calibration/validation/serving_files.hpp"
 #include "calibration/validation/validate.hpp"
 #include "cli/commands.hpp"
@@ -93,7 +94,12 @@ int run_serving_fit(const Arguments& arguments, const std::vector<Path>& files, 
   ProgressBar bar("Fitting");
   const Progress progress = [&](double share) { bar.show(share); };
   EngineFit fit;
-  if (arguments.has("from-scratch")) {
+  if (arguments.has("evidence")) {
+    refuse_fit_options(arguments, {"gpu", "engine", "from-scratch"}, "a fit of the evidence");
+    EvidenceFit found = fit_evidence(std::move(runs), progress);
+    write_file(out, to_json_text(found.evidence));
+    fit = std::move(found.errors);
+  } else if (arguments.has("from-scratch")) {
     refuse_fit_options(arguments, {"gpu", "engine"}, "a fit of all engines");
     fit = fit_engine_costs(std::move(runs), assumed_costs(), progress);
     save_engine_costs(fit, out);
@@ -112,7 +118,8 @@ int run_fit(const Arguments& arguments) {
   const Path out = arguments.text("out");
   const std::vector<Path> files(arguments.operands.begin(), arguments.operands.end());
   if (holds_serving_runs(files)) return run_serving_fit(arguments, files, out);
-  refuse_fit_options(arguments, {"scenario", "from-scratch"}, "anything but serving runs");
+  refuse_fit_options(arguments, {"scenario", "from-scratch", "evidence"},
+                     "anything but serving runs");
   if (holds_routing(files)) return run_routing_fit(arguments, files, out);
   return run_timing_fit(arguments, files, out);
 }
@@ -120,26 +127,28 @@ int run_fit(const Arguments& arguments) {
 }  // namespace
 
 Command fit_command() {
-  return {"fit",
-          "FILE...",
-          "Fit a profile to timings or serving runs, or the synthetic router to a recording",
-          {{"out", "FILE", "The profile or the routing settings to write"},
-           {"gpu", "NAME|FILE", "The GPU whose rows to fit"},
-           {"twin", "NAME", "A GPU with the same chip and memory, whose kernel rows count too"},
-           {"engine", "NAME", "vllm, sglang, trtllm or atom"},
-           {"backend", "PREFIX", "Only rows of this backend; by default the engine's newest"},
-           {"base", "PROFILE", "Keep this profile's entries for what was not measured"},
-           {"node", "NAME|FILE", "The node that collectives were timed on"},
-           {"fabric", "NAME|FILE", "The network that they were timed on"},
-           {"model", "NAME|FILE", "The model whose routing was recorded"},
-           {"scenario", "FILE", "The deployment that a serving benchmark measured"},
-           {"from-scratch", "",
-            "Fit every engine's costs anew to serving runs, into the folder --out"}},
-          {"moesim fit measured/ --out my-node.json",
-           "moesim fit all_reduce.log --base h100-vllm --fabric ib-ndr --out my-cluster.json",
-           "moesim fit bench-*.json --scenario my-node.json --out my-engine.json",
-           "moesim fit tokens.jsonl --model mixtral-8x7b --out routing.json"},
-          run_fit};
+  return {
+      "fit",
+      "FILE...",
+      "Fit a profile to timings or serving runs, or the synthetic router to a recording",
+      {{"out", "FILE", "The profile or the routing settings to write"},
+       {"gpu", "NAME|FILE", "The GPU whose rows to fit"},
+       {"twin", "NAME", "A GPU with the same chip and memory, whose kernel rows count too"},
+       {"engine", "NAME", "vllm, sglang, trtllm or atom"},
+       {"backend", "PREFIX", "Only rows of this backend; by default the engine's newest"},
+       {"base", "PROFILE", "Keep this profile's entries for what was not measured"},
+       {"node", "NAME|FILE", "The node that collectives were timed on"},
+       {"fabric", "NAME|FILE", "The network that they were timed on"},
+       {"model", "NAME|FILE", "The model whose routing was recorded"},
+       {"scenario", "FILE", "The deployment that a serving benchmark measured"},
+       {"evidence", "", "Fit the serving evidence to tables of runs, for deployment.evidence_file"},
+       {"from-scratch", "",
+        "Fit costs for every engine that need no evidence, into the folder --out"}},
+      {"moesim fit measured/ --out my-node.json",
+       "moesim fit all_reduce.log --base h100-vllm --fabric ib-ndr --out my-cluster.json",
+       "moesim fit bench-*.json --scenario my-node.json --out my-engine.json",
+       "moesim fit tokens.jsonl --model mixtral-8x7b --out routing.json"},
+      run_fit};
 }
 
 }  // namespace moesim

@@ -8,6 +8,7 @@
 #include "reports/request_log.hpp"
 #include "reports/run_report.hpp"
 #include "reports/timeline.hpp"
+#include "sim/intervals.hpp"
 #include "sim/simulate.hpp"
 
 namespace moesim {
@@ -52,6 +53,7 @@ int run_scenario(const Arguments& arguments) {
     watcher.timeline.emplace(arguments.text("timeline"), scenario, window);
   catch_interrupts();
   Result result = simulate(scenario, watcher);
+  add_intervals(result, interrupted);
   watcher.bar.clear();
   if (arguments.has("no-remedies")) {
     for (Finding& finding : result.diagnosis) finding.remedy.clear();

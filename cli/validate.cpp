@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "calibration/evidence/evidence_fit.hpp"
 #include "calibration/validation/serving_files.hpp"
 #include "cli/commands.hpp"
 #include "cli/outputs.hpp"
@@ -9,16 +10,29 @@
 namespace moesim {
 namespace {
 
+std::optional<HoldOut> unit_held_out(const Arguments& arguments) {
+  const bool by_series = arguments.has("leave-one-series-out");
+  if (!arguments.has("hold-out")) return by_series ? std::optional(HoldOut::kSeries) : std::nullopt;
+  if (by_series)
+    throw InputError("--hold-out", "does not go with --leave-one-series-out; keep one");
+  std::vector<std::string_view> names;
+  for (const Choice<HoldOut>& unit : kHoldOuts) {
+    if (unit.name == arguments.text("hold-out")) return unit.value;
+    names.push_back(unit.name);
+  }
+  throw InputError("--hold-out", suggest(arguments.text("hold-out"), names));
+}
+
 int run_validate(const Arguments& arguments) {
+  const std::optional<HoldOut> unit = unit_held_out(arguments);
   std::vector<MeasuredRun> runs = read_serving_runs(
       {arguments.operands.begin(), arguments.operands.end()},
       arguments.has("scenario") ? arguments.text("scenario") : "", arguments.all("set"));
   check_validate_outputs(arguments, runs);
   ProgressBar bar("Validating");
   const Progress progress = [&](double share) { bar.show(share); };
-  const Validation validation = arguments.has("leave-one-series-out")
-                                    ? leave_one_series_out(std::move(runs), progress)
-                                    : validate(std::move(runs), {}, progress);
+  const Validation validation =
+      unit ? hold_out(std::move(runs), *unit, progress) : validate(std::move(runs), {}, progress);
   bar.clear();
   print_warnings(validation.warnings);
   if (arguments.has("out")) save_validation(validation, arguments.text("out"));
@@ -34,7 +48,9 @@ Command validate_command() {
       "validate",
       "FILE...",
       "Simulate measured serving runs, and report the error",
-      {{"leave-one-series-out", "", "Refit the engine costs without each series, and predict it"},
+      {{"hold-out", "UNIT",
+        "Predict each of the families, models, gpus, quarters or series by a fit to the others"},
+       {"leave-one-series-out", "", "The same as --hold-out series"},
        {"scenario", "FILE", "What was deployed, if the files are a benchmark's results"},
        {"set", "KEY=VALUE", "Change a key of every run's scenario", true},
        {"out", "DIR", "Write the results, a plot, a report and each run's scenario there"}},

@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cctype>
 #include <charconv>
 #include <nlohmann/json.hpp>
 #include <set>
+#include <sstream>
 #include <tuple>
 #include <vector>
 
@@ -125,8 +127,23 @@ Json read_python_json(const Path& path) {
   return parse_json(with_non_finite_quoted(read_file(path)), path.string());
 }
 
+// A list of numbers stands on one line.
 std::string json_text(const Json& value) {
-  return value.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  std::istringstream lines(value.dump(2, ' ', false, Json::error_handler_t::replace));
+  std::string text;
+  bool joined = false;
+  for (std::string line; std::getline(lines, line);) {
+    const std::size_t start = line.find_first_not_of(' ');
+    const bool number = line[start] == '-' || std::isdigit(line[start] & 0xFF) != 0;
+    if (!text.empty() && (number || (joined && line[start] == ']'))) {
+      text.pop_back();
+      if (text.back() == ',') text += ' ';
+      line.erase(0, start);
+    }
+    text += line + '\n';
+    joined = number;
+  }
+  return text;
 }
 
 std::string json_string(std::string_view text) {

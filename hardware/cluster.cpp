@@ -80,7 +80,9 @@ void describe(Fields& fields, Gpu& gpu) {
   fields.number({"fp4_tflops", "Dense peak; 0 without FP4 units"}, gpu.fp4_tflops, {0, 1e7});
   fields.number({"int8_tops", "Dense peak; 0 without INT8 units"}, gpu.int8_tops, {0, 1e7});
   fields.number({"idle_w", "Power between steps"}, gpu.idle_w, kWatts);
-  fields.number({"busy_w", "Mean power during steps"}, gpu.busy_w, kWatts);
+  fields.number(
+      {"busy_w", "Power in steps that mostly read and compute; those that wait draw less"},
+      gpu.busy_w, kWatts);
   fields.number({"max_w", "Rated power, which colocation is billed on"}, gpu.max_w, kWatts);
   fields.number({"l2_mb", "Cache size, used only to fit timings taken without a flush"}, gpu.l2_mb,
                 {0, 1e5});

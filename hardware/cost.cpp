@@ -22,7 +22,8 @@ void add_nodes(const HardwareUse& use, Inventory& inventory) {
   const Node& node = use.cluster.node;
   const Gpu& gpu = node.gpu;
   const double nodes = static_cast<double>(use.gpus) / node.gpus;
-  const double gpu_w = gpu.idle_w + use.busy_share * (gpu.busy_w - gpu.idle_w);
+  const double gpu_w = std::min(gpu.idle_w + use.busy_share * (gpu.busy_w - gpu.idle_w),
+                                std::max(gpu.max_w, gpu.busy_w));
   inventory.gpus += use.gpus;
   inventory.items.servers += nodes * node.price.usd;
   inventory.drawn_kw += (nodes * node.host_w + use.gpus * gpu_w) / 1000;

@@ -25,7 +25,7 @@ struct CostSettings {
 struct HardwareUse {
   Cluster cluster;
   int gpus = 0;           // charged for; a part of a node pays its share
-  double busy_share = 0;  // of those GPUs' time, spent in steps
+  double busy_share = 0;  // where their mean draw lies from idle_w (0) to busy_w (1)
 };
 
 // Dollars over the service life. They add up to the TCO, and the first five to the capex.

@@ -65,6 +65,22 @@ void describe(Fields& fields, EngineCosts& costs) {
   fields.list({"kernel_scales", "A kernel's time in the engine / alone"}, costs.kernel_scales);
   fields.number({"tpot_error", "Median relative error of TPOT on deployments held out of the fit"},
                 costs.tpot_error, {0, 100});
+  fields.flag({"takes_evidence", "Whether serving evidence applies on top of these"},
+              costs.takes_evidence);
+  fields.flag({"kernel_corrections", "Whether measured corrections apply on top of the formulas"},
+              costs.kernel_corrections);
+  fields.number({"intake_us", "A frontend's own work on a request; it takes one at a time"},
+                costs.intake_us, kEngineCostRange);
+  fields.number({"intake_token_us", "The same, for each prompt token"}, costs.intake_token_us,
+                kEngineCostRange);
+  fields.number({"hand_off_ms", "From the end of a prompt to its decode pool's queue"},
+                costs.hand_off_ms, kEngineCostRange);
+  fields.number({"draft_us", "GPU time of each draft outside the drafter's layers and head"},
+                costs.draft_us, kEngineCostRange);
+  fields.number({"warm_up_ms", "What the first requests wait for, unless workload.warmed_up"},
+                costs.warm_up_ms, kEngineCostRange);
+  fields.number({"piece_launches", "Launches for each layer in a graphed step with prompts"},
+                costs.piece_launches, kEngineCostRange);
 }
 
 Catalog engine_costs_catalog() { return {"engine cost", builtin_engine_costs()}; }

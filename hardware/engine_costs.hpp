@@ -55,6 +55,15 @@ struct EngineCosts {
   double random_token_skew = 1;
   std::vector<KernelScale> kernel_scales;
   double tpot_error = 0.2;
+  // With these defaults, costs that were stored without these members keep their meaning.
+  bool takes_evidence = false;
+  bool kernel_corrections = true;
+  double intake_us = 0;
+  double intake_token_us = 0;
+  double hand_off_ms = 0;
+  double draft_us = 0;
+  double piece_launches = 0;
+  double warm_up_ms = 0;
 
   // The entry of that format, or else that of the kind, or else ones.
   KernelScale scale_of(KernelKind kind, std::optional<WeightFormat> format) const;

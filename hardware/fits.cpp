@@ -77,6 +77,7 @@ void describe(Fields& fields, KernelFit& fit) {
                   fit.inputs);
   describe_extent(fields, {"outputs", "Range measured: matrix outputs, expert width or heads"},
                   fit.outputs);
+  fields.object({"correction", "What the measurements add to the formula"}, fit.correction);
 }
 
 void describe(Fields& fields, CollectiveFit& fit) {

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "hardware/cluster.hpp"
+#include "hardware/corrections.hpp"
 
 namespace moesim {
 
@@ -169,6 +170,7 @@ struct KernelFit {
   double host_us = 0;
   double wide_tile_cost = 0;
   double wide_tile_rows = 0;
+  std::optional<KernelCorrection> correction = {};
 };
 
 inline constexpr std::array<Parameter<KernelFit>, 25> kKernelParameters{{

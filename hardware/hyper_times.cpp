@@ -22,7 +22,7 @@ HyperConnectionTimer::HyperConnectionTimer(const Gpu& gpu, const Profile& profil
 Seconds HyperConnectionTimer::operator()(double tokens) const {
   if (tokens <= 0) return {};
   const KernelLoad load = hyper_load(site_, tokens);
-  return pre_(load) + post_(load);
+  return pre_(load, tokens) + post_(load, tokens);
 }
 
 }  // namespace moesim::detail

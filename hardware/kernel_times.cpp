@@ -178,6 +178,8 @@ KernelTimer::KernelTimer(const Gpu& gpu, const Profile& profile, KernelKey key, 
                          Dimension outputs, Warnings& warnings)
     : fit_(find_fit(gpu, profile, key, warnings)),
       roofline_(gpu, key, in_engine(gpu, fit_, key, profile.engine_costs)) {
+  if (fit_.correction && profile.engine_costs.kernel_corrections)
+    correction_ = {*fit_.correction, inputs.value, outputs.value};
   check_extent(fit_.inputs, inputs.value, title(key), inputs.name, warnings);
   // A matrix wider than any measured, such as an output head, is more of the same side by side.
   if (key.family == KernelFamily::kGemm && outputs.value > fit_.outputs.max) return;
@@ -196,7 +198,7 @@ GemmTimer::GemmTimer(const Gpu& gpu, const Profile& profile, const Matrix& matri
       matrix_(matrix) {}
 
 Seconds GemmTimer::operator()(double tokens) const {
-  return tokens > 0 ? roofline_(gemm_load(matrix_, tokens)) : Seconds{};
+  return tokens > 0 ? roofline_(gemm_load(matrix_, tokens)) * correction_(tokens) : Seconds{};
 }
 
 ExpertTimer::ExpertTimer(const Gpu& gpu, const Profile& profile, const ExpertShape& shape,
@@ -213,7 +215,7 @@ ExpertTimer::ExpertTimer(const Gpu& gpu, const Profile& profile, const ExpertSha
 
 Seconds ExpertTimer::operator()(const ExpertWork& work) const {
   if (work.tokens <= 0 && work.rows <= 0) return {};
-  return roofline_(expert_load(shape_, dispatched_, work));
+  return roofline_(expert_load(shape_, dispatched_, work)) * correction_(work.tokens);
 }
 
 DecodeAttentionTimer::DecodeAttentionTimer(const Gpu& gpu, const Profile& profile,
@@ -223,7 +225,8 @@ DecodeAttentionTimer::DecodeAttentionTimer(const Gpu& gpu, const Profile& profil
       shape_(shape) {}
 
 Seconds DecodeAttentionTimer::operator()(double requests, double context) const {
-  return requests > 0 ? roofline_(decode_load(shape_, requests, context)) : Seconds{};
+  return requests > 0 ? roofline_(decode_load(shape_, requests, context)) * correction_(requests)
+                      : Seconds{};
 }
 
 PrefillAttentionTimer::PrefillAttentionTimer(const Gpu& gpu, const Profile& profile,
@@ -233,7 +236,8 @@ PrefillAttentionTimer::PrefillAttentionTimer(const Gpu& gpu, const Profile& prof
       shape_(shape) {}
 
 Seconds PrefillAttentionTimer::operator()(double tokens, double pairs) const {
-  return tokens > 0 ? roofline_(prefill_load(shape_, tokens, pairs)) : Seconds{};
+  return tokens > 0 ? roofline_(prefill_load(shape_, tokens, pairs)) * correction_(tokens)
+                    : Seconds{};
 }
 
 }  // namespace moesim

@@ -87,6 +87,7 @@ class KernelTimer {
 
   KernelFit fit_;
   Roofline roofline_;
+  detail::CorrectionCurve correction_;
 };
 
 class GemmTimer : public KernelTimer {
@@ -144,7 +145,10 @@ class LoadTimer : public KernelTimer {
   LoadTimer(const Gpu& gpu, const Profile& profile, KernelKey key, Dimension inputs,
             Dimension outputs, Warnings& warnings)
       : KernelTimer(gpu, profile, key, inputs, outputs, warnings) {}
-  Seconds operator()(const KernelLoad& load) const { return roofline_(load); }
+  // `tokens`: in decode, requests.
+  Seconds operator()(const KernelLoad& load, double tokens) const {
+    return roofline_(load) * correction_(tokens);
+  }
 };
 
 }  // namespace detail

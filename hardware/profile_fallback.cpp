@@ -285,10 +285,12 @@ KernelFit find_fit(const Gpu& gpu, const Profile& profile, KernelKey key, Warnin
   warn_if_borrowed(gpu, key, found, warnings);
   warn_if_poorly_fitted(found.fit, warnings);
   if (const std::string_view costs = detail::costs_name_of(profile.engine);
-      costs != profile.engine) {
+      costs != profile.engine && !profile.engine_costs.takes_evidence) {
     warn_once(warnings, fmt::format("The costs of {} beyond its kernels are borrowed from {}.",
                                     profile.engine, costs));
   }
+  if (found.remoteness.kinship != Kinship::kSameChip || found.fit.key != key)
+    found.fit.correction.reset();
   found.fit.peak_share = peak_share_on(gpu, profile, found);
   if (key.family == KernelFamily::kExperts &&
       found.fit.key.family == KernelFamily::kGroupedExperts) {

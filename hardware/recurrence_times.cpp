@@ -61,8 +61,8 @@ RecurrenceTimer::RecurrenceTimer(const Gpu& gpu, const Profile& profile,
 
 Seconds RecurrenceTimer::operator()(const RecurrenceWork& work) const {
   if (work.requests <= 0 || work.tokens <= 0) return {};
-  const Seconds conv = conv_ ? (*conv_)(conv_load(recurrence_, work)) : Seconds{};
-  return conv + state_(state_load(recurrence_, prompts_, work));
+  const Seconds conv = conv_ ? (*conv_)(conv_load(recurrence_, work), work.tokens) : Seconds{};
+  return conv + state_(state_load(recurrence_, prompts_, work), work.tokens);
 }
 
 }  // namespace moesim::detail

@@ -109,8 +109,8 @@ SparseAttentionTimer::SparseAttentionTimer(const Gpu& gpu, const Profile& profil
 Seconds SparseAttentionTimer::operator()(const SparseWork& work) const {
   if (work.queries <= 0) return {};
   const Seconds scores =
-      indexer_ ? (*indexer_)(indexer_load(attention_, prompts_, work)) : Seconds{};
-  return scores + block_(sparse_load(attention_, prompts_, work));
+      indexer_ ? (*indexer_)(indexer_load(attention_, prompts_, work), work.queries) : Seconds{};
+  return scores + block_(sparse_load(attention_, prompts_, work), work.queries);
 }
 
 }  // namespace moesim::detail

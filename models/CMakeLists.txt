@@ -1,5 +1,6 @@
 moesim_library(models PUBLIC moesim::core PRIVATE Boost::headers)
 moesim_embed(moesim_models builtin_models catalog/*.json)
+moesim_embed(moesim_models builtin_recorded_routing routing/recorded/*.json)
 
 find_package(hwy CONFIG REQUIRED)
 target_link_libraries(moesim_models PRIVATE hwy::hwy)

@@ -22,6 +22,7 @@ struct Gemm {
 struct SmallKernels {
   int count = 0;
   Bytes hidden_state;  // of a token; moved EngineCosts::activation_passes times
+  Bytes moved = {};    // for a token, beyond that
 };
 
 struct Convolutions {
@@ -149,6 +150,7 @@ struct Operator {
   Group group = Group::kOneGpu;
   Stream stream = Stream::kMain;
   double launches = 0;  // of kernels, which the host pays for outside a CUDA graph
+  bool of_shared_expert = false;
 };
 
 // A GEMM whose input must first be quantised takes two.
@@ -158,8 +160,8 @@ inline Operator gemm(const Matrix& matrix, Part part, Stream stream = Stream::kM
   return {op::Gemm{matrix}, part, Group::kOneGpu, stream, 1.0 * gemm_launches(matrix.format)};
 }
 
-inline Operator small_kernels(int count, Bytes hidden_state = {}) {
-  return {.kind = op::SmallKernels{count, hidden_state}, .launches = 1.0 * count};
+inline Operator small_kernels(int count, Bytes hidden_state = {}, Bytes moved = {}) {
+  return {.kind = op::SmallKernels{count, hidden_state, moved}, .launches = 1.0 * count};
 }
 
 }  // namespace moesim::detail

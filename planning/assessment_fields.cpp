@@ -30,7 +30,7 @@ void describe(Fields& fields, DemandCost& priced) {
   fields.number({"utilisation", "Mean load / the highest load of those copies"},
                 priced.utilisation);
   fields.object({"peak", "One copy at the whole peak"}, priced.peak);
-  fields.flag({"near_floor", "The profile's error would take its throughput below the SLO's"},
+  fields.flag({"near_floor", "The steps' error would take its throughput below the SLO's"},
               priced.near_floor);
   fields.object({"cost", "Of all copies, over the daily cycle"}, priced.cost);
   fields.number({"api_usd_per_hour", "The same tokens from the API"}, priced.api_usd_per_hour);
@@ -54,10 +54,11 @@ void describe(Fields& fields, Assessment& assessment) {
   fields.integer({"gpus", "In those"}, gpus);
   fields.flag({"layout_searched", "False if the scenario gave the layout"},
               assessment.layout_searched);
-  fields.object({"max_load", "The highest within the SLO, over seeds and the profile's error"},
+  fields.object({"max_load", "The highest within the SLO, over seeds and the steps' 80% interval"},
                 assessment.max_load);
   fields.object({"max_load_over_seeds", "The same, over seeds alone"}, assessment.seed_loads);
-  fields.number({"profile_error", "The profile's known error in TPOT, as a share"},
+  fields.number({"profile_error",
+                 "The share by which real steps may be slower: the end of their 80% interval"},
                 assessment.profile_error);
   fields.object({"at_max_load", "If no load meets the SLO, at the one that came nearest"},
                 assessment.service);

@@ -105,7 +105,7 @@ std::vector<Contender> frontier_of(Searches& searches, const CandidateRecord& wi
   return frontier;
 }
 
-// Sets `safe`: whether each still carries the peak with GPUs slower by the profile's known error.
+// Sets `safe`: whether each still carries the peak with GPUs at the slow end of their interval.
 void test_safety(Trials& trials, std::vector<Contender>& contenders) {
   for_each_index(contenders.size(), [&](std::size_t i) {
     const Scenario resolved = resolve(contenders[i].scenario);
@@ -278,7 +278,7 @@ void describe(Fields& fields, Contender& contender) {
   fields.number({"usd_per_hour", "With every GPU busy"}, contender.cost.usd_per_hour);
   fields.number({"tokens_per_s_per_user", "1 / mean TPOT, at the peak"},
                 contender.tokens_per_s_per_user);
-  fields.flag({"safe", "It carries the peak even if slower by the profile's known error"},
+  fields.flag({"safe", "It carries the peak even at the slow end of its steps' 80% interval"},
               contender.safe);
   fields.object({"deployment", "As in a scenario"}, scenario.deployment);
   if (scenario.model.experts.count > 0)

@@ -11,7 +11,7 @@ struct Contender {
   Scenario scenario;
   Cost cost;                         // with every GPU busy
   double tokens_per_s_per_user = 0;  // 1 / mean TPOT
-  bool safe = false;  // it carries the peak even if slower by the profile's known error
+  bool safe = false;                 // it carries the peak even at the slow end of its interval
 };
 
 // What became of the candidates. The others add up to `listed`.

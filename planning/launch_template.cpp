@@ -52,6 +52,7 @@ Placeholders placeholders_of(const PoolSetup& setup) {
            {"batch_requests", setup.most_requests()},
            {"replica_batch_tokens", std::int64_t{pool.max_batch_tokens} * pool.dp},
            {"replica_batch_requests", std::int64_t{setup.most_requests()} * pool.dp},
+           {"kv_tokens", pool.max_kv_tokens.value_or(0)},
            {"block_tokens", deployment.block_tokens},
            {"graph_tokens", graph_tokens},
            {"graph_requests", graph_requests},

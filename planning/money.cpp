@@ -72,7 +72,7 @@ Purchase purchase_of(const Scenario& scenario) {
 
 double busy_share_of(const Purchase& purchase, const Result& result) {
   double busy = 0;
-  for (const ReplicaResult& replica : result.replicas) busy += replica.busy_share * replica.gpus;
+  for (const ReplicaResult& replica : result.replicas) busy += replica.power_share * replica.gpus;
   return busy / purchase.gpus();
 }
 

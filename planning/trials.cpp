@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "sim/evidence/uncertainty.hpp"
 #include "sim/metrics/slo_checks.hpp"
 #include "sim/run_options.hpp"
 
@@ -173,11 +174,7 @@ Trial Trials::run(Scenario scenario, double load, bool gives_up) {
 }
 
 double profile_error(const Scenario& resolved) {
-  double error = 0;
-  for (const auto& each : detail::pools_of(resolved.deployment)) {
-    if (each.pool->profile) error = std::max(error, each.pool->profile->engine_costs.tpot_error);
-  }
-  return error;
+  return std::expm1(detail::step_doubt(resolved).error);
 }
 
 // A system that is s times slower behaves as this one does at s times the rate, with every latency

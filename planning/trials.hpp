@@ -68,7 +68,7 @@ class Trials {
 // The scenario with its nth seed; the first is its own.
 Scenario reseeded(Scenario scenario, int index);
 
-// The known error in TPOT of a resolved scenario's profiles, as a share.
+// The share by which a real system's steps may be slower: the end of their 80% interval.
 double profile_error(const Scenario& resolved);
 
 // What stands for GPUs that are slower: this scenario, at the load times `load_factor`.

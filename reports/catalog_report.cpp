@@ -60,7 +60,7 @@ std::string catalog_line(const Fabric& fabric) {
                      fabric.switch_ports);
 }
 
-std::string catalog_line(const EngineCosts& costs) { return "own costs: " + costs.origin; }
+std::string catalog_line(const EngineCosts& costs) { return "costs " + costs.origin; }
 
 std::string catalog_line(const Profile& profile) {
   int points = 0;

@@ -9,16 +9,16 @@
 namespace moesim {
 
 std::string engine_fit_text(const EngineFit& fit, const Path& out) {
-  std::string text = fmt::format(
-      "Wrote {}, with engine costs fitted to {} runs.\n\n{:<24}{:>9}{:>9}{:>10}{:>14}\n",
-      out.string(), fit.fitted.rows.size(), "Median absolute error", "before", "fitted", "held out",
-      "held out p90");
+  std::string text = fmt::format("Wrote {}, fitted to {} runs.\n\n{:<24}{:>9}{:>9}{:>10}{:>14}\n",
+                                 out.string(), fit.fitted.rows.size(), "Median absolute error",
+                                 "before", "fitted", "held out", "held out p90");
   for (std::size_t i = 0; i < fit.before.metrics.size(); ++i) {
     text += fmt::format(
         "  {:<22}{:>9}{:>9}{:>10}{:>14}\n", fit.before.metrics[i].name,
         error_text(fit.before.metrics[i].median), error_text(fit.fitted.metrics[i].median),
         error_text(fit.held_out.metrics[i].median), error_text(fit.held_out.metrics[i].p90));
   }
+  if (fit.held_out.held_out_by == "families") return text + "Whole families were held out.\n";
   return text +
          (fit.held_out.series.size() > 1
               ? "Each series was held out in turn.\n"

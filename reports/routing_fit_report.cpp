@@ -15,9 +15,9 @@ void describe(Fields& fields, FigureMatch& match) {
 
 std::string routing_fit_text(const RoutingFit& fit, const Path& out) {
   const RoutingSettings& routing = fit.routing;
-  std::string text = fmt::format(
-      "Wrote {}; give it as a scenario's \"routing\".\n  load_cv {}, layer_spread {}, cold_tail {}",
-      out.string(), routing.load_cv.value_or(0), routing.layer_spread, routing.cold_tail);
+  std::string text =
+      fmt::format("Wrote {}; give it as a scenario's \"routing\".\n  load_cv {}, {} load_curves",
+                  out.string(), routing.load_cv.value_or(0), routing.load_curves.size());
   if (routing.domain_correlation != 0) {
     text += fmt::format(", domain_correlation {}", routing.domain_correlation);
   }

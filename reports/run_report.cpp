@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "reports/interval_report.hpp"
 #include "reports/wording.hpp"
 
 namespace moesim {
@@ -115,6 +116,18 @@ std::string throughput_lines(const Result& result) {
   return text;
 }
 
+std::string interval_lines(const Result& result) {
+  std::string text;
+  for (const detail::HeadlineInterval& line : detail::headline_intervals(result)) {
+    if (text.empty())
+      text = fmt::format("\n{:<24}{:>10}   {}\n", "On a real system", "simulated", "80% interval");
+    text += fmt::format("  {:<22}{:>10}   {}\n", line.label, line.value, line.range);
+  }
+  for (const std::string& sentence : detail::evidence_sentences(result))
+    text += "  " + sentence + "\n";
+  return text;
+}
+
 std::string diagnosis_lines(const Result& result) {
   std::string text = result.diagnosis.empty() ? "" : "\n";
   for (const Finding& finding : result.diagnosis) {
@@ -150,7 +163,7 @@ std::string run_text(const Result& result) {
     if (check.met) met.push_back(check_text(check));
   }
   if (!met.empty()) text += summary_line("Within SLO", fmt::format("{}", fmt::join(met, "; ")));
-  return text + diagnosis_lines(result);
+  return text + interval_lines(result) + diagnosis_lines(result);
 }
 
 }  // namespace moesim

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "reports/interval_report.hpp"
 #include "sim/scenario/layout.hpp"
 
 namespace moesim {
@@ -121,7 +122,7 @@ std::string service_verdict(const Result& result) {
 
 std::string verdict_text(const Result& result) {
   const std::vector<std::string>& reasons = result.launch.reasons;
-  if (reasons.empty()) return service_verdict(result);
+  if (reasons.empty()) return service_verdict(result) + detail::interval_caveat(result);
   return fmt::format("WOULD NOT START: {}{}. If it did: {}", reasons[0],
                      reasons.size() > 1 ? fmt::format(" (and {} more)", reasons.size() - 1) : "",
                      service_verdict(result));

@@ -145,6 +145,8 @@ void describe(Fields& fields, ReplicaResult& replica) {
   fields.integer({"gpus", "How many it has"}, replica.gpus);
   fields.integer({"steps", "Steps that it ran"}, replica.steps);
   fields.number({"busy_share", "Of its GPUs' time, the share spent in steps"}, replica.busy_share);
+  fields.number({"power_share", "Where their mean draw lies from idle_w (0) to busy_w (1)"},
+                replica.power_share);
   fields.number({"nvlink_gb_per_s", "What its average GPU sent to its NVLink peers"},
                 replica.nvlink_gb_per_s);
   fields.number({"nvlink_share", "That, as a share of the link's rate"}, replica.nvlink_share);
@@ -277,6 +279,33 @@ void describe_time(Fields& fields, Result& result) {
   fields.number({"tokens_per_step", "Its tokens, over all ranks"}, result.tokens_per_step);
 }
 
+void describe_evidence(Fields& fields, EvidenceResult& evidence) {
+  fields.group({"step_ms", "The average step's three layers, which add up to it"}, [&](Fields& ms) {
+    ms.number({"physics", "The kernels' formulas and the engine's assumed costs"},
+              evidence.physics_ms);
+    ms.number({"corrections", "What kernel measurements add"}, evidence.corrections_ms, kAnyNumber);
+    ms.number({"serving", "What serving runs add"}, evidence.serving_ms, kAnyNumber);
+  });
+  fields.group({"factors", "From serving runs, on each term of the main pool"}, [&](Fields& each) {
+    for (std::size_t i = 0; i < detail::term::kCount; ++i)
+      each.number({detail::kTermLabels[i].name, detail::kTermLabels[i].help}, evidence.factors[i]);
+  });
+  fields.text({"nearest", "The measured runs that are most like this one"}, evidence.nearest);
+  fields.number({"step_error", "Four in five real systems have steps within this share of these"},
+                evidence.step_error);
+  fields.flag({"cliff", "Steps that much slower would multiply the time to the first token"},
+              evidence.cliff);
+  fields.text({"narrowed_by", "The one measurement that would narrow the intervals most"},
+              evidence.narrowed_by);
+}
+
+void describe_intervals(Fields& fields, const std::map<std::string, Interval>& intervals) {
+  for (const auto& [path, interval] : intervals) {
+    std::vector<double> ends{interval.low, interval.high};
+    fields.numbers({path, ""}, ends);
+  }
+}
+
 }  // namespace
 
 void describe(Fields& fields, Result& result) {
@@ -307,6 +336,10 @@ void describe(Fields& fields, Result& result) {
                  "Where the run as given cannot tell: the steady state of the same load, "
                  "held at its peak for as long as it takes"},
                 result.long_run);
+  fields.group({"intervals", "80% intervals as [low, high], by a figure's path"},
+               [&](Fields& inner) { describe_intervals(inner, result.intervals); });
+  fields.group({"evidence", "Where the times come from, and how far to trust them"},
+               [&](Fields& inner) { describe_evidence(inner, result.evidence); });
   describe_time(fields, result);
   fields.object({"activation_rate", "Parameters that a token used / all parameters"},
                 result.activation_rate);

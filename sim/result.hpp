@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,6 +10,7 @@
 #include "core/statistics.hpp"
 #include "models/routing/health.hpp"
 #include "models/routing/recordings.hpp"
+#include "sim/evidence/terms.hpp"
 #include "sim/execution/step_time.hpp"
 #include "sim/scenario/launch_check.hpp"
 #include "sim/scenario/scenario.hpp"
@@ -120,6 +122,7 @@ struct ReplicaResult {
   std::vector<double> rank_load;
   double pcie_gb_per_s = 0;
   double pcie_share = 0;
+  double power_share = 0;
 };
 
 // Results over time: one value for each interval.
@@ -204,6 +207,23 @@ struct SteadyState {
   std::optional<double> cycle_usd_per_million_output_tokens;
 };
 
+struct Interval {
+  double low = 0;
+  double high = 0;
+};
+
+// Where the times come from, and how far to trust them.
+struct EvidenceResult {
+  double physics_ms = 0;
+  double corrections_ms = 0;
+  double serving_ms = 0;
+  detail::TermValues factors = detail::same_for_all(1);
+  double step_error = 0;
+  std::string nearest;
+  std::string narrowed_by;
+  bool cliff = false;
+};
+
 // For plots, and not in result.json.
 struct Detail {
   std::vector<double> shares;  // of the requests, at which the latencies below are taken
@@ -211,7 +231,8 @@ struct Detail {
   std::vector<double> tpot_ms;
   std::vector<double> e2e_ms;
   ExpertLoad expert_load;
-  double work = 0;  // that the simulation did, in steps of one rank
+  double work = 0;                             // that the simulation did, in steps of one rank
+  std::vector<detail::TermTotals> terms = {};  // for each pool
 };
 
 struct Result {
@@ -250,6 +271,8 @@ struct Result {
   std::vector<Remedy> remedies;
   Warnings kernel_warnings;
   LaunchCheck launch;
+  EvidenceResult evidence;
+  std::map<std::string, Interval> intervals;  // empty until add_intervals()
 
   // The best evidence of what the load does if it lasts.
   const SteadyState& lasting() const { return long_run ? *long_run : steady_state; }

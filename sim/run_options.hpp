@@ -19,6 +19,8 @@ struct RunOptions {
   // Whether a run of its own length that cannot tell is followed by one that can: Result::long_run.
   bool looks_further = true;
   Policies policies;
+  // Of an open loop, only the requests that begin from the first time to the second.
+  std::optional<std::pair<Seconds, Seconds>> excerpt = {};
 };
 
 // Leaves out router health, and stops the run once `stopped` says so.

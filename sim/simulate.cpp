@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "sim/evidence/uncertainty.hpp"
 #include "sim/faults/injector.hpp"
 #include "sim/metrics/diagnosis.hpp"
 #include "sim/metrics/fleet_report.hpp"
@@ -66,8 +67,19 @@ struct OneRun {
   bool in_doubt = false;
 };
 
+using Excerpt = std::optional<std::pair<Seconds, Seconds>>;
+
+std::unique_ptr<RequestSource> open_source(const Scenario& scenario,
+                                           SteadyStateMonitor::Settings settings, Excerpt excerpt) {
+  const Seed seed(scenario.seed);
+  if (settings.until != RunUntil::kWorkloadEnds)
+    return detail::open_endless(scenario.workload, seed, settings.filled);
+  return excerpt ? detail::open_excerpt(scenario.workload, seed, excerpt->first, excerpt->second)
+                 : open_workload(scenario.workload, seed);
+}
+
 OneRun run_once(const Scenario& resolved, const Policies& policies, Observer& observer,
-                SteadyStateMonitor::Settings settings, bool drains) {
+                SteadyStateMonitor::Settings settings, bool drains, Excerpt excerpt = {}) {
   OneRun run{{.scenario = resolved}};
   Result& result = run.result;
   const Scenario& scenario = result.scenario;
@@ -88,11 +100,7 @@ OneRun run_once(const Scenario& resolved, const Policies& policies, Observer& ob
               events,   network,         recorder,
               observer, result.warnings, controls ? &*controls : nullptr,
               policies};
-  const Seed seed(scenario.seed);
-  SteadyStateMonitor monitor(settings.until == RunUntil::kWorkloadEnds
-                                 ? open_workload(scenario.workload, seed)
-                                 : detail::open_endless(scenario.workload, seed, settings.filled),
-                             world, settings);
+  SteadyStateMonitor monitor(open_source(scenario, settings, excerpt), world, settings);
   RequestRouter request_router(world, siting, monitor);
   monitor.watch(request_router);
   FaultInjector injector(world, request_router);
@@ -165,6 +173,11 @@ void add_warnings(Result& result) {
     warnings.emplace_back(
         "The deployment is overloaded: its latencies grow with the length of the run.");
   }
+  if (result.scenario.capacity && detail::routing_is_guessed(result.scenario)) {
+    warnings.emplace_back(
+        "This model's routing was not recorded, so its drop rate may be off several times over. "
+        "Record it with scripts/record_routing.py, and give that to moesim fit.");
+  }
   if (result.requests.too_long > 0) {
     warnings.push_back(fmt::format(
         "{} requests were rejected as too long for {}a rank's KV memory, or for "
@@ -184,7 +197,7 @@ void add_warnings(Result& result) {
 Result detail::simulate_with(const Scenario& given, Observer& observer, const RunOptions& options) {
   const Scenario scenario = resolve(given);
   OneRun run = run_once(scenario, options.policies, observer, {options.until, options.trial},
-                        !options.trial);
+                        !options.trial, options.excerpt);
   Result& result = run.result;
   if (options.until != RunUntil::kWorkloadEnds) {
     if (options.trial) keep_to_window(result);

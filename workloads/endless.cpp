@@ -100,7 +100,32 @@ class FilledSessions final : public ForwardingSource {
   std::vector<Request> under_way_;  // the next to arrive is last
 };
 
+class Excerpt final : public ForwardingSource {
+ public:
+  Excerpt(const Workload& workload, Seed seed, Seconds from, Seconds to)
+      : ForwardingSource(open_workload(workload, seed)), from_(from), to_(to) {}
+
+  std::optional<Request> next() override {
+    std::optional<Request> request = inner_->next();
+    while (request && request->arrival < from_) request = inner_->next();
+    if (!request || request->arrival > to_) return {};
+    if (!first_) first_ = request->arrival;
+    request->arrival -= *first_;
+    return request;
+  }
+
+ private:
+  Seconds from_;
+  Seconds to_;
+  std::optional<Duration> first_;
+};
+
 }  // namespace
+
+std::unique_ptr<RequestSource> open_excerpt(const Workload& workload, Seed seed, Seconds from,
+                                            Seconds to) {
+  return std::make_unique<Excerpt>(workload, seed, from, to);
+}
 
 std::unique_ptr<RequestSource> open_endless(Workload workload, Seed seed, bool filled) {
   if (workload.rate_per_s) *workload.rate_per_s *= workload.peak_factor();

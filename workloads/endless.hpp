@@ -29,4 +29,8 @@ inline constexpr Seconds kAssumedTokenTime = milliseconds(15);
 // be in a closed loop. With `filled`, generated sessions that began before time 0 are under way.
 std::unique_ptr<RequestSource> open_endless(Workload workload, Seed seed, bool filled);
 
+// The requests that begin in that part of an open loop, the first of them at time 0.
+std::unique_ptr<RequestSource> open_excerpt(const Workload& workload, Seed seed, Seconds from,
+                                            Seconds to);
+
 }  // namespace moesim::detail

@@ -44,6 +44,7 @@ struct Request {
   // Of the prompt, tokens whose KV is taken to exist: the history of a session that was already
   // under way when the run began.
   int precomputed_tokens = 0;
+  bool scored = true;  // otherwise it loads the system, but counts in no latency of requests
 };
 
 }  // namespace moesim

@@ -29,7 +29,8 @@ class WorkloadSource final : public RequestSource {
     if (workload_.concurrency && clients_ == *workload_.concurrency) return {};
     ++clients_;
     if (workload_.rate_per_s) return start(clock_.next());
-    return start(trace_ && !workload_.concurrency ? std::nullopt : std::optional(Seconds{}));
+    return start(trace_ && !workload_.concurrency ? std::nullopt
+                                                  : std::optional(Seconds{paced({})}));
   }
 
   std::optional<Request> after(const Request& ended, Duration now) override {
@@ -38,8 +39,9 @@ class WorkloadSource final : public RequestSource {
       return turn.arrival <= end_ ? std::optional(std::move(turn)) : std::nullopt;
     }
     if (!workload_.concurrency || spins(ended, now)) return {};
-    std::optional<Request> request = start(now);
-    if (request) request->arrival = now;
+    const Duration sent = paced(now);
+    std::optional<Request> request = start(sent);
+    if (request) request->arrival = sent;
     return request;
   }
 
@@ -73,6 +75,13 @@ class WorkloadSource final : public RequestSource {
     return instant_ends_ > kMostInstantEnds;
   }
 
+  // As benchmark clients have it: request n is due at n / rate, and then waits for a free client.
+  Duration paced(Duration free) {
+    if (!workload_.max_rate_per_s) return free;
+    return std::max(free,
+                    to_clock(Seconds{static_cast<double>(sent_++) / *workload_.max_rate_per_s}));
+  }
+
   // Without a time, the trace's own is used.
   std::optional<Request> start(std::optional<Seconds> time) {
     if (next_id_ >= limit_ || time > end_) return {};
@@ -91,6 +100,7 @@ class WorkloadSource final : public RequestSource {
     Request request = mix_.classified(next_id_, arrival, row.request_class);
     request.input_tokens = row.input_tokens;
     request.output_tokens = row.output_tokens;
+    request.scored = row.scored;
     request.block_tokens = row.block_hashes.empty() ? 0 : row.block_tokens;
     request.block_hashes = std::move(row.block_hashes);
     if (row.conversation) {
@@ -119,6 +129,7 @@ class WorkloadSource final : public RequestSource {
   Seconds latest_{};
   std::int64_t next_id_ = 0;
   std::int64_t clients_ = 0;
+  std::int64_t sent_ = 0;
   std::int64_t instant_ends_ = 0;
 };
 

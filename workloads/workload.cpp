@@ -86,6 +86,10 @@ void describe_arrivals(Fields& fields, Workload& workload) {
                  workload.concurrency, {1, kMostAtOnce});
   fields.check(!workload.rate_per_s || !workload.concurrency, "concurrency",
                "does not go with rate_per_s; keep one");
+  if (applies(fields, workload.concurrency.has_value(), {"max_rate_per_s"}, "needs concurrency")) {
+    fields.number({"max_rate_per_s", "The clients together start no more requests a second"},
+                  workload.max_rate_per_s, {1e-3, 1e9});
+  }
   if (applies(fields, workload.rate_per_s.has_value(), {"burstiness", "daily_cycle"},
               "needs rate_per_s")) {
     fields.number({"burstiness", "Gamma shape of the gaps: 1 is Poisson, less is burstier"},
@@ -154,6 +158,10 @@ void describe(Fields& fields, Workload& workload) {
     fields.object({"trace_format", "What the trace's header does not settle"},
                   workload.trace_format);
   }
+  fields.choice({"prompts", "What they hold, which changes how replies are routed"},
+                workload.prompts, kPromptKinds);
+  fields.flag({"warmed_up", "Otherwise the first requests wait while the server compiles kernels"},
+              workload.warmed_up);
   describe_arrivals(fields, workload);
   describe_extent(fields, workload);
   describe_shape(fields, workload, !workload.trace.empty());

@@ -50,6 +50,15 @@ struct DailyCycle {
   double peak_s = 43200;
 };
 
+enum class PromptKind { kText, kRandom, kRandomChat };
+
+inline constexpr std::array<Choice<PromptKind>, 3> kPromptKinds{{
+    {"text", "What people write", PromptKind::kText},
+    {"random", "Random tokens, as benchmarks send; many replies repeat one token",
+     PromptKind::kRandom},
+    {"random_chat", "Random tokens inside the chat template", PromptKind::kRandomChat},
+}};
+
 // The scenario's "workload". Its own shape is that of every request, unless it has classes.
 struct Workload : RequestShape {
   Path trace;
@@ -64,6 +73,9 @@ struct Workload : RequestShape {
   std::vector<MixChange> mix_changes;  // in order of time
   double time_scale = 1;
   TraceFormat trace_format;
+  PromptKind prompts = PromptKind::kText;
+  std::optional<double> max_rate_per_s = {};
+  bool warmed_up = true;
 
   // Never empty: one unnamed class or domain is "default".
   std::vector<RequestClass> all_classes() const;

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <set>
 
+#include "calibration/fitting/correction_fit.hpp"
 #include "calibration/fitting/starts.hpp"
 #include "core/statistics.hpp"
 #include "hardware/collectives.hpp"
@@ -125,9 +126,14 @@ FitOrigin origin_of(const std::vector<const Sample*>& samples, const std::vector
   return origin;
 }
 
+// Gives a fit the correction that the marked samples ask for.
+template <class Fit>
+using Correct = std::function<void(Fit&, const std::vector<bool>&)>;
+
 template <class Fit, class Table, class Predict>
 FittedEntry<Fit> solve_entry(const std::vector<const Sample*>& samples, const Fit& start,
-                             const Table& parameters, const Predict& predict) {
+                             const Table& parameters, const Predict& predict,
+                             const Correct<Fit>& correct = {}) {
   const auto with_values = [&](const std::vector<double>& values) {
     Fit fit = start;
     for (std::size_t i = 0; i < values.size(); ++i) fit.*parameters[i].member = values[i];
@@ -139,8 +145,19 @@ FittedEntry<Fit> solve_entry(const std::vector<const Sample*>& samples, const Fi
     problem.bounds.push_back(parameter.range);
   }
   problem.predict = [&](const std::vector<double>& values) { return predict(with_values(values)); };
+  const auto corrected = [&](const std::vector<double>& values, const std::vector<bool>& seen) {
+    Fit fit = with_values(values);
+    correct(fit, seen);
+    return fit;
+  };
+  if (correct)
+    problem.predict_corrected = [&](const std::vector<double>& values,
+                                    const std::vector<bool>& seen) {
+      return predict(corrected(values, seen));
+    };
   const TimingSolution solution = solve_timings(problem);
-  Fit fit = with_values(solution.values);
+  Fit fit = solution.corrected ? corrected(solution.values, std::vector<bool>(samples.size(), true))
+                               : with_values(solution.values);
   fit.origin = origin_of(samples, solution.errors);
   return {fit, solution};
 }
@@ -181,16 +198,32 @@ FittedEntry<KernelFit> detail::fit_entry_in(const Profile& profile,
     start.inputs.include(sample->inputs);
     start.outputs.include(sample->outputs);
   }
+  const auto predict = [&](const KernelFit& fit) {
+    const Roofline roofline(gpu, fit.key, fit);
+    std::vector<Seconds> times = included;
+    for (std::size_t i = 0; i < times.size(); ++i) {
+      Seconds own = roofline(loads[i]);
+      if (const KernelSample& each = *samples[i]; fit.correction)
+        own *= CorrectionCurve(*fit.correction, each.inputs, each.outputs)(each.size);
+      times[i] = std::max(times[i] + own, microseconds(fit.host_us));
+    }
+    return times;
+  };
+  const Correct<KernelFit> correct = [&](KernelFit& fit, const std::vector<bool>& seen) {
+    const Roofline roofline(gpu, fit.key, fit);
+    std::vector<FormulaError> errors;
+    for (std::size_t i = 0; i < samples.size(); ++i) {
+      const KernelSample& each = *samples[i];
+      const Seconds own = roofline(loads[i]);
+      const Seconds all = included[i] + own;
+      if (!seen[i] || each.time <= included[i] || all < microseconds(fit.host_us)) continue;
+      errors.push_back({each.inputs, each.outputs, each.size,
+                        std::log((each.time - included[i]) / own), std::pow(own / all, 2)});
+    }
+    fit.correction = fit_correction(errors);
+  };
   return solve_entry({samples.begin(), samples.end()}, start, parameters_for(start.key, gpu),
-                     [&](const KernelFit& fit) {
-                       const Roofline roofline(gpu, fit.key, fit);
-                       std::vector<Seconds> times = included;
-                       for (std::size_t i = 0; i < times.size(); ++i) {
-                         times[i] =
-                             std::max(times[i] + roofline(loads[i]), microseconds(fit.host_us));
-                       }
-                       return times;
-                     });
+                     predict, correct);
 }
 
 FittedEntry<CollectiveFit> fit_entry(const std::vector<const CollectiveSample*>& samples,

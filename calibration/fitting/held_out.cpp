@@ -8,6 +8,7 @@
 
 #include "calibration/fitting/least_squares.hpp"
 #include "core/lines.hpp"
+#include "core/statistics.hpp"
 
 namespace moesim {
 namespace {
@@ -97,12 +98,22 @@ TimingSolution solve_timings(const TimingProblem& problem) {
                           .whole_shapes = distinct(shapes) >= kMinShapes};
   const std::vector<int> folds =
       solution.whole_shapes ? deal(shapes) : deal(column_of(problem.samples, &Sample::size));
+  std::vector<double> corrected = solution.errors;
   for (const int fold : std::set<int>(folds.begin(), folds.end())) {
-    const std::vector<Seconds> times = problem.predict(fit_without(problem, folds, fold));
-    for (std::size_t i = 0; i < times.size(); ++i) {
-      if (folds[i] == fold) solution.errors[i] = std::abs(times[i] / problem.samples[i]->time - 1);
-    }
+    const std::vector<double> values = fit_without(problem, folds, fold);
+    std::vector<bool> seen(folds.size());
+    for (std::size_t i = 0; i < seen.size(); ++i) seen[i] = folds[i] != fold;
+    const auto note = [&](const std::vector<Seconds>& times, std::vector<double>& errors) {
+      for (std::size_t i = 0; i < times.size(); ++i) {
+        if (!seen[i]) errors[i] = std::abs(times[i] / problem.samples[i]->time - 1);
+      }
+    };
+    note(problem.predict(values), solution.errors);
+    if (problem.predict_corrected) note(problem.predict_corrected(values, seen), corrected);
   }
+  // A correction is for the shapes that were timed. It stays unless it harms those between them.
+  solution.corrected = problem.predict_corrected && mean(corrected) <= mean(solution.errors);
+  if (solution.corrected) solution.errors = corrected;
   solution.values = fit_without(problem, folds, kFolds);
   for (double& value : solution.values) value = four_digits(value);
   return solution;

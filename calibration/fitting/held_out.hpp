@@ -14,12 +14,16 @@ struct TimingProblem {
   std::vector<Range> bounds;
   // The time of each sample.
   std::function<std::vector<Seconds>(const std::vector<double>&)> predict;
+  // If set, the same with a correction that is fitted to the samples that are marked.
+  std::function<std::vector<Seconds>(const std::vector<double>&, const std::vector<bool>&)>
+      predict_corrected = {};
 };
 
 struct TimingSolution {
   std::vector<double> values;  // fitted to every sample
   std::vector<double> errors;  // |predicted / measured - 1| of each sample while it was held out
   bool whole_shapes = true;    // false: there were too few shapes, so sizes were held out
+  bool corrected = false;      // whether `errors` are with the correction
 };
 
 // Fewer different shapes and sizes than this are not fitted.

@@ -6,20 +6,12 @@
 #include <cmath>
 
 #include "core/statistics.hpp"
+#include "models/routing/load_curves.hpp"
 
 namespace moesim {
 namespace {
 
 double to_hundredths(double value) { return std::round(value * 100) / 100; }
-
-// The sigma of the lognormal whose CV is that of the layers' CVs.
-double layer_spread_of(const ExpertLoad& load) {
-  std::vector<double> cvs(load.size());
-  std::transform(load.begin(), load.end(), cvs.begin(),
-                 [](const auto& layer) { return coefficient_of_variation(layer); });
-  const double spread = std::sqrt(std::log1p(std::pow(coefficient_of_variation(cvs), 2)));
-  return to_hundredths(std::min(1.0, spread));
-}
 
 // An expert that nobody chose counts as a hundredth of the mean.
 std::vector<double> standard_logs(std::vector<double> loads) {
@@ -128,7 +120,7 @@ RoutingFit fit_routing(const RoutingRecordings& recordings, const std::optional<
                        : aim_at_counts(recordings.counts, target, warnings);
   target.layers = std::clamp(static_cast<int>(load.size()), 16, 64);
   RoutingSettings start{.load_cv = std::round(target.figures[0].value * 1000) / 1000,
-                        .layer_spread = layer_spread_of(load)};
+                        .load_curves = detail::load_curves_of(load)};
   if (recordings.counts.size() > 1) {
     start.domain_correlation = correlation_with_first(recordings.counts);
   }

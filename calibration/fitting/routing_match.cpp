@@ -57,16 +57,23 @@ struct Knob {
 
 double three_decimals(double value) { return std::round(value * 1000) / 1000; }
 
-std::vector<Knob> knobs_for(const RoutingTarget& target, const RoutingSettings& start) {
+// Load curves give the skew outright.
+std::vector<Knob> skew_knobs(const RoutingTarget& target, const RoutingSettings& start) {
+  if (!start.load_curves.empty()) return {};
   std::vector<Knob> knobs{{std::clamp(start.cold_tail, -0.9, 0.9),
                            {-1, 1},
                            [](RoutingSettings& r, double v) { r.cold_tail = three_decimals(v); }}};
-  if (target.request_tokens.empty()) return knobs;  // counts give their CV outright
+  if (target.request_tokens.empty()) return knobs;  // and counts their CV
   const double greatest = greatest_load_cv(target.experts.count, target.experts.top_k);
   knobs.push_back({std::clamp(start.load_cv.value_or(0), 0.01 * greatest, 0.99 * greatest),
                    {0, greatest},
                    [](RoutingSettings& r, double v) { r.load_cv = three_decimals(v); }});
-  if (std::ranges::max(target.request_tokens) < 2) return knobs;
+  return knobs;
+}
+
+std::vector<Knob> knobs_for(const RoutingTarget& target, const RoutingSettings& start) {
+  std::vector<Knob> knobs = skew_knobs(target, start);
+  if (target.request_tokens.empty() || std::ranges::max(target.request_tokens) < 2) return knobs;
   const Locality& locality = start.locality;
   knobs.push_back({std::clamp(locality.reuse, 0.01, 0.99), kFraction,
                    [](RoutingSettings& r, double v) { r.locality.reuse = three_decimals(v); }});
@@ -79,6 +86,7 @@ std::vector<Knob> knobs_for(const RoutingTarget& target, const RoutingSettings& 
 RoutingSettings search_knobs(const RoutingTarget& target, const RoutingSettings& start) {
   constexpr double kLeadingWeight = 2;  // of the CV and lag 1, each one figure against whole curves
   const std::vector<Knob> knobs = knobs_for(target, start);
+  if (knobs.empty()) return start;
   const auto with = [&](const std::vector<double>& values) {
     RoutingSettings routing = start;
     for (std::size_t i = 0; i < knobs.size(); ++i) knobs[i].set(routing, values[i]);

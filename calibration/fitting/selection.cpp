@@ -141,8 +141,11 @@ std::vector<int> FitTarget::preference(const KernelSample& sample) const {
       engine == "trtllm" && sample.library == "trtllm" && sample.key.format.dtype == Dtype::kNvfp4;
   const bool shared = sample.key.family == KernelFamily::kGroupedExperts ||
                       sample.key.family == KernelFamily::kFusedExperts;
-  std::vector<int> rank = backend_preference(sample.backend, shared || own_nvfp4);
-  if (own_nvfp4 && !rank.empty()) rank.push_back(kAboveAnyVersion);
+  // SGLang serves gpt-oss with OpenAI's Triton kernels, as vLLM does, not with those it was timed
+  // on.
+  const bool served = own_nvfp4 || (engine == "sglang" && sample.library == "oaitriton");
+  std::vector<int> rank = backend_preference(sample.backend, shared || served);
+  if (served && !rank.empty()) rank.push_back(kAboveAnyVersion);
   return rank;
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/lines.hpp"
+#include "models/routing/token_table.hpp"
 
 namespace moesim {
 namespace {
@@ -14,6 +15,7 @@ enum class Recording { kNone, kCounts, kTokens };
 Recording recording_in(const Path& file) {
   if (std::filesystem::is_directory(file)) return Recording::kNone;
   if (file.extension() == ".pt") return Recording::kCounts;
+  if (detail::is_token_table(file)) return Recording::kTokens;
   LineReader lines(file);
   bool in_json = false;
   while (const auto line = lines.next()) {

@@ -10,16 +10,18 @@
 namespace moesim {
 namespace {
 
-// Each metric's keys, in the order of kMetrics: vLLM's, and SGLang's where that differs.
-constexpr std::array<std::array<const char*, 2>, kMetrics.size()> kBenchKeys{{
-    {"output_throughput", ""},
-    {"input_throughput", ""},
-    {"mean_ttft_ms", ""},
-    {"p99_ttft_ms", ""},
-    {"mean_tpot_ms", ""},
-    {"p99_tpot_ms", ""},
-    {"mean_e2el_ms", "mean_e2e_latency_ms"},
-}};
+// vLLM's key for a column such as ttft_p50_ms, and SGLang's.
+std::array<std::string, 2> bench_keys(std::string_view column) {
+  if (column.ends_with("_tokens_per_s"))
+    return {fmt::format("{}_throughput", column.substr(0, column.find('_'))), ""};
+  if (!column.ends_with("_ms")) return {};
+  const std::string_view latency = column.substr(0, column.find('_'));
+  std::string_view statistic =
+      column.substr(latency.size() + 1, column.size() - latency.size() - 4);
+  if (statistic == "p50") statistic = "median";
+  return {fmt::format("{}_{}_ms", statistic, latency == "e2e" ? "e2el" : latency),
+          fmt::format("{}_{}_latency_ms", statistic, latency)};
+}
 
 // Python writes an endless rate as Infinity, which is not JSON.
 std::string without_infinities(std::string text) {
@@ -83,8 +85,8 @@ Json length_of(const Json& bench, const std::string& side, const Place& place) {
 
 void set_load(const Json& bench, const Place& place, Json& workload) {
   if (!workload.is_object()) workload = Json::object();
-  for (const char* key :
-       {"rate_per_s", "concurrency", "duration_s", "burstiness", "daily_cycle", "time_scale"})
+  for (const char* key : {"rate_per_s", "concurrency", "duration_s", "burstiness", "daily_cycle",
+                          "time_scale", "max_rate_per_s"})
     workload.erase(key);
   workload["requests"] = std::llround(needed(bench, "completed", place));
   const std::optional<double> rate = positive(bench, "request_rate");
@@ -96,6 +98,7 @@ void set_load(const Json& bench, const Place& place, Json& workload) {
     workload["burstiness"] = positive(bench, "burstiness").value_or(1);
   } else if (clients) {
     workload["concurrency"] = std::llround(*clients);
+    if (rate) workload["max_rate_per_s"] = *rate;
   } else if (workload.contains("trace")) {
     workload["time_scale"] = 0;
   }
@@ -115,13 +118,19 @@ std::vector<MeasuredRun> read_bench_results(const Path& file, const Path& scenar
     run.series = scenario.stem().string();
     run.id = file.stem().string() + (documents.size() > 1 ? fmt::format("-{}", runs.size()) : "");
     for (std::size_t i = 0; i < kMetrics.size(); ++i) {
-      run.measured[i] = positive(bench, kBenchKeys[i][bench.contains(kBenchKeys[i][0]) ? 0 : 1]);
+      const std::array<std::string, 2> keys = bench_keys(kMetrics[i].column);
+      run.measured[i] = positive(bench, keys[bench.contains(keys[0]) ? 0 : 1].c_str());
     }
     if (run.measured[kOutputRate]) run.measured[kInputRate].reset();  // it says nothing more
     Json document = scenario_document(scenario, settings);
     set_load(bench, Place{file}, document["workload"]);
-    run.random_tokens =
-        bench.value("dataset_name", Json()) == "random" && !document.contains("routing");
+    // SGLang's data set "random" is text, cut or repeated to length.
+    const Json data_set = bench.value("dataset_name", Json());
+    const bool random =
+        data_set == "random-ids" || (data_set == "random" && !bench.contains("random_input_len"));
+    if (random && !document.contains("routing")) document["workload"].emplace("prompts", "random");
+    run.random_tokens = document["workload"].value("prompts", Json("text")) != "text" &&
+                        !document.contains("routing");
     const Scenario resolved = resolve(from_json<Scenario>(document, Place{scenario}));
     run.scenario = resolved;
     run.release = release_of(resolved.deployment.engine, resolved.deployment.engine_version);

@@ -24,7 +24,7 @@ constexpr auto kSpeedFactor = static_cast<Eigen::Index>(
 constexpr Eigen::Index kFactors = kSpeedFactor + 1;
 
 // Each level's spread, as a multiple of term_spread(). These, the degrees of freedom and the weight
-// of a series were chosen by their held-out error on the published runs (docs/accuracy.md).
+// of a series were chosen by their held-out error on the published runs of Hopper and Ampere.
 constexpr double kSharedSpread = 1.5;
 constexpr double kEngineSpread = 0.3;
 constexpr double kReleaseSpread = 0.5;

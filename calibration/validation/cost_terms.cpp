@@ -63,7 +63,8 @@ bool matters(std::size_t term, const MeasuredRun& run) {
   const bool sparse = run.scenario->model.experts.count > 0;
   const auto member = member_of(term);
   if (of_experts(term)) return sparse;
-  if (member == &EngineCosts::random_token_skew) return sparse && run.random_tokens;
+  if (member == &EngineCosts::random_token_skew)
+    return sparse && run.random_tokens && !costs_of(*run.scenario).takes_evidence;
   if (member == &EngineCosts::overlap_exposed) {
     return deployment.pool.dual_batch_overlap || prefill.dual_batch_overlap;
   }

@@ -13,11 +13,18 @@ constexpr int kLeastRuns = 3;
 constexpr int kMostRounds = 4;
 constexpr double kSettled = 0.02;  // the mean change of a prediction's logarithm in a round
 
+// The evidence adjusts fitted costs, but not costs that are set by hand. Those on their way to a
+// fit must count as fitted.
+EngineCosts as_fitted(EngineCosts costs) {
+  costs.origin = "fitted";
+  return costs;
+}
+
 std::vector<EngineCosts> own_costs(const std::vector<MeasuredRun>& runs) {
   std::vector<EngineCosts> costs;
   costs.reserve(runs.size());
   for (const MeasuredRun& run : runs)
-    costs.push_back(run.scenario ? costs_of(*run.scenario) : EngineCosts{});
+    costs.push_back(as_fitted(run.scenario ? costs_of(*run.scenario) : EngineCosts{}));
   return costs;
 }
 
@@ -43,6 +50,7 @@ Validation held_out(std::vector<MeasuredRun> runs, const std::vector<Sensitivity
   });
   Validation validation = validate(std::move(runs), costs);
   validation.held_out = true;
+  validation.held_out_by = "series";
   return validation;
 }
 
@@ -64,7 +72,7 @@ double expected_change(const std::vector<MeasuredRun>& runs, const std::vector<S
   return mean(changes);
 }
 
-void note_origin(EngineFit& fit, std::size_t release) {
+void note_origin(EngineFit& fit, std::size_t release, const std::string& earlier) {
   std::vector<double> errors;
   int runs = 0;
   for (const ValidatedRun& row : fit.held_out.rows) {
@@ -78,9 +86,8 @@ void note_origin(EngineFit& fit, std::size_t release) {
     }
   }
   EngineCosts& costs = fit.costs[release];
-  costs.origin =
-      fmt::format("fitted to {} serving runs{}", runs,
-                  costs.origin == EngineCosts{}.origin ? "" : ", from costs " + costs.origin);
+  costs.origin = fmt::format("fitted to {} serving runs{}", runs,
+                             earlier == EngineCosts{}.origin ? "" : ", from costs " + earlier);
   if (!errors.empty()) costs.tpot_error = std::round(quantile(errors, 0.5) * 1000) / 1000;
 }
 
@@ -97,28 +104,22 @@ EngineFit fit_engine_costs(std::vector<MeasuredRun> runs, const CostsByRelease& 
                     kLeastRuns, failed == fit.before.rows.end() ? "" : failed->prediction.error));
   }
   std::vector<EngineCosts> costs = own_costs(runs);
+  CostsByRelease start = prior;
+  std::ranges::transform(prior, start.begin(), as_fitted);
   std::vector<Sensitivity> slopes;
   for (int round = 0; round < kMostRounds; ++round) {
     slopes = sensitivities(runs, costs, [&](double share) {
       if (progress) progress((round + share) / kMostRounds);
     });
-    fit.costs = solve_costs(runs, slopes, prior, [](std::size_t) { return true; });
+    fit.costs = solve_costs(runs, slopes, start, [](std::size_t) { return true; });
     for (std::size_t i = 0; i < runs.size(); ++i) costs[i] = fit.costs[runs[i].release];
     if (expected_change(runs, slopes, costs) < kSettled) break;
   }
   fit.fitted = validate(runs, costs);
-  fit.held_out = held_out(std::move(runs), slopes, prior);
-  for (std::size_t release = 0; release < kReleases.size(); ++release) note_origin(fit, release);
+  fit.held_out = held_out(std::move(runs), slopes, start);
+  for (std::size_t release = 0; release < kReleases.size(); ++release)
+    note_origin(fit, release, prior[release].origin);
   return fit;
-}
-
-Validation leave_one_series_out(std::vector<MeasuredRun> runs, const Progress& progress) {
-  if (!several_series(runs)) {
-    throw InputError(
-        "--leave-one-series-out needs two series or more; fill in the table's series column");
-  }
-  const std::vector<Sensitivity> slopes = sensitivities(runs, own_costs(runs), progress);
-  return held_out(std::move(runs), slopes, assumed_costs());
 }
 
 }  // namespace moesim

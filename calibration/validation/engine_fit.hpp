@@ -16,8 +16,7 @@ struct EngineFit {
 EngineFit fit_engine_costs(std::vector<MeasuredRun> runs, const CostsByRelease& prior,
                            const Progress& progress = {});
 
-// Simulates each series under costs fitted to the others. The prior is the assumed costs, never the
-// built-in ones, which have seen the published runs. All folds share one set of slopes.
+// hold_out() of calibration/evidence/evidence_fit.hpp, by series.
 Validation leave_one_series_out(std::vector<MeasuredRun> runs, const Progress& progress = {});
 
 }  // namespace moesim

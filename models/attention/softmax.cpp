@@ -18,6 +18,14 @@ double softmax_vectors(const Model& model, int tp, const Matrix& input) {
   return count;
 }
 
+// Of a token. The rotary embedding reads and writes its queries and keys, and so does one more
+// kernel where they are normed or put together from parts.
+Bytes head_traffic(const SoftmaxShape& shape) {
+  const AttentionShape& heads = shape.prefill;
+  const int passes = shape.small_kernels > 0 ? 4 : 2;
+  return 1.0 * passes * (heads.heads + heads.kv_heads) * heads.qk_dim * bytes_of(Dtype::kBf16);
+}
+
 }  // namespace
 
 // A cached block is valid for any request that starts with its tokens, so any prefix can be reused.
@@ -27,7 +35,7 @@ AttentionLayer softmax_attention(const Model& model, int tp, const SoftmaxShape&
                      .part = Part::kAttention,
                      .launches = 1},
                     {op::PrefillAttention{shape.prefill}, Part::kAttention},
-                    small_kernels(2 + shape.small_kernels)},
+                    small_kernels(2 + shape.small_kernels, {}, head_traffic(shape))},
       .cache = {.per_token = shape.cached_values * bytes_of(model.precision.kv), .reuse_tokens = 1},
       .vector_parameters = softmax_vectors(model, tp, shape.projections.front())};
   for (const Matrix& matrix : shape.projections) {

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "core/statistics.hpp"
+#include "models/routing/load_curves.hpp"
 
 namespace moesim {
 namespace {
@@ -24,9 +25,9 @@ std::vector<double> lognormal_shares(const std::vector<double>& normal, double s
 }
 
 // The CV rises with sigma, nearly in proportion, so rescaling sigma converges in a few rounds.
-std::vector<double> shares_with_cv(const std::vector<double>& normal, double cv, int top_k) {
+std::vector<double> shares_with_cv(const std::vector<double>& normal, double cv, int top_k,
+                                   double sigma) {
   constexpr double kMaxSigma = 30;
-  double sigma = std::sqrt(std::log1p(cv * cv));
   std::vector<double> shares = lognormal_shares(normal, sigma, top_k);
   for (int round = 0; round < 30 && cv > 0; ++round) {
     const double reached = coefficient_of_variation(shares);
@@ -43,26 +44,63 @@ std::vector<double> normal_values(int count, Rng rng) {
   return values;
 }
 
-std::vector<double> layer_cvs(const RoutingSettings& routing, const Model& model, Seed seed) {
-  std::vector<double> cvs = normal_values(model.moe_layers(), seed.stream("layer skew"));
-  for (double& cv : cvs) cv = std::exp(routing.layer_spread * cv);
-  const double scale = routing.load_cv.value_or(0) / mean(cvs);
-  for (double& cv : cvs) cv *= scale;
-  return cvs;
+// The positions of the values, from the greatest to the least.
+std::vector<int> falling_order(const std::vector<double>& values) {
+  std::vector<int> order(values.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater{}, [&](int i) { return values[i]; });
+  return order;
+}
+
+struct LayerSkew {
+  double cv = 0;
+  std::vector<double> log_loads;  // from the hottest; empty without load curves
+  double power = 0;               // of the loads, to start from
+};
+
+std::vector<LayerSkew> layer_skews(const RoutingSettings& routing, const Model& model, Seed seed) {
+  constexpr double kLeastLoad = 1e-3;  // of the mean
+  const std::vector<double> normal = normal_values(model.moe_layers(), seed.stream("layer skew"));
+  const std::vector<int> order = falling_order(normal);
+  const std::vector<LoadCurve>& curves = routing.load_curves;
+  std::vector<LayerSkew> skews(normal.size());
+  double sum = 0;
+  for (std::size_t i = 0; i < order.size(); ++i) {
+    LayerSkew& skew = skews[order[i]];
+    if (curves.empty()) {
+      sum += skew.cv = std::exp(routing.layer_spread * normal[order[i]]);
+      continue;
+    }
+    const LoadCurve& curve = curves[((i + 1) * curves.size() - 1) / order.size()];
+    skew.log_loads = detail::loads_along(curve, model.experts.count);
+    sum += skew.cv = coefficient_of_variation(skew.log_loads);
+    for (double& load : skew.log_loads) load = std::log(std::max(load, kLeastLoad));
+  }
+  const double scale = sum > 0 ? routing.load_cv.value_or(0) * std::ssize(skews) / sum : 0;
+  for (LayerSkew& skew : skews) {
+    skew.cv *= scale;
+    skew.power = curves.empty() ? std::sqrt(std::log1p(skew.cv * skew.cv)) : scale;
+  }
+  return skews;
 }
 
 ExpertLoad synthetic_shares(const RoutingSettings& routing, const Model& model, int domain,
                             Seed seed) {
   const double common = domain == 0 ? 1 : routing.domain_correlation;
   ExpertLoad shares;
-  for (const double cv : layer_cvs(routing, model, seed)) {
+  for (const LayerSkew& skew : layer_skews(routing, model, seed)) {
     std::vector<double> normal =
         normal_values(model.experts.count, seed.stream("expert skew", shares.size()));
     Rng own = seed.stream("domain skew", hash_pair(domain, shares.size()));
     for (double& z : normal) z = common * z + std::sqrt(1 - common * common) * own.normal();
     const double bend = routing.cold_tail;
     for (double& z : normal) z = bend == 0 ? z : -std::expm1(-bend * z) / bend;
-    shares.push_back(shares_with_cv(normal, cv, model.experts.top_k));
+    if (!skew.log_loads.empty()) {
+      const std::vector<int> order = falling_order(normal);
+      for (std::size_t rank = 0; rank < order.size(); ++rank)
+        normal[order[rank]] = skew.log_loads[rank];
+    }
+    shares.push_back(shares_with_cv(normal, skew.cv, model.experts.top_k, skew.power));
   }
   return shares;
 }

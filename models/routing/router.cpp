@@ -50,6 +50,7 @@ Router::Router(const Experts& experts, Popularity popularity, const RoutingSetti
     table({domain});
     if (routing.source == RoutingSource::kCounts) fit_each_weight(domain);
     if (routing.source == RoutingSource::kSynthetic) fit_overall_skew(domain);
+    if (!routing.load_curves.empty()) fit_hottest(domain);
   }
 }
 

@@ -94,6 +94,7 @@ class Router {
   std::vector<double> count_choices(const TokenBatch& tokens, int layer) const;
   void fit_each_weight(int domain);
   void fit_overall_skew(int domain);
+  void fit_hottest(int domain);
 
   Experts experts_;
   int layers_;

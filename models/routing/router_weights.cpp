@@ -70,6 +70,31 @@ void Router::fit_each_weight(int domain) {
   }
 }
 
+// An expert that most tokens take needs far more weight than the approximation gives it. The chance
+// that a token misses it falls about exponentially with its weight.
+void Router::fit_hottest(int domain) {
+  constexpr double kHot = 0.4;  // of the tokens
+  constexpr double kMostShare = 0.99;
+  constexpr int kRounds = 4;
+  constexpr double kGain = 0.8;
+  const std::uint32_t base = table({domain});
+  for (int round = 0; round < kRounds; ++round) {
+    const TokenBatch tokens = strangers(base, std::size_t{128} << round, round);
+    for (int layer = 0; layer < layers_; ++layer) {
+      const std::vector<double>& shares = popularity_.shares[domain][layer];
+      if (std::ranges::max(shares) < kHot) continue;
+      const std::vector<double> counts = count_choices(tokens, layer);
+      for (int expert = 0; expert < experts(); ++expert) {
+        if (shares[expert] < kHot) continue;
+        const double reached = std::clamp(counts[expert] / tokens.size(), kHot / 2, kMostShare);
+        weights_[domain][layer][expert] *= std::pow(
+            std::log1p(-std::min(shares[expert], kMostShare)) / std::log1p(-reached), kGain);
+      }
+      build(base / table_stride(), layer);
+    }
+  }
+}
+
 // One exponent for all layers, from the regression of the chosen loads on the wanted ones.
 void Router::fit_overall_skew(int domain) {
   constexpr double kChoices = 200'000;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <functional>
 #include <nlohmann/json.hpp>
 
 #include "core/catalog.hpp"
@@ -14,6 +15,14 @@ namespace moesim {
 void describe(Fields& fields, DomainCounts& domain) {
   fields.text(required("name", "A domain of the workload"), domain.name);
   fields.path(required("file", "Its measured counts"), domain.file);
+}
+
+void describe(Fields& fields, LoadCurve& curve) {
+  fields.numbers(required("loads", "Over the mean, from the hottest expert to the coldest"),
+                 curve.loads, {0, 1e6});
+  fields.check(curve.loads.size() > 1 && curve.loads[0] > 0 &&
+                   std::ranges::is_sorted(curve.loads, std::greater{}),
+               "loads", "must be two or more numbers that fall, the first of them over 0");
 }
 
 void describe(Fields& fields, Narrowing& narrowing) {
@@ -56,8 +65,16 @@ void describe_skew(Fields& fields, RoutingSettings& routing) {
     return applies(fields, name, routing.source == RoutingSource::kSynthetic, "\"synthetic\"");
   };
   if (uses("load_cv")) {
-    fields.number({"load_cv", "Standard deviation / mean of expert load. Default: by sparsity"},
+    fields.number({"load_cv",
+                   "Standard deviation / mean of expert load. Default: the model's own, if it was "
+                   "recorded, or else by the number of experts"},
                   routing.load_cv, {0, 50});
+  }
+  if (fields.present("load_curves", !routing.load_curves.empty()) && uses("load_curves")) {
+    fields.list({"load_curves",
+                 "From moesim fit: each is the shape of an equal share of the layers, scaled to "
+                 "load_cv. Default: the model's own, if it was recorded"},
+                routing.load_curves);
   }
   if (uses("layer_spread")) {
     fields.number({"layer_spread", "How much `load_cv` varies over layers, as a share of it"},
@@ -154,7 +171,8 @@ double sharpness_under_noise(double temperature, double noise) {
 double greatest_load_cv(int experts, int top_k) { return std::sqrt(1.0 * experts / top_k - 1); }
 
 double typical_load_cv(int experts, int top_k) {
-  return std::min(0.8, 0.06 * (static_cast<double>(experts) / top_k - 1));
+  constexpr double kHalfwayExperts = 45;
+  return std::min(experts / (experts + kHalfwayExperts), greatest_load_cv(experts, top_k) / 2);
 }
 
 }  // namespace moesim

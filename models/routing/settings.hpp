@@ -18,6 +18,8 @@ struct Locality {
   double stickiness = 0.3;
   double favourites = 2;
   std::optional<int> favourite_tokens;
+
+  bool operator==(const Locality&) const = default;
 };
 
 struct DomainCounts {
@@ -42,6 +44,11 @@ struct HealthWeights {
   double entropy = 0;
 };
 
+// The experts' loads in some of the layers, from the hottest to the coldest. See load_curves.hpp.
+struct LoadCurve {
+  std::vector<double> loads;
+};
+
 // The scenario's "routing".
 struct RoutingSettings {
   RoutingSource source = RoutingSource::kSynthetic;
@@ -59,6 +66,7 @@ struct RoutingSettings {
   std::optional<SoftSelection> soft_selection;
   std::optional<int> progressive_sparsity_steps;
   HealthWeights health_weights;
+  std::vector<LoadCurve> load_curves = {};  // in place of `layer_spread` and `cold_tail`
 
   bool has_locality() const {
     return source == RoutingSource::kSynthetic || source == RoutingSource::kCounts;
@@ -76,8 +84,8 @@ void expand_routing(Json& value, Place& place);
 // same variance.
 double sharpness_under_noise(double temperature, double noise);
 
-// An assumption for a model whose routing nobody recorded. Measured load CVs rise with sparsity,
-// from 0.15 (Mixtral, 2 of 8) to between 0.7 and 1.1 (8 of 128 and sparser).
+// For a model whose routing nobody recorded: a curve through seven that were, from 0.15 (Mixtral,
+// 8 experts) and 0.55 (Granite, 32) to between 0.8 and 1.1 (128 and more). See docs/routing.md.
 double typical_load_cv(int experts, int top_k);
 // When every token takes the same k experts.
 double greatest_load_cv(int experts, int top_k);

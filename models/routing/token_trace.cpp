@@ -7,6 +7,7 @@
 #include "core/lines.hpp"
 #include "models/routing/recordings.hpp"
 #include "models/routing/routed_experts.hpp"
+#include "models/routing/token_table.hpp"
 
 namespace moesim {
 namespace {
@@ -144,6 +145,7 @@ TokenTrace pack_trace(RawTrace raw, std::size_t top_k) {
 }  // namespace
 
 TokenTrace read_token_trace(const Path& file, Warnings& warnings) {
+  if (detail::is_token_table(file)) return detail::read_token_table(file);
   RawTrace raw = read_raw_trace(file, warnings);
   const std::size_t blank = std::erase_if(raw.tokens, [&](const TokenOrigin& token) {
     return raw.routed.top_k != 1 && is_unrouted(raw.values(token));

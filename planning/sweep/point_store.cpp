@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/random.hpp"
+#include "sim/intervals.hpp"
 #include "sim/simulate.hpp"
 
 namespace moesim {
@@ -120,6 +121,7 @@ void PointStore::run(const Scenario& scenario, const std::function<bool()>& stop
   try {
     StopWatcher watcher(stopped);
     result = simulate(scenario, watcher);
+    add_intervals(result, stopped);
   } catch (const std::exception& error) {
     return write_file(failure_file(point.fingerprint), error.what());
   }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "reports/html/page.hpp"
+#include "reports/interval_report.hpp"
 #include "reports/wording.hpp"
 
 namespace moesim {
@@ -60,6 +61,16 @@ std::vector<Mark> limit_marks(const Result& result, std::string_view latency) {
       marks.push_back({fmt::format("SLO: {} {}", check.key, figure(check.limit)), check.limit});
   }
   return marks;
+}
+
+void add_interval_table(Page& page, const Result& result) {
+  Table table{{"Figure", "Simulated", "80% interval"}};
+  for (const detail::HeadlineInterval& line : detail::headline_intervals(result))
+    table.rows.push_back({line.label, line.value, line.range});
+  if (table.rows.empty()) return;
+  page.section("On a real system");
+  page.table(table);
+  page.list(detail::evidence_sentences(result));
 }
 
 void add_latencies(Page& page, const Result& result) {
@@ -283,6 +294,7 @@ std::string run_page(const Result& result) {
                         count_text(result.requests.arrived), time_text(1e3 * result.duration_s)));
   add_run_verdict(page, result);
   page.warnings(result.warnings);
+  add_interval_table(page, result);
   add_latencies(page, result);
   add_course(page, result);
   add_experts(page, result);

@@ -30,9 +30,10 @@ void add_accuracy_verdict(Page& page, const Validation& validation) {
   }
   std::vector<std::string> reasons{
       validation.held_out
-          ? "Each series was predicted with engine costs that were fitted without it."
+          ? fmt::format("Whole {} were held out of the fit that predicts them.",
+                        validation.held_out_by)
           : "The profiles were used as they are. If they were fitted to these runs, "
-            "--leave-one-series-out is the fairer test."};
+            "--hold-out families is the fairer test."};
   if (validation.failed > 0) {
     reasons.push_back(
         fmt::format("{} runs could not be simulated, and count as misses.", validation.failed));
@@ -40,17 +41,19 @@ void add_accuracy_verdict(Page& page, const Validation& validation) {
   page.verdict(medians.empty() ? "The median error of each figure is below."
                                : fmt::format("Median error: {}.", fmt::join(medians, ", ")),
                validation.failed > 0 ? Tone::kDoubtful : Tone::kPlain, reasons);
-  Table table{{"Figure", "Runs", "Median error", "P90 error", "Bias"}};
+  Table table{{"Figure", "Runs", "Median error", "P90 error", "Bias", "In its interval"}};
   for (const ErrorSummary& metric : validation.metrics) {
     table.rows.push_back({metric.name, std::to_string(metric.rows), error_text(metric.median),
-                          error_text(metric.p90), error_cell(metric.bias)});
+                          error_text(metric.p90), error_cell(metric.bias),
+                          error_text(metric.covered)});
   }
   page.table(table);
 }
 
 void add_parity_chart(Page& page, const Validation& validation, std::size_t metric) {
   const std::string_view column = kMetrics[metric].column;
-  const char* unit = column.ends_with("_ms") ? "ms" : "tokens/s";
+  std::string_view unit = column.ends_with("_ms") ? "ms" : column;
+  if (column.ends_with("_per_s")) unit = "tokens/s";
   Plot plot{std::string(column),
             {fmt::format("Measured, {}", unit), true},
             {fmt::format("Predicted, {}", unit), true}};

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "reports/wording.hpp"
+#include "sim/evidence/uncertainty.hpp"
 
 namespace moesim {
 namespace {
@@ -84,11 +85,10 @@ void add_cautions(const Demand& demand, const Assessment& plan, Advice& advice) 
   if (!plan.at_demand) return;
   const DemandCost& priced = *plan.at_demand;
   if (plan.thin_margin(demand)) {
-    advice.reasons.push_back(
-        fmt::format("The margin is thin: if the GPUs are {} slower than simulated, which is the "
-                    "profile's known error, it falls short. "
-                    "Measure one node before you commit.",
-                    percent(plan.profile_error)));
+    advice.reasons.push_back(fmt::format(
+        "The margin is thin: if the GPUs are {} slower than simulated, as one real system in ten "
+        "would be, it falls short. Before you commit, get {}.",
+        percent(plan.profile_error), detail::step_doubt(resolve(plan.scenario)).narrowed_by));
   }
   if (priced.api_usd_per_hour && *priced.api_usd_per_hour < priced.cost.usd_per_hour) {
     advice.reasons.push_back(fmt::format("At this demand the API is cheaper still, at {} an hour.",

@@ -175,7 +175,8 @@ void add_alternatives(Page& page, const Cheapest& cheapest) {
   page.chart(frontier_plot(cheapest));
   page.chart(node_bars(cheapest));
   page.paragraph(
-      "The cheapest of each node type. A thin margin is one that the profile's known error would "
+      "The cheapest of each node type. A thin margin is one that GPUs at the slow end of their 80% "
+      "interval would "
       "use up.");
   page.table(contender_table(cheapest.by_node));
   page.paragraph("The frontier, each dearer and faster than the one before:");

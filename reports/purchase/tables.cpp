@@ -152,7 +152,7 @@ std::string interval_note(std::span<const Assessment> plans) {
   return fmt::format(
       "All figures are simulated. In brackets: the range over {} seeds (up to {:.0f}% wide), "
       "widened by "
-      "GPUs that are slower or faster by the profile's known error ({:.0f}%).",
+      "GPUs that are slower or faster by their 80% interval (up to {:.0f}%).",
       seeds, 100 * spread, 100 * error);
 }
 

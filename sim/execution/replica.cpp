@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "models/attention/kind.hpp"
+#include "sim/execution/step_evaluator.hpp"
 #include "sim/scenario/engine_features.hpp"
 
 namespace moesim {
@@ -187,7 +188,18 @@ void Replica::run_step(int microbatch, bool back_to_back) {
   const Duration end = pass_through_stages(outcome);
 
   int running = 0;
-  for (const Scheduler* scheduler : schedulers_of(microbatch)) running += scheduler->running();
+  int decoding = 0;
+  int waiting = 0;
+  for (const Scheduler* scheduler : schedulers_of(microbatch)) {
+    running += scheduler->running();
+    decoding += scheduler->decoding().size();
+    waiting += scheduler->waiting();
+  }
+  waiting += running - decoding;
+  detail::add_terms(use_.terms.steps, outcome.terms, 1);
+  detail::add_terms(use_.terms.decoding, outcome.terms, decoding);
+  if (outcome.prompt_tokens > 0) detail::add_terms(use_.terms.mixed, outcome.terms, decoding);
+  if (waiting > 0) detail::add_terms(use_.terms.waiting, outcome.terms, waiting);
   world_->recorder.stepped(outcome, running, pool_->stage_gpus(), now);
   if (watched) {
     world_->observer.stepped({pool_, first_gpu_, now, outcome.time, outcome.sent, outcome.tokens,
@@ -211,6 +223,12 @@ void Replica::add_delays(StepOutcome& outcome, bool back_to_back) {
   if (!collective_links_.empty()) {
     time.communication +=
         world_->network.contend(collective_links_, time.communication, time.total());
+  }
+  if (back_to_back) {
+    detail::share_with_host(detail::term::kHost, outcome.host, time.total() / pool_->pp,
+                            outcome.terms);
+  } else {
+    outcome.terms[detail::term::kHost] = outcome.host.count();
   }
   time.overhead += outcome.unhidden_host(back_to_back, pool_->pp);
   for (const auto& stage : model_->stages()) time.loading += stage->rebalance_if_due(use_.steps);

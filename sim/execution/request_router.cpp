@@ -22,7 +22,7 @@ RequestRouter::RequestRouter(World& world, const Siting& siting, RequestSource& 
       fleet_(world, siting, *this),
       coalescer_(world.scenario.controls, world.events,
                  [this](std::span<Sequence* const> together) { place(together); }),
-      costs_(&profile_of(*detail::entry_pool(world.scenario.deployment).pool).engine_costs) {
+      frontend_(world.scenario) {
   expect_next();
 }
 
@@ -54,8 +54,7 @@ void RequestRouter::arrive(Sequence& sequence) {
   world_->recorder.arrived(request);
   if (!fleet_.could_ever_run(request)) return end(sequence, Ending::kTooLong);
   if (world_->routing_controls != nullptr) world_->routing_controls->decide(sequence);
-  const Seconds frontend = milliseconds(costs_->frontend_ms) +
-                           microseconds(costs_->frontend_token_us * request.input_tokens);
+  const Seconds frontend = frontend_.take(request.input_tokens, world_->events.now());
   // Never at once, so that all that arrive at this instant do so first.
   world_->events.after(std::max<Seconds>(frontend, Duration{1}),
                        [this, &sequence] { coalescer_.add(sequence); });
@@ -92,7 +91,8 @@ void RequestRouter::park(Sequence& sequence) {
 
 void RequestRouter::prefilled(Sequence& sequence) {
   sequence.holder_seat = sequence.seat;
-  place(std::array{&sequence});
+  if (frontend_.hand_off() == Seconds{}) return place(std::array{&sequence});
+  world_->events.after(frontend_.hand_off(), [this, &sequence] { place(std::array{&sequence}); });
 }
 
 // Each GPU of the decode rank fetches its own part of the cache.

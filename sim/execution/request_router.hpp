@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "sim/execution/fleet.hpp"
+#include "sim/execution/frontend.hpp"
 #include "sim/scheduling/request_coalescer.hpp"
 
 namespace moesim {
@@ -55,7 +56,7 @@ class RequestRouter final : SchedulerListener {
   RequestSource* source_;
   Fleet fleet_;
   RequestCoalescer coalescer_;
-  const EngineCosts* costs_;  // of the pool that takes requests in
+  detail::Frontend frontend_;
   std::deque<Sequence> sequences_;
   std::vector<Sequence*> free_;
   std::deque<Parked> parked_;                                    // while no replica is up

@@ -3,17 +3,26 @@
 #include <algorithm>
 #include <utility>
 
+#include "sim/execution/even_step.hpp"
+
 namespace moesim::detail {
 namespace {
 
 constexpr int kMemoSlots = 16381;  // trades memory for speed; a prime, as sizes are often round
+
+std::vector<const LayerTimer*> timers_of(const ExpertStages& stages) {
+  std::vector<const LayerTimer*> timers;
+  for (const auto& stage : stages) timers.push_back(&stage->timer());
+  return timers;
+}
 
 }  // namespace
 
 RoutedStep::RoutedStep(const StageSite& site, const StepGraph& graph, ExpertStages stages,
                        Histogram* mean_experts, Warnings& warnings)
     : StepModel(std::move(stages)),
-      evaluator_(site, graph, kMemoSlots, warnings),
+      site_(site),
+      evaluator_(site, graph, timers_of(this->stages()), kMemoSlots, warnings),
       mean_experts_(mean_experts),
       rng_(Seed(site.scenario->seed).stream("cached routes", site.first)) {}
 
@@ -31,11 +40,37 @@ StepOutcome RoutedStep::run(const StepPlan& plan, std::vector<LayerDetail>* deta
     most_rank_tokens_ = std::max(most_rank_tokens_, rank->tokens());
     ++load;
   }
+  if ((steps_++ & (example_stride_ - 1)) == 0) keep_example();
   StepOutcome outcome = evaluator_(loads_, *this);
   if (mean_experts_ != nullptr) {
     mean_experts_->add(outcome.experts_served / outcome.tokens, outcome.tokens);
   }
   return outcome;
+}
+
+void RoutedStep::keep_example() {
+  constexpr std::size_t kMostExamples = 64;
+  if (examples_.size() == kMostExamples) {
+    for (std::size_t i = 1; i < kMostExamples / 2; ++i) examples_[i].swap(examples_[2 * i]);
+    examples_.resize(kMostExamples / 2);
+    example_stride_ *= 2;
+  }
+  examples_.push_back(loads_);
+}
+
+double RoutedStep::corrections_factor() const {
+  const auto time_of_examples = [&](bool corrected) {
+    Profile profile = *site_.profile;
+    profile.engine_costs.kernel_corrections &= corrected;
+    StageSite site = site_;
+    site.profile = &profile;
+    Warnings repeated;
+    const EvenStep step(site, 1, repeated);
+    Seconds time{};
+    for (const std::vector<RankLoad>& ranks : examples_) time += step(ranks).time.total();
+    return time;
+  };
+  return examples_.empty() ? 1 : time_of_examples(true) / time_of_examples(false);
 }
 
 ExpertOutcome RoutedStep::route(int stack, const StepShape& shape) {

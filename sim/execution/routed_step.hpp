@@ -19,16 +19,22 @@ class RoutedStep : public StepModel, private ExpertRouting {
   StepOutcome run(const StepPlan& plan, std::vector<LayerDetail>* detail) override;
   Seconds hand_on(int tokens) const override { return evaluator_.hand_on(tokens); }
   void check_sizes(Warnings& warnings) const override;
+  double corrections_factor() const override;
 
  private:
+  void keep_example();
   ExpertOutcome route(int stack, const StepShape& shape) override;
 
+  StageSite site_;
   StepEvaluator evaluator_;
   Histogram* mean_experts_;
   Rng rng_;
   std::vector<RankLoad> loads_;
   const StepPlan* plan_ = nullptr;  // these two are of the step being run
   std::vector<LayerDetail>* detail_ = nullptr;
+  std::vector<std::vector<RankLoad>> examples_;  // one step in every `example_stride_`
+  std::int64_t example_stride_ = 1;
+  std::int64_t steps_ = 0;
   int most_decoders_ = 0;
   int most_prompt_tokens_ = 0;
   int most_rank_tokens_ = 0;

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "sim/evidence/terms.hpp"
 #include "sim/execution/step_time.hpp"
 #include "sim/experts/stage.hpp"
 
@@ -31,6 +32,7 @@ struct StepOutcome {
   int requests = 0;
   LinkTimes communication;    // `time.communication` as the step gave it, by class of link
   double experts_served = 0;  // assignments, in units of the average chosen expert
+  detail::StepTerms terms{};  // `time` in seconds, as the step gave it
 
   void add_experts(const ExpertOutcome& routed) {
     time.experts += routed.time.average;
@@ -63,6 +65,9 @@ class StepModel {
   virtual Seconds hand_on(int /*tokens*/) const { return {}; }
   // Warns if the run's largest steps were beyond what the profile measured.
   virtual void check_sizes(Warnings& /*warnings*/) const {}
+
+  // The average step's time with the kernels' corrections / without them.
+  virtual double corrections_factor() const { return 1; }
 
   // One for each ExpertStack.
   const ExpertStages& stages() const { return stages_; }

@@ -75,7 +75,7 @@ LayerTimer::LayerTimer(const StageSite& site, const ExpertLoad& load, Warnings& 
       top_k_(site.model->experts.top_k),
       layers_(site.model->moe_layers()),
       candidates_(serving_experts(site)),
-      redundant_(site.scenario->placement.redundant_experts),
+      redundant_(site.scenario->placement.redundant_in(*site.pool)),
       ranks_(site.pool->ep),
       row_split_(gathers_weights(site) ? site.pool->slices() : 1),
       costs_(site.costs()),

@@ -82,7 +82,7 @@ void ExpertLoadRecorder::add_tokens(const Pass& pass, const TokenKeyer& keyer) {
     const std::span<const int> members = rank->decoding->by_domain();
     const double each = 1.0 * rank->decode_tokens / rank->decoders;
     for (int domain = 0; domain < std::ssize(members); ++domain) {
-      add(keyer.plain_table(domain), members[domain] * each);
+      add(keyer.reply_table(domain), members[domain] * each);
     }
   }
 }

@@ -66,13 +66,13 @@ std::vector<ExpertLocations> balanced_locations(const Scenario& scenario, const 
   const bool divides = experts.groups % nodes == 0 && pool.ep % nodes == 0;
   const bool relayed =
       pool.all_to_all == AllToAll::kDeepEp || pool.all_to_all == AllToAll::kDeepEpNormal;
-  const int per_rank = (experts.count + placement.redundant_experts) / pool.ep;
+  const int per_rank = (experts.count + placement.redundant_in(pool)) / pool.ep;
   const bool confined = divides && per_rank <= experts.count / nodes &&
                         placement.groups_within_nodes.value_or(relayed);
   const GpuGroups groups =
       confined ? GpuGroups{pool.ep, nodes, experts.groups} : GpuGroups{pool.ep};
   return locations_of(
-      balance_experts({&load, 1}, groups, placement.redundant_experts, Effort::kQuick),
+      balance_experts({&load, 1}, groups, placement.redundant_in(pool), Effort::kQuick),
       experts.count, pool.ep);
 }
 
@@ -87,7 +87,7 @@ std::vector<ExpertLocations> initial_locations(const Scenario& scenario, const P
   }
   // Extra copies repeat the first experts, as SGLang's do before it has any counts.
   const int count = scenario.model.experts.count;
-  std::vector<int> experts(count + placement.redundant_experts);
+  std::vector<int> experts(count + placement.redundant_in(pool));
   std::vector<int> dealt(experts.size());
   for (int copy = 0; copy < std::ssize(experts); ++copy) {
     experts[copy] = copy % count;

@@ -9,6 +9,12 @@ namespace {
 // Narrowing goes in this many steps, since each needs tables of its own.
 constexpr int kNarrowingLevels = 8;
 
+// Replies to random tokens (docs/routing.md). In a recording of Granite 3.1 about half repeat one
+// token. All favour the popular experts more, as by a power of their weights: about 2 in that
+// recording, and this in the published runs of larger models.
+constexpr std::uint64_t kLoopingReplies = 512;  // of 1,024
+constexpr double kRandomReplySharpness = 1.5;
+
 // Calls visit(sequence, position, index) for a rank's tokens from `begin` to `end`, `stride` apart.
 // Returns how far past `end` the next one would be.
 template <class Visit>
@@ -46,8 +52,14 @@ void Pass::count_tokens() {
 TokenKeyer::TokenKeyer(const Scenario& scenario, int tp, Router& router)
     : scenario_(&scenario), tp_(tp), router_(&router) {
   const int domains = static_cast<int>(scenario.workload.domain_names().size());
+  if (scenario.workload.prompts == PromptKind::kRandom) {
+    reply_sharpness_ = kRandomReplySharpness;
+    looping_ = kLoopingReplies;
+  }
+  const double usual = sharpness(scenario.routing.temperature);
   for (int domain = 0; domain < domains; ++domain) {
-    plain_.push_back(router.table({domain, sharpness(scenario.routing.temperature)}));
+    plain_.push_back(router.table({domain, usual}));
+    replies_.push_back(router.table({domain, usual * reply_sharpness_}));
   }
 }
 
@@ -64,12 +76,14 @@ std::uint32_t TokenKeyer::table(const Sequence& sequence, int position) const {
   const bool heated = traits.heated_from >= 0 && position >= traits.heated_from;
   const int replied = position - sequence.request.input_tokens;
   const bool narrowed = routing.narrowing && replied >= 0;
-  if (!heated && !narrowed && traits.pinned_group < 0) return plain_[sequence.request.domain];
+  if (!heated && !narrowed && traits.pinned_group < 0)
+    return (replied >= 0 ? replies_ : plain_)[sequence.request.domain];
 
   const bool raised = heated && controls.dynamic_temperature;
   Temperament temperament{
       sequence.request.domain,
       sharpness(raised ? controls.dynamic_temperature->temperature : routing.temperature)};
+  if (replied >= 0) temperament.sharpness *= reply_sharpness_;
   if (narrowed) {
     const Narrowing& narrowing = *routing.narrowing;
     const double along = std::min(1.0, static_cast<double>(replied) / narrowing.tokens);
@@ -85,6 +99,8 @@ std::uint32_t TokenKeyer::table(const Sequence& sequence, int position) const {
 
 TokenKeys TokenKeyer::keys(const Sequence& sequence, int position) const {
   const RoutingTraits& traits = sequence.traits;
+  if (looping_ > 0 && mix64(sequence.request.id) % 1024 < looping_)
+    position = std::min(position, sequence.request.input_tokens);
   const RouteOrigin origin =
       position < std::ssize(traits.origins)
           ? traits.origins[position]

@@ -44,8 +44,9 @@ class TokenKeyer {
  public:
   TokenKeyer(const Scenario& scenario, int tp, Router& router);
 
-  // The table of a request without traits, and of any token.
+  // The tables of a request without traits, and that of any token.
   std::uint32_t plain_table(int domain) const { return plain_[domain]; }
+  std::uint32_t reply_table(int domain) const { return replies_[domain]; }
   std::uint32_t table(const Sequence& sequence, int position) const;
   // Whether two tokens of one domain can have different tables.
   bool varies() const {
@@ -64,6 +65,9 @@ class TokenKeyer {
   int tp_;
   Router* router_;
   std::vector<std::uint32_t> plain_;
+  std::vector<std::uint32_t> replies_;
+  double reply_sharpness_ = 1;
+  std::uint64_t looping_ = 0;  // of 1,024 replies, those that repeat one token
 };
 
 }  // namespace moesim

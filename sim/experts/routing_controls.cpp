@@ -75,23 +75,25 @@ const std::vector<double>& RoutingControls::domain_costs(std::span<const RankSte
 ExpertLoad expected_load(const Scenario& scenario, Router& router) {
   const Workload& workload = scenario.workload;
   const std::vector<std::string> names = workload.domain_names();
-  std::vector<double> mix(names.size(), workload.trace.empty() ? 0 : 1);
-  if (workload.trace.empty()) {
-    Rng rng = Seed(scenario.seed).stream("expected lengths");
-    for (const RequestClass& group : workload.all_classes()) {
-      double& tokens = mix[std::find(names.begin(), names.end(), group.domain) - names.begin()];
-      for (int draw = 0; draw < 256; ++draw) {
-        tokens += group.share * (group.input_tokens.draw(rng) + group.output_tokens.draw(rng));
-      }
+  const TokenKeyer keyer(scenario, 1, router);
+  std::map<std::uint32_t, double> tokens;  // by table
+  Rng rng = Seed(scenario.seed).stream("expected lengths");
+  for (const RequestClass& group : workload.all_classes()) {
+    const auto domain = static_cast<int>(std::ranges::find(names, group.domain) - names.begin());
+    double& prompts = tokens[keyer.plain_table(domain)];
+    double& replies = tokens[keyer.reply_table(domain)];
+    if (!workload.trace.empty()) prompts = replies = 1;
+    for (int draw = 0; draw < 256 && workload.trace.empty(); ++draw) {
+      prompts += group.share * group.input_tokens.draw(rng);
+      replies += group.share * group.output_tokens.draw(rng);
     }
   }
-  const TokenKeyer keyer(scenario, 1, router);
   ExpertLoad load(router.layers(), std::vector<double>(router.experts()));
-  for (int domain = 0; domain < std::ssize(mix); ++domain) {
+  for (const auto& [table, count] : tokens) {
     for (int layer = 0; layer < router.layers(); ++layer) {
-      const std::vector<double> shares = router.expected_shares(keyer.plain_table(domain), layer);
+      const std::vector<double> shares = router.expected_shares(table, layer);
       for (int expert = 0; expert < router.experts(); ++expert)
-        load[layer][expert] += mix[domain] * shares[expert];
+        load[layer][expert] += count * shares[expert];
     }
   }
   return load;

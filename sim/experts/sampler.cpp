@@ -19,7 +19,10 @@ struct SamplingEffort {
 };
 constexpr SamplingEffort kDropless{1 << 15, 1.6, 4};
 constexpr SamplingEffort kWithCapacity{1 << 18, 1.05, 5};
-// There, samples that use only a part of their burst come that much closer, down to this share.
+constexpr int kLayersOfAllClasses = 512;
+constexpr int kFewestLayers = 3;
+// With a capacity, samples that use only a part of their burst come that much closer, down to this
+// share.
 constexpr double kLeastSpacing = 0.5;
 // A long run's drop rate rests on all its samples, so past this many assignments it takes fewer.
 constexpr double kAmpleAssignments = 1 << 24;
@@ -166,16 +169,21 @@ int OutcomeSampler::stride(const Pass& pass) const {
              : std::max(1, static_cast<int>(1.0 * pass.tokens * pass.top_k / thinned_rows_));
 }
 
-// Every visit samples until each layer has been seen; after that, ever fewer do.
+// Every visit samples until enough layers have been seen; after that, ever fewer do. Where there
+// are many classes their errors cancel, so a dropless run sees fewer layers in each.
 int OutcomeSampler::layers_due(Class& group, const Pass& pass) const {
   if (group.visits < group.next_sample) return 0;
   const SamplingEffort effort = drops_ ? with_capacity_after(routed_) : kDropless;
   const double cost = 1.0 * pass.tokens / stride(pass) * pass.top_k + fixed_cost_;
-  const int due = static_cast<int>(std::clamp(effort.burst / cost, 1.0, 1.0 * layers_));
+  const int spread =
+      std::max(kFewestLayers, kLayersOfAllClasses / static_cast<int>(classes_.size()));
+  const int enough = drops_ ? layers_ : std::min(layers_, spread);
+  const int due = static_cast<int>(std::clamp(effort.burst / cost, 1.0, 1.0 * enough));
   const double spacing = drops_ ? std::clamp(cost * due / effort.burst, kLeastSpacing, 1.0) : 1;
-  const double growth = drops_ ? 1 + (effort.growth - 1) * spacing : effort.growth;
+  const double growth =
+      drops_ ? 1 + (effort.growth - 1) * spacing : effort.growth + (enough < layers_ / 2 ? 1 : 0);
   const auto grown = static_cast<std::int64_t>(static_cast<double>(group.visits) * growth);
-  group.next_sample = group.samples + due < layers_ ? group.visits + 1 : grown + 1;
+  group.next_sample = group.samples + due < enough ? group.visits + 1 : grown + 1;
   return due;
 }
 
@@ -189,10 +197,16 @@ const LayerTimer::Even& OutcomeSampler::even(const Pass& pass) {
   return even_[tokens];
 }
 
+// What an exchange is in proportion to within a class: the tokens sent, or the experts fetched.
+double OutcomeSampler::exchange_size(const Pass& pass, const LayerTimer::Even& reference) const {
+  return scenario_->placement.sharding == Sharding::kGatherWeights ? reference.touched
+                                                                   : kExchangeKnee + pass.busiest;
+}
+
 void OutcomeSampler::add(Class& group, const Pass& pass, const ExpertOutcome& layer) {
   const LayerTimer::Even& reference = even(pass);
   const ExpertOutcome relative =
-      scaled(layer, 1 / reference.time.count(), 1 / (kExchangeKnee + pass.busiest),
+      scaled(layer, 1 / reference.time.count(), 1 / exchange_size(pass, reference),
              1.0 / pass.tokens, 1 / reference.touched, 1);
   const double whole = (layer.time.slowest + layer.time.exchange) / reference.time;
   const std::int64_t sample = group.samples++;
@@ -222,7 +236,7 @@ ExpertOutcome OutcomeSampler::draw(Class& group, const Pass& pass) {
   const double normal = rng_.normal();
   const double luck = std::clamp(1 + group.deviation * normal, 0.5, 1.5);
   ExpertOutcome outcome =
-      scaled(group.mean, reference.time.count() * luck, (kExchangeKnee + pass.busiest) * luck,
+      scaled(group.mean, reference.time.count() * luck, exchange_size(pass, reference) * luck,
              pass.tokens, reference.touched * (1 + group.touched.deviation * normal), 1);
   outcome.touched = std::clamp(outcome.touched, 0.0, all_experts_);
   if (group.dropped.deviation > 0) vary_drops(group.dropped.deviation, pass, outcome.assignments);

@@ -60,6 +60,7 @@ class OutcomeSampler {
  private:
   std::uint64_t key(const Pass& pass);
   const LayerTimer::Even& even(const Pass& pass);
+  double exchange_size(const Pass& pass, const LayerTimer::Even& reference) const;
   void summarise(Class& group) const;
   void vary_drops(double deviation, const Pass& pass, AssignmentCounts& counts);
 

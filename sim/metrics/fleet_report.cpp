@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "sim/evidence/evidence.hpp"
+#include "sim/metrics/power.hpp"
 #include "sim/scenario/launch_rules.hpp"
 
 namespace moesim {
@@ -67,6 +69,7 @@ ReplicaResult report_replica(const World& world, const Replica& replica, Result&
   report.nvlink_share = report.nvlink_gb_per_s / node.nvlink_gb_per_s;
   report.network_share = gb_per_s(report.network_gb_per_s) /
                          (world.scenario.cluster.fabric.bandwidth() * node.nic_count() / node.gpus);
+  report.power_share = report.busy_share * detail::power_in_steps(use.terms.steps, node.gpu);
   report.rank_load = relative_rank_load(replica);
 
   Bytes kv;
@@ -134,6 +137,39 @@ void report_health(const World& world, const ExpertStages& stages, RoutingResult
   if (2 * routing.idle_experts >= all) routing.health_verdict = "collapsed";
 }
 
+void report_terms(const World& world, const Fleet& fleet, Result& result) {
+  EvidenceResult& evidence = result.evidence;
+  double steps_s = 0;
+  double unadjusted_s = 0;
+  double physics_s = 0;
+  for (const auto& each : detail::pools_of(world.scenario.deployment)) {
+    detail::TermTotals& sums = result.detail.terms.emplace_back();
+    const StepModel* model = nullptr;
+    for (const Replica& replica : fleet.replicas()) {
+      if (&replica.pool() != each.pool) continue;
+      if (model == nullptr) model = &replica.model();
+      detail::add_terms(sums.steps, replica.use().terms.steps, 1);
+      detail::add_terms(sums.decoding, replica.use().terms.decoding, 1);
+      detail::add_terms(sums.mixed, replica.use().terms.mixed, 1);
+      detail::add_terms(sums.waiting, replica.use().terms.waiting, 1);
+    }
+    const detail::TermValues factors = detail::term_factors(world.scenario, *each.pool);
+    if (result.detail.terms.size() == 1) evidence.factors = factors;
+    const bool explains = model != nullptr && world.observer.wants_health();
+    const double corrections = explains ? model->corrections_factor() : 1;
+    for (std::size_t i = 0; i < sums.steps.size(); ++i) {
+      steps_s += sums.steps[i];
+      unadjusted_s += sums.steps[i] / factors[i];
+      physics_s += sums.steps[i] / factors[i] / corrections;
+    }
+  }
+  const double ms = 1e3 / std::max<double>(1, result.steps);
+  evidence.serving_ms = (steps_s - unadjusted_s) * ms;
+  evidence.corrections_ms = (unadjusted_s - physics_s) * ms;
+  evidence.physics_ms =
+      in_ms(result.step_time.total()) - evidence.serving_ms - evidence.corrections_ms;
+}
+
 void report_controls(const World& world, const RequestRouter& request_router, Counters& counters) {
   counters.packs = request_router.coalescer().packs();
   counters.window_groups = request_router.coalescer().window_groups();
@@ -169,10 +205,10 @@ Cost cost_at(const World& world, const Siting& siting, const Result& result, dou
       gpu -= part->cluster.gpus();
     HardwareUse& use = *part;
     use.gpus += replica.gpus;
-    use.busy_share += replica.busy_share * replica.gpus;
+    use.busy_share += replica.power_share * replica.gpus;
   }
   const double scale = result.busy_share > 0 ? busy_share / result.busy_share : 0;
-  for (HardwareUse& use : used) use.busy_share = std::min(1.0, use.busy_share / use.gpus * scale);
+  for (HardwareUse& use : used) use.busy_share *= scale / use.gpus;
   return estimate_cost(world.scenario.cost, used, weight_bytes(world.model),
                        throughput.output_tokens_per_s);
 }
@@ -188,6 +224,7 @@ void report_fleet(const World& world, RequestRouter& request_router, const Sitin
     report_health(world, fleet.models().front()->stages(), result.routing);
   }
   report_controls(world, request_router, result.counters);
+  report_terms(world, fleet, result);
   report_cost(world, siting, result);
 }
 

@@ -68,7 +68,8 @@ void Recorder::ended(const Sequence& sequence, Ending ending, Duration now) {
   slice.input_tokens += request.input_tokens;
   slice.output_tokens += request.output_tokens;
   slice.cached_tokens += sequence.cached_tokens;
-  const auto record = [](double ms, Distribution& in_run, Histogram& in_slice) {
+  const auto record = [&](double ms, Distribution& in_run, Histogram& in_slice) {
+    if (!request.scored) return;
     in_run.add(ms);
     in_slice.add(ms);
   };
@@ -78,7 +79,7 @@ void Recorder::ended(const Sequence& sequence, Ending ending, Duration now) {
   if (request.output_tokens > 1)
     record((e2e - ttft) / (request.output_tokens - 1), tpot_ms_, slice.tpot_ms);
   const auto add_to = [&](std::vector<Group>& groups, int index) {
-    if (groups.empty()) return;
+    if (groups.empty() || !request.scored) return;
     ++groups[index].completed;
     groups[index].ttft_ms.add(ttft);
     groups[index].e2e_ms.add(e2e);

@@ -18,6 +18,7 @@ struct ReplicaUse {
   Seconds busy{};  // of its average GPU
   LinkBytes sent;
   std::int64_t fill_tokens = 0;
+  detail::TermTotals terms = {};
 };
 
 // Gathers what happens to requests and in steps, in memory that does not grow with the run.

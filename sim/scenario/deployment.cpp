@@ -1,5 +1,6 @@
 #include "sim/scenario/deployment.hpp"
 
+#include "sim/evidence/evidence.hpp"
 #include "sim/policies/tables.hpp"
 #include "sim/scenario/engine_release.hpp"
 
@@ -100,6 +101,9 @@ void describe_pool(Fields& fields, Pool& pool) {
                  pool.prompt_graph_max_tokens, {0, 1 << 22});
   fields.number({"memory_fraction", "The engine's memory setting, with that engine's meaning"},
                 pool.memory_fraction, {0.01, 1});
+  fields.integer(
+      {"max_kv_tokens", "A limit on the KV of each attention rank, below what would fit"},
+      pool.max_kv_tokens, {256, 1e9});
   const bool chosen =
       fields.present("all_to_all", !pool.all_to_all_is_open || pool.exchanges_tokens());
   if (fields.reading()) pool.all_to_all_is_open = !chosen;
@@ -144,6 +148,35 @@ void describe_engine(Fields& fields, Deployment& deployment) {
                  R"(must begin with a version or a date, such as "0.19.2rc1" or "2026-03")");
   }
   if (fields.reading()) take_release_defaults(deployment);
+}
+
+void describe_evidence(Fields& fields, Deployment& deployment) {
+  static constexpr std::array<Choice<EvidenceUse>, 3> kUses{{
+      {"all", "What measured runs say of this engine, GPU and model", EvidenceUse::kAll},
+      {"general", "The same, without any effect that belongs to a model", EvidenceUse::kGeneral},
+      {"none", "Kernel times and assumed engine costs alone", EvidenceUse::kNone},
+  }};
+  fields.choice({"evidence", "How serving runs adjust the times"}, deployment.evidence, kUses);
+  fields.path({"evidence_file", "From moesim fit --evidence. Default: the published runs'"},
+              deployment.evidence_file);
+  if (fields.reading() && !deployment.evidence_file.empty()) {
+    deployment.own_evidence =
+        std::make_shared<const detail::Evidence>(from_json_text<detail::Evidence>(
+            read_file(deployment.evidence_file), Place{deployment.evidence_file}));
+  }
+  if (std::string& date = deployment.engine_date; fields.present("engine_date", !date.empty())) {
+    fields.text(
+        {"engine_date",
+         R"(When the engine was built, for the evidence, or "unknown". Default: its release's)"},
+        date);
+    fields.check(date == kUnknownDate || detail::month_of(date), "engine_date",
+                 R"(must be a date such as "2026-03", or "unknown")");
+  }
+  if (fields.present("moe_backend", !deployment.moe_backend.empty())) {
+    fields.text({"moe_backend",
+                 "The engine's name for its expert kernels, such as CUTLASS, for the evidence"},
+                deployment.moe_backend);
+  }
 }
 
 void describe_scheduling(Fields& fields, Deployment& deployment) {
@@ -218,6 +251,7 @@ void describe(Fields& fields, Deployment& deployment) {
   fields.object({"router", "Where the router runs, and what it reads"}, deployment.router);
   fields.choice({"kv_cache", "Who shares a KV cache"}, deployment.kv_cache, kKvCaches);
   fields.object({"cold_start", "Begin with the weights not yet loaded"}, deployment.cold_start);
+  describe_evidence(fields, deployment);
 }
 
 }  // namespace moesim

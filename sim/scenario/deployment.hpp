@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -9,6 +10,10 @@
 #include "sim/scenario/engine.hpp"
 
 namespace moesim {
+
+namespace detail {
+struct Evidence;
+}
 
 enum class AllToAll {
   kGatherScatter,
@@ -55,6 +60,7 @@ struct Pool {
   std::optional<int> prompt_graph_max_tokens = {};  // empty where graph_max_tokens serves for both
   bool all_to_all_is_open = false;                  // the engine may choose in place of all-gather
   Phase phase = Phase::kBoth;                       // that it serves; set by resolve()
+  std::optional<int> max_kv_tokens = {};
 
   bool layout_is_open() const { return tp == 0 && dp == 0 && ep == 0 && pp == 0; }
   int stage_gpus() const { return tp * dp; }
@@ -99,6 +105,10 @@ struct ColdStart {
   bool warm_when_idle = false;
 };
 
+enum class EvidenceUse { kAll, kGeneral, kNone };
+
+constexpr std::string_view kUnknownDate = "unknown";
+
 // The scenario's "deployment".
 struct Deployment {
   Engine engine = Engine::kVllm;
@@ -127,6 +137,13 @@ struct Deployment {
   std::optional<int> max_context_tokens = {};
   std::optional<Balancer> dp_balancer = {};  // empty: `load_balancer` also chooses the rank
   int prompt_wait_steps = 0;
+
+  std::string engine_date = {};  // empty: the release's
+  std::string moe_backend = {};
+  EvidenceUse evidence = EvidenceUse::kAll;
+  Path evidence_file = {};
+  std::shared_ptr<const detail::Evidence> own_evidence = {};  // in place of the published
+  double slowdown = 1;  // on every time; in no file, as it only serves to find intervals
 
   // The largest step of the pool that replays a CUDA graph; 0 if none does.
   int graph_tokens(const Pool& of, bool prompts) const;

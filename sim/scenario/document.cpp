@@ -10,9 +10,9 @@
 namespace moesim {
 namespace {
 
-constexpr std::array<std::string_view, 13> kKeysThatNameFiles{
+constexpr std::array<std::string_view, 14> kKeysThatNameFiles{
     "base", "model", "node",   "gpu",       "fabric", "profile", "engine_costs",
-    "file", "trace", "counts", "placement", "policy", "routing"};
+    "file", "trace", "counts", "placement", "policy", "routing", "evidence_file"};
 
 // Makes the paths in `value` absolute, so that it can join a document from another folder.
 void anchor_paths(Json& value, std::string_view key, const Place& place) {

@@ -104,6 +104,10 @@ constexpr auto kEngineFeatures = std::to_array<EngineFeature>({
      kLeftOut, "placement.policy"},
 
     {"memory_fraction", [](Setup s) { return s.pool.memory_fraction != s.release.memory_fraction; }},
+    {"max_kv_tokens", [](Setup s) { return s.pool.max_kv_tokens.has_value(); }, kLeftOut,
+     "deployment.max_kv_tokens"},
+    {"moe_backend", [](Setup s) { return !s.deployment.moe_backend.empty(); }, kLeftOut,
+     "deployment.moe_backend"},
     {"quantise_to_fp8",
      [](Setup s) {
        return s.deployment.weight_dtype == Dtype::kFp8 && weight_dtype(s.model) != Dtype::kFp8;

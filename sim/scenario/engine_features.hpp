@@ -28,7 +28,7 @@ struct PoolSetup {
   const EngineRelease& release;
 
   int hosts() const { return ceil_div(pool.replica_gpus(), node.host_gpus()); }
-  int expert_slots() const { return model.experts.count + scenario.placement.redundant_experts; }
+  int expert_slots() const { return model.experts.count + scenario.placement.redundant_in(pool); }
   // That each request adds to a decode step.
   int decode_tokens() const { return 1 + deployment.draft_tokens(); }
   // Whether decodes may exceed max_batch_tokens.

@@ -221,6 +221,12 @@ std::span<const EngineRelease> engine_releases(Engine engine) {
 
 bool is_version_or_date(std::string_view text) { return parse_mark(text).has_value(); }
 
+std::optional<int> month_of(std::string_view text) {
+  const std::optional<ReleaseMark> mark = parse_mark(text);
+  if (!mark || !mark->is_date) return {};
+  return 12 * mark->numbers[0] + std::clamp(mark->numbers[1], 1, 12) - 1;
+}
+
 const EngineRelease& engine_release(Engine engine, std::string_view version_or_date) {
   const std::span<const EngineRelease> releases = engine_releases(engine);
   const std::optional<ReleaseMark> mark = parse_mark(version_or_date);

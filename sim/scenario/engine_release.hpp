@@ -108,6 +108,9 @@ std::span<const EngineRelease> engine_releases(Engine engine);
 // Whether the text begins with a version, as "v0.19.2rc1" does, or with a date, as "2026-03" does.
 bool is_version_or_date(std::string_view text);
 
+// 12 x the year + the month from 0, if the text begins with a date.
+std::optional<int> month_of(std::string_view text);
+
 // The last release that is not after that version or date, or else the first. With neither, the
 // newest.
 const EngineRelease& engine_release(Engine engine, std::string_view version_or_date);

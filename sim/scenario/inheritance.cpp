@@ -75,6 +75,9 @@ std::vector<Derivation> derivations_of(const Json& written) {
       {{"deployment.dp_balancer"}, {"model", "cluster", "deployment"}},
       {{"deployment.router.tflops"}, {"deployment.router.location"}},
       {{"deployment.router.memory_gb_per_s"}, {"deployment.router.location"}},
+      {{"routing.load_curves", "routing.load_cv", "routing.reuse", "routing.stickiness",
+        "routing.favourite_tokens"},
+       {"model", "routing.source", "routing.layer_spread", "routing.cold_tail"}},
       {{"routing.load_cv"}, {"model"}},
       {{"placement.redundant_experts"}, {"placement.file", "placement.policy"}},
       {{"placement.rebalance.window_steps"}, {"placement.rebalance.interval_steps"}},
@@ -165,10 +168,11 @@ void forget_derived_values(Json& document, const Json& written, const ChangedKey
 void note_carried_over(const Json& before, Json& after, const ChangedKeys& changed,
                        const Place& place) {
   using Differs = bool (*)(const Json&, const Json&, const Place&);
-  static constexpr std::array<std::pair<const char*, Differs>, 5> kBound{{
+  static constexpr std::array<std::pair<const char*, Differs>, 6> kBound{{
       {"cost.rent_usd_per_gpu_hour", gpu_differs},
       {"planning.rent_usd_per_gpu_hour", gpu_differs},
       {"deployment.engine_version", engine_differs},
+      {"deployment.moe_backend", engine_differs},
       {"deployment.memory_fraction", engine_differs},
       {"deployment.prefill.memory_fraction", engine_differs},
   }};

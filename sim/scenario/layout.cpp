@@ -18,7 +18,7 @@ std::optional<LayoutProblem> expert_problem(const PlacementSettings& placement, 
     if (pool.ep == 1) return {};
     return LayoutProblem{"ep", "a dense model has no experts to spread; set it to 1"};
   }
-  const int slots = experts + placement.redundant_experts;
+  const int slots = experts + placement.redundant_in(pool);
   if (pool.ep > slots) {
     return LayoutProblem{"ep",
                          fmt::format("{} ranks are more than the {} experts and copies; lower "

@@ -26,7 +26,7 @@ ExpertShape as_loaded(ExpertShape shape) {
 
 Bytes expert_bytes_per_layer(const Scenario& scenario, const Model& model, const Pool& pool) {
   const PlacementSettings& placement = scenario.placement;
-  const int copies = model.experts.count + placement.redundant_experts;
+  const int copies = model.experts.count + placement.redundant_in(pool);
   const int held = ceil_div(placement.residency ? placement.residency->experts : copies, pool.ep);
   ExpertShape shape = as_loaded(expert_shape(model, pool.slices()));
   const Bytes full = shape.bytes();
@@ -130,6 +130,11 @@ MemoryPlan plan_stage(const detail::PoolSetup& setup, const Model& model,
   detail::modality_of(model).add_memory(setup.scenario, model, setup.pool, stage, plan);
   set_kv_budget(setup, working, plan);
   split_into_pools(setup, plan);
+  if (const std::optional<int> most = setup.pool.max_kv_tokens) {
+    const KvFootprint& each = plan.footprint;
+    const Bytes states = each.fixed * setup.pool.max_batch_requests;
+    plan.kv = std::min(plan.kv, each.of(*most) + each.per_windowed_token * *most + states);
+  }
   return plan;
 }
 

@@ -43,6 +43,11 @@ struct PlacementSettings {
   std::optional<int> group_gpus;
   std::optional<Fp8Experts> fp8_experts;
   std::optional<Residency> residency;
+
+  // A prefill pool that does not spread its experts has nowhere to put copies.
+  int redundant_in(const Pool& pool) const {
+    return pool.phase == Phase::kPrefill && pool.ep == 1 && file.empty() ? 0 : redundant_experts;
+  }
 };
 
 void describe(Fields& fields, PlacementSettings& placement);

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "core/statistics.hpp"
 #include "models/attention/kind.hpp"
+#include "models/routing/load_curves.hpp"
 #include "sim/experts/placement.hpp"
 #include "sim/scenario/consistency.hpp"
 #include "sim/scenario/engine_defaults.hpp"
@@ -94,6 +96,24 @@ void count_redundant_in_file(Scenario& scenario) {
   placement.redundant_experts = redundant;
 }
 
+// A scenario that shapes the skew itself keeps its shape, and likewise its locality.
+void take_recorded_routing(const Model& model, RoutingSettings& routing) {
+  const RoutingSettings usual;
+  if (!routing.load_curves.empty()) {
+    std::vector<double> cvs;
+    for (const LoadCurve& curve : routing.load_curves)
+      cvs.push_back(coefficient_of_variation(detail::loads_along(curve, model.experts.count)));
+    routing.load_cv = mean(cvs);
+    return;
+  }
+  const std::optional<RoutingSettings> recorded = detail::recorded_routing(model);
+  if (!recorded) return;
+  routing.load_cv = recorded->load_cv;
+  if (routing.layer_spread == usual.layer_spread && routing.cold_tail == usual.cold_tail)
+    routing.load_curves = recorded->load_curves;
+  if (routing.locality == usual.locality) routing.locality = recorded->locality;
+}
+
 void fill_model_defaults(Scenario& scenario) {
   const Model& model = scenario.model;
   Deployment& deployment = scenario.deployment;
@@ -111,6 +131,7 @@ void fill_model_defaults(Scenario& scenario) {
           std::min(typical, typical_load_cv(block.model.experts.count, block.model.experts.top_k));
     }
     routing.load_cv = typical;
+    take_recorded_routing(model, routing);
   }
 }
 

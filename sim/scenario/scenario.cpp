@@ -60,6 +60,15 @@ Model served_model(const Scenario& scenario) {
                     ? with_weight_dtype(scenario.model, *deployment.weight_dtype)
                     : scenario.model;
   model.precision.kv = deployment.kv_dtype.value_or(model.precision.kv);
+  // With FP4 units, engines quantise what meets MXFP4 experts: to 8 bits, or for AMD's own
+  // conversions of other checkpoints to 4. Their Marlin kernel serves the RTX cards.
+  const Gpu& gpu = scenario.cluster.node.gpu;
+  WeightFormat& experts = model.precision.experts;
+  if (experts.dtype == Dtype::kMxfp4 && experts.activation_bits == 0 && gpu.fp4_tflops > 0 &&
+      gpu.architecture != "blackwell-sm120") {
+    const bool converted = scenario.model.precision.experts.dtype != Dtype::kMxfp4;
+    experts.activation_bits = gpu.from_amd() && converted ? 4 : 8;
+  }
   return model;
 }
 

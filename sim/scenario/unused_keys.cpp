@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "models/attention/kind.hpp"
+#include "sim/evidence/evidence.hpp"
 #include "sim/scenario/engine_defaults.hpp"
 #include "sim/scenario/engine_release.hpp"
 #include "sim/scenario/layout.hpp"
@@ -197,6 +198,9 @@ void find_unused_in_routing(const Scenario& scenario, UnusedKeys& unused) {
   unused.when(
       scenario.workload.domain_names().size() == 1, "the workload has one domain",
       {{routing.domain_correlation != usual.domain_correlation, "routing.domain_correlation"}});
+  unused.when(!routing.load_curves.empty(), "routing.load_curves give the shape; remove those",
+              {{routing.layer_spread != usual.layer_spread, "routing.layer_spread"},
+               {routing.cold_tail != usual.cold_tail, "routing.cold_tail"}});
   unused.when(routing.locality.stickiness == 0, "routing.stickiness is 0",
               {{routing.locality.favourites != usual.locality.favourites, "routing.favourites"},
                {routing.locality.favourite_tokens.has_value(), "routing.favourite_tokens"}});
@@ -204,6 +208,28 @@ void find_unused_in_routing(const Scenario& scenario, UnusedKeys& unused) {
     unused.when(residency->experts == scenario.model.experts.count, "every expert is resident",
                 {{true, "placement.residency"}});
   }
+}
+
+void find_unused_in_evidence(const Scenario& scenario, bool searching, UnusedKeys& unused) {
+  const Deployment& deployment = scenario.deployment;
+  const bool applies = takes_evidence(scenario, deployment.pool);
+  unused.when(!applies, "no serving evidence applies",
+              {{deployment.evidence == EvidenceUse::kGeneral, "deployment.evidence"},
+               {!deployment.evidence_file.empty(), "deployment.evidence_file"},
+               {!deployment.engine_date.empty(), "deployment.engine_date"},
+               {!deployment.moe_backend.empty(), "deployment.moe_backend"}});
+  if (applies && !deployment.moe_backend.empty()) {
+    const Traits traits = traits_of(scenario, deployment.pool);
+    const auto trait = [&](std::string_view kind) {
+      return fmt::format("{}={}", kind, trait_value(traits, kind));
+    };
+    unused.when(evidence_of(deployment).find({trait("backend"), trait("format")}) == nullptr,
+                "no measured run had those kernels on weights of this format",
+                {{true, "deployment.moe_backend"}});
+  }
+  unused.when(!searching && (scenario.model.experts.count == 0 || scenario.model.vision),
+              "the model routes no replies",
+              {{scenario.workload.prompts != PromptKind::kText, "workload.prompts"}});
 }
 
 void find_unused_in_workload(const Scenario& scenario, UnusedKeys& unused) {
@@ -413,6 +439,7 @@ Warnings unused_key_warnings(const Result& result, bool searching) {
   find_unused_in_release(scenario, searching, unused);
   find_unused_in_prefixes(result, unused);
   find_unused_in_routing(scenario, unused);
+  find_unused_in_evidence(scenario, searching, unused);
   find_unused_in_workload(scenario, unused);
   find_unused_in_cost(scenario, searching, unused);
   if (!searching) {

@@ -85,8 +85,7 @@ void DecodeSet::forget_stale_appointments() {
 
 // An appointment outlives a sequence that left early, whose object may since serve another request.
 bool DecodeSet::stands(const Appointment& appointment) const {
-  const Sequence& sequence = *appointment.sequence;
-  return sequence.decode_index < members_.size() && members_[sequence.decode_index] == &sequence &&
+  return holds(*appointment.sequence) &&
          appointment_of(*appointment.sequence).step == appointment.step;
 }
 

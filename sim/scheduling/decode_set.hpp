@@ -30,6 +30,9 @@ class DecodeSet {
 
   int size() const { return static_cast<int>(members_.size()); }
   std::span<Sequence* const> members() const { return members_; }
+  bool holds(const Sequence& sequence) const {
+    return sequence.decode_index < members_.size() && members_[sequence.decode_index] == &sequence;
+  }
   int steps_since_joining(const Sequence& member) const {
     return static_cast<int>(step_ - member.joined_at_step);
   }

@@ -130,6 +130,7 @@ class Scheduler {
 
   void finish_decodes(Duration now);
   void accept_drafts();
+  void accept_drafts(Sequence& sequence, int steps);
   void finish_prompt(Sequence& sequence, Duration now);
   void emit_token(Sequence& sequence, Duration now);
   void start_decoding(Sequence& sequence);
@@ -155,6 +156,8 @@ class Scheduler {
   std::int64_t admissions_ = 0;
   std::int64_t preemptions_ = 0;
   const StepTime* elapsed_ = nullptr;
+  int steps_drawn_ahead_ = 0;  // for which the decoding requests have their drafts, but for these
+  std::vector<Sequence*> drawn_each_step_;
 };
 
 }  // namespace moesim

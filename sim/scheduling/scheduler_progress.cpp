@@ -31,26 +31,50 @@ void Scheduler::finish_decodes(Duration now) {
   completed_.clear();
 }
 
-// Each request keeps its drafts up to the first wrong one, and as far as there are blocks for them.
+// A request that is far from its end has its drafts of several steps drawn at once, so that a large
+// batch need not be visited in each. It ends in the same step, and takes its blocks a little early.
 void Scheduler::accept_drafts() {
-  const int block = memory_->block_tokens();
+  constexpr int kStepsAtOnce = 16;
+  constexpr int kFewRequests = 16;
+  if (--steps_drawn_ahead_ > 0) {
+    std::erase_if(drawn_each_step_, [&](const Sequence* each) { return !decoding_.holds(*each); });
+    for (Sequence* sequence : drawn_each_step_) accept_drafts(*sequence, 1);
+    return;
+  }
+  drawn_each_step_.clear();
+  steps_drawn_ahead_ = decoding_.size() > kFewRequests ? kStepsAtOnce : 1;
   for (int i = decoding_.size(); i-- > 0;) {  // backwards, as leaving moves the last into its place
     Sequence& sequence = *decoding_.members()[i];
-    int accepted = 0;
-    while (accepted < settings_.draft_tokens && rng_.chance(settings_.acceptance_rate)) ++accepted;
-    if (accepted == 0) continue;
-    decoding_.leave(sequence);
-    accepted = std::min(accepted, sequence.request.output_tokens - sequence.generated);
-    const int blocks =
-        ceil_div(sequence.computed + accepted, block) - ceil_div(sequence.computed, block);
-    if (!leases_whole_reply_ && !memory_->take_blocks(blocks)) accepted = 0;
-    sequence.computed += accepted;
-    sequence.generated += accepted;
-    if (sequence.complete()) {
-      completed_.push_back(&sequence);
-    } else {
-      decoding_.join(sequence);
-    }
+    const int left = sequence.request.output_tokens - sequence.generated -
+                     decoding_.steps_since_joining(sequence);
+    const bool far = left > steps_drawn_ahead_ * (1 + settings_.draft_tokens);
+    if (!far) drawn_each_step_.push_back(&sequence);
+    accept_drafts(sequence, far ? steps_drawn_ahead_ : 1);
+  }
+}
+
+// In each step it keeps its drafts up to the first wrong one, as far as there are blocks for them.
+void Scheduler::accept_drafts(Sequence& sequence, int steps) {
+  int accepted = 0;
+  for (int step = 0; step < steps; ++step) {
+    const double luck = rng_.uniform();
+    double chance = 1;
+    for (int draft = 0; draft < settings_.draft_tokens; ++draft)
+      accepted += luck < (chance *= settings_.acceptance_rate) ? 1 : 0;
+  }
+  if (accepted == 0) return;
+  decoding_.leave(sequence);
+  accepted = std::min(accepted, sequence.request.output_tokens - sequence.generated);
+  const int block = memory_->block_tokens();
+  const int blocks =
+      ceil_div(sequence.computed + accepted, block) - ceil_div(sequence.computed, block);
+  if (!leases_whole_reply_ && !memory_->take_blocks(blocks)) accepted = 0;
+  sequence.computed += accepted;
+  sequence.generated += accepted;
+  if (sequence.complete()) {
+    completed_.push_back(&sequence);
+  } else {
+    decoding_.join(sequence);
   }
 }
 
@@ -93,6 +117,8 @@ void Scheduler::release_held(Sequence& sequence) {
 
 void Scheduler::start_decoding(Sequence& sequence) {
   decoding_.join(sequence);
+  if (steps_drawn_ahead_ > 1 && std::ranges::count(drawn_each_step_, &sequence) == 0)
+    drawn_each_step_.push_back(&sequence);
   gaps_.joined(sequence);
   set_in_batch(sequence, true);
 }

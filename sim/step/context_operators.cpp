@@ -14,6 +14,9 @@ void ContextOperators::add(const op::DecodeAttention& decode, const PlacedOperat
   decodes_.push_back({{placed.site.gpu(), *placed.site.profile, decode.shape, placed.warnings},
                       1.0 * placed.layers,
                       number_of(decode.mask)});
+  per_key_[number_of(decode.mask)] += decode_load(decode.shape, 1, 1).streamed /
+                                      placed.site.gpu().memory_bandwidth() / kStreamingShare *
+                                      placed.layers;
 }
 
 void ContextOperators::add(const op::PrefillAttention& prefill, const PlacedOperator& placed) {

@@ -56,15 +56,23 @@ class ContextOperators {
     }
   }
 
-  // Over all layers.
-  Seconds operator()(const RankLoad& load) const {
-    Seconds time = load.prompts > 0 ? of_prompts(load) : Seconds{};
-    if (load.decoders == 0) return time;
+  // Over all layers, and without any factor. Each needs a load that has some.
+  Seconds of_prompts(const RankLoad& load) const;
+  Seconds of_decodes(const RankLoad& load) const {
+    Seconds time{};
     for (const auto& each : decodes_) {
       time += each.layers * each.timer(load.decoders, load.keys[each.mask]);
     }
     if (sparse_.empty() && recurrences_.empty()) return time;
     return time + of_sparse_and_recurrent_decodes(load);
+  }
+
+  // The part of that in which dense attention's KV streams from memory.
+  Seconds of_cache_reads(const RankLoad& load) const {
+    Seconds time{};
+    for (std::size_t mask = 0; mask < masks_.size(); ++mask)
+      time += per_key_[mask] * load.keys[mask];
+    return time;
   }
 
   void check_sizes(int decoders, int prompt_tokens, Warnings& warnings) const;
@@ -94,10 +102,10 @@ class ContextOperators {
 
   std::size_t number_of(const AttentionMask& mask);
   void measure_prompts(std::span<const Chunk> chunks, RankLoad& load) const;
-  Seconds of_prompts(const RankLoad& load) const;
   Seconds of_sparse_and_recurrent_decodes(const RankLoad& load) const;
 
   std::vector<AttentionMask> masks_;
+  std::array<Seconds, RankLoad::kMostMasks> per_key_{};  // over the layers with that mask
   std::vector<Kernel<DecodeAttentionTimer>> decodes_;
   std::vector<Kernel<PrefillAttentionTimer>> prefills_;
   std::vector<Kernel<GemmTimer>> cache_gemms_;

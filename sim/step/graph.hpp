@@ -31,6 +31,7 @@ struct StepRules {
   std::optional<TokenLimit> dual_batch;  // the least, on every rank, for two microbatches
   int draft_tokens = 0;
   double drafter_size = 0;  // its layers / the model's
+  int layers = 0;           // at each of which a graph with prompts is cut
 };
 
 struct StepGraph {

@@ -63,7 +63,9 @@ std::vector<Operator> attention_operators(const Model& model, const Pool& pool, 
 }
 
 std::vector<Operator> dense_ffn_operators(const Model& model, const Pool& pool) {
-  std::vector<Operator> operators{small_kernels(1)};  // the activation
+  // The activation reads a gate and a value, and writes one.
+  const Bytes moved = 3 * ceil_div(model.dense_width, pool.tp) * bytes_of(Dtype::kBf16);
+  std::vector<Operator> operators{small_kernels(1, {}, moved)};
   for (const Matrix& matrix : ffn_matrices(model, model.dense_width, pool.tp)) {
     operators.push_back(gemm(matrix, Part::kDense));
   }
@@ -80,6 +82,7 @@ std::vector<Operator> moe_operators(const Scenario& scenario, const Model& model
   }
   // The shared expert's activation, and adding its output.
   if (model.experts.shared_width > 0) operators.push_back(small_kernels(2));
+  for (Operator& each : operators) each.of_shared_expert = true;
   for (const Matrix& matrix : latent_projections(model)) {
     operators.push_back(gemm(matrix, Part::kDense));
   }
@@ -113,7 +116,8 @@ std::vector<Operator> moe_operators(const Scenario& scenario, const Model& model
 StepRules language_rules(const Deployment& deployment, const Model& model, const Pool& pool) {
   StepRules rules{
       .graphed = {deployment.graph_tokens(pool, false), deployment.graph_tokens(pool, true)},
-      .pads_graphs = true};
+      .pads_graphs = true,
+      .layers = static_cast<int>(model.layers.size())};
   if (pool.dual_batch_overlap) rules.dual_batch = kDualBatchTokens;
   if (const auto& speculation = deployment.speculative) {
     rules.draft_tokens = speculation->tokens;

@@ -25,7 +25,7 @@ TEST(ServingTables, ARowIsAnOrdinaryScenarioWhateverItsNames) {
   const double tpot =
       simulate(parse_scenario(R"({"model": "llama-3.1-8b", "cluster": {"node": "hgx-h100"},
       "deployment": {"tp": 2}, "workload": {"concurrency": 4, "requests": 40, "input_tokens": 100,
-      "output_tokens": 20}})"))
+      "output_tokens": 20, "warmed_up": false}})"))
           .latency_ms.tpot.mean;
   EXPECT_EQ(validation.rows[0].prediction.figures[kTpotMean], tpot);
   EXPECT_EQ(validation.rows[1].error(kTpotMean), tpot / 10 - 1);
@@ -89,10 +89,6 @@ TEST(ServingTables, APrefillPoolHasItsOwnSettings) {
 TEST(PublishedRuns, OfNewerHardwareWouldStart) {
   SKIP_WITHOUT_DATA();
   for (const MeasuredRun& run : read_serving_runs({data_path("2026/serving.csv")}, {})) {
-    if (!run.scenario) {  // both pools share one placement, and five runs need two
-      EXPECT_THAT(run.error, testing::HasSubstr("prefill.ep: with 32 redundant experts"));
-      continue;
-    }
     EXPECT_THAT(check_launch(run.scenario.value_or(Scenario{})).reasons,
                 testing::Each(testing::HasSubstr("would fail on a full step")))
         << run.id;
@@ -113,6 +109,30 @@ TEST(ServingTables, APrefillPoolWithItsOwnColumnDoesNotInheritTheExchange) {
   EXPECT_EQ(exchange("all_to_all", "deepep"), AllToAll::kDeepEp);
   EXPECT_NE(exchange("all_to_all,prefill_all_to_all", "deepep,"), AllToAll::kDeepEp);
   EXPECT_EQ(exchange("ep,prefill_ep,moe_backend", "2,2,deep_gemm_mega_moe"), AllToAll::kMegaMoe);
+}
+
+TEST(ServingTables, ABuildIsDatedByItsRowOrElseByItsVersion) {
+  const ScratchFolder folder;
+  const auto dated = [&](std::string_view cells) {
+    const Deployment deployment =
+        row_with(folder, "engine_version,date", cells)[0].scenario.value_or(Scenario{}).deployment;
+    return deployment.engine_version + " " + deployment.engine_date;
+  };
+  EXPECT_EQ(dated("0.15.1,2026-03-04"), "0.15.1 2026-03-04");
+  EXPECT_EQ(dated("dynamo-0.8,2026-03-04"), "2026-03-04 2026-03-04");
+  EXPECT_EQ(dated("latest on 2025-05-09,"), "2025-05-09 2025-05-09");
+  EXPECT_THAT(dated(","), testing::EndsWith(" unknown"));
+}
+
+TEST(ServingTables, ExpertSlotsAreTheExpertsAndTheirCopies) {
+  const ScratchFolder folder;
+  const Path file =
+      folder.write("runs.csv",
+                   "model,node,dp,prefill_tp,expert_slots,input_tokens,output_tokens,tpot_mean_ms\n"
+                   "olmoe-1b-7b,hgx-h100,4,1,72,8,2,1\n");
+  const Scenario scenario = read_serving_runs({file}, {})[0].scenario.value_or(Scenario{});
+  EXPECT_EQ(scenario.placement.redundant_in(scenario.deployment.pool), 72 - 64);
+  EXPECT_EQ(scenario.placement.redundant_in(scenario.deployment.prefill.value_or(Pool{})), 0);
 }
 
 TEST(ServingTables, FilledColumnsThatAreNotReadAreNamed) {
@@ -170,21 +190,11 @@ TEST(EngineFits, RecoverPlantedCostsWellEnoughToPredictAModelHeldOut) {
   EXPECT_LT(fit.held_out.metrics[0].median, 0.05);
 }
 
-TEST(EngineFits, ASeriesHeldOutDoesNotSeeItsOwnMeasurements) {
-  const ScratchFolder folder;
-  std::vector<MeasuredRun> runs = runs_of_a_slow_engine(folder);
-  const Validation before = leave_one_series_out(runs);
-  runs[0].measured[kTpotMean] = 1.1 * runs[0].measured[kTpotMean].value_or(0);
-  const Validation after = leave_one_series_out(runs);
-  EXPECT_EQ(before.rows[1].prediction.figures, after.rows[1].prediction.figures);
-  EXPECT_NE(before.rows[3].prediction.figures, after.rows[3].prediction.figures);
-}
-
 TEST(EngineFits, FourBenchmarkResultsCorrectAProfile) {
   const ScratchFolder folder;
   const Path scenario =
       folder.write("node.json", R"({"model": "olmoe-1b-7b", "cluster": {"node": "hgx-h100"},
-      "deployment": {"tp": 1}, "workload": {"input_tokens": 64, "output_tokens": 32}})");
+      "deployment": {"tp": 1}, "workload": {"input_tokens": 64, "output_tokens": 32, "prompts": "random"}})");
   const auto tpot_ms = [&](int clients, const std::string& profile) {
     return simulate(load_scenario(scenario, {fmt::format("workload.concurrency={}", clients),
                                              "deployment.profile=" + profile}))

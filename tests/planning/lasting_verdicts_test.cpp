@@ -86,9 +86,9 @@ TEST(AnyOpenLoop, HoldsJustUnderItsHighestLoadAndNotAFifthOver) {
 }
 
 // Its sessions fill the KV memory, and SGLang lets them in by waves. Runs of 40,000 requests are
-// stable at 21 sessions a second, and overloaded at 25.
+// stable at 16 sessions a second, and overloaded at 18.
 TEST(AnyOpenLoop, AQueueThatSwingsIsNotTakenForOneThatGrows) {
-  EXPECT_NEAR(compare_plans({random_open_loop(12)}).plans[0].max_load.value, 22.5, 2.5);
+  EXPECT_NEAR(compare_plans({random_open_loop(12)}).plans[0].max_load.value, 16.5, 1.5);
 }
 
 }  // namespace

@@ -36,7 +36,9 @@ constexpr auto kStepFeatures = std::to_array<StepFeature>({
         "attention": {"window": 35, "qk_norm": "all_heads"}, "linear_attention": {"key_heads": 16,
         "value_heads": 32, "key_dim": 128, "value_dim": 128, "conv_kernel": 4}})"},
     {"nccl_exchange", R"("deployment": {"all_to_all": "nccl"})"},
-    {"deepep", R"("deployment": {"tp": 1, "dp": 16, "ep": 16, "all_to_all": "deepep"})"},
+    // The evidence lengthens transfers, and with them the chance wait for the busiest of 16 links.
+    {"deepep", R"("deployment": {"tp": 1, "dp": 16, "ep": 16, "all_to_all": "deepep",
+        "evidence": "none"})"},
     {"fp8_dispatch", R"("deployment": {"tp": 1, "dp": 16, "ep": 16, "all_to_all": "deepep",
         "weight_dtype": "fp8", "kv_dtype": "fp8"})"},
     {"expert_groups", R"("model": {"experts": {"groups": 8, "groups_per_token": 2}},
@@ -45,7 +47,7 @@ constexpr auto kStepFeatures = std::to_array<StepFeature>({
     {"gather_weights", R"("deployment": {"ep": 2}, "placement": {"sharding": "gather_weights"})"},
     {"dual_batch", R"("deployment": {"dual_batch_overlap": true})"},
     {"dual_batch_deepep", R"("deployment": {"dual_batch_overlap": true, "tp": 1, "dp": 16, "ep": 16,
-        "all_to_all": "deepep"})"},
+        "all_to_all": "deepep", "evidence": "none"})"},
     {"shared_overlap", R"("deployment": {"shared_expert_overlap": true})"},
     {"speculation", R"("deployment": {"speculative": {"tokens": 2, "acceptance_rate": 0}})"},
     {"fp8_experts", R"("placement": {"fp8_experts": {"experts": [0, 1, 8, 9, 16, 17, 24, 25]}})"},
@@ -66,7 +68,8 @@ Scenario in_lockstep(const char* change) {
                 "attention": {"heads": 16, "kv_heads": 4},
                 "experts": {"count": 32, "top_k": 4, "width": 8192, "shared_width": 1024}},
       "cluster": {"node": "hgx-h100", "nodes": 4},
-      "deployment": {"tp": 2, "dp": 2, "ep": 4, "pp": 1, "replicas": 1}})",
+      "deployment": {"tp": 2, "dp": 2, "ep": 4, "pp": 1, "replicas": 1, "profile": {"base": "h100-vllm",
+          "engine_costs": {"base": "vllm", "intake_us": 0, "intake_token_us": 0}}}})",
                              "the base");
   overlay(document, parse_json(fmt::format("{{{}}}", change), "a feature"));
   const Json& layout = document["deployment"];
@@ -149,7 +152,7 @@ TEST(StepCurves, ReplayAGraphWithPromptsWhenTheScenarioSaysSo) {
     const Scenario scenario = resolve(parse_scenario(R"({"model": "olmoe-1b-7b",
         "cluster": {"node": "hgx-h100"}, "workload": {"requests": 1},
         "deployment": {"engine": "sglang", "tp": 1,
-            "profile": {"base": "h100-sglang", "engine_costs": {"eager_kernel_us": 1e6}}}})",
+            "profile": {"base": "h100-sglang", "engine_costs": {"eager_kernel_us": 1e6, "piece_launches": 0}}}})",
                                                      {setting}));
     StepCurve::Work work;
     work.prompt_tokens = work.all_prompt_tokens = work.prompt_length = 100;

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "planning/sweep/slurm.hpp"
+#include "sim/intervals.hpp"
 #include "sim/simulate.hpp"
 #include "tests/support/files.hpp"
 
@@ -49,7 +50,8 @@ TEST_F(GridSweeps, ValuesMayHoldCommasAndKeysMayMoveTogether) {
 
 TEST_F(GridSweeps, APointIsTheSameAsALoneRun) {
   const SweepPoint point = run({"deployment.tp=1,2"}).points[1];
-  const Result alone = simulate(load_scenario(scenario_, {"deployment.tp=2"}));
+  Result alone = simulate(load_scenario(scenario_, {"deployment.tp=2"}));
+  add_intervals(alone);
   EXPECT_EQ(read_file(out_ / point.result_file()), to_json_text(alone));
   EXPECT_EQ(point.figure("latency_ms.e2e.p95"), alone.latency_ms.e2e.p95);
 }

@@ -139,9 +139,9 @@ TEST(KernelWarnings, AreOneLineThatNamesTheLargestPart) {
   ASSERT_EQ(std::ranges::count_if(result.warnings, of_timings), 1);
   // The experts take longer still, but their times are the GPU's own.
   EXPECT_EQ(largest_part_of(result.step_time).name, "experts");
-  EXPECT_GT(result.step_time.dense, result.step_time.attention);
+  EXPECT_GT(result.step_time.attention, result.step_time.dense);
   EXPECT_THAT(*std::ranges::find_if(result.warnings, of_timings),
-              HasSubstr("matters most, as the dense layers take"));
+              HasSubstr("matters most, as attention takes"));
 }
 
 }  // namespace

@@ -93,7 +93,7 @@ TEST(CudaGraphs, SpareASmallStepItsLaunches) {
 TEST(CudaGraphs, HoldAPromptOnlyIfPiecewise) {
   const auto first_overhead = [](const char* setting) {
     return Watched(toy({kMetronome, R"("deployment": {"engine": "sglang",
-        "profile": {"engine_costs": {"eager_kernel_us": 1e6}}})",
+        "profile": {"engine_costs": {"eager_kernel_us": 1e6, "piece_launches": 0}}})",
                         setting}))
         .steps[0]
         .time.overhead.count();
@@ -107,6 +107,10 @@ TEST(CudaGraphs, HoldAPromptOnlyIfPiecewise) {
   // The prompt has 100 tokens, and the limit of decodes does not bind it.
   EXPECT_NEAR(first_overhead(R"("deployment": {"graph_max_tokens": 8})"), 1, kTick);
   EXPECT_GT(first_overhead(R"("deployment": {"prompt_graph_max_tokens": 99})"), 20);
+  // Between the pieces of such a graph, each of the two layers launches its attention.
+  EXPECT_NEAR(
+      first_overhead(R"("deployment": {"profile": {"engine_costs": {"piece_launches": 4}}})"),
+      1 + 2 * 4, kTick);
 }
 
 // Four stages of a quarter of a second: a batch leaves every quarter once the first is through.

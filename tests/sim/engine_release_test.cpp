@@ -120,7 +120,7 @@ TEST(EngineDefaults, AResultTakesThoseOfAnotherRelease) {
 }
 
 TEST(EngineScheduling, SglangsChunkDoesNotLimitItsDecodes) {
-  const Watched run(toy({R"("deployment": {"engine": "sglang", "max_batch_tokens": 4},
+  const Watched run(toy({kMetronome, R"("deployment": {"engine": "sglang", "max_batch_tokens": 4},
       "workload": {"requests": 12, "input_tokens": 1, "output_tokens": 2})"}));
   EXPECT_THAT(run.step_tokens(), ElementsAre(4, 4, 4, 12));
 }

@@ -93,7 +93,7 @@ TEST(Faults, ASlowGpuOrLinkPacesItsWholeReplica) {
 StepRecord last_step_with_nic(const std::string& layout, int gpu, double slowdown) {
   const std::string fault =
       fmt::format(R"("kind": "nic", "gpu": {}, "slowdown": {})", gpu, slowdown);
-  return Watched(toy({layout, slowdown > 1 ? faults(fault) : ""})).steps.back();
+  return Watched(toy({kNoEvidence, layout, slowdown > 1 ? faults(fault) : ""})).steps.back();
 }
 
 // Each stage fills a node, so only the hidden states between them cross a NIC.

@@ -5,23 +5,36 @@
 namespace moesim {
 namespace {
 
-void expect_agreement(Scenario scenario) {
-  scenario.fidelity = Fidelity::kExact;
-  const Result exact = simulate(scenario);
-  scenario.fidelity = Fidelity::kFast;
-  const Result fast = simulate(scenario);
-  EXPECT_NEAR(fast.latency_ms.e2e.mean / exact.latency_ms.e2e.mean, 1, 0.02);
-  EXPECT_NEAR(fast.latency_ms.e2e.p95 / exact.latency_ms.e2e.p95, 1, 0.02);
-  EXPECT_NEAR(fast.latency_ms.tpot.mean / exact.latency_ms.tpot.mean, 1, 0.02);
-  EXPECT_NEAR(fast.routing.drop_rate, exact.routing.drop_rate, 0.1 * exact.routing.drop_rate);
-  EXPECT_NEAR(fast.latency_ms.ttft.mean / exact.latency_ms.ttft.mean, 1, 0.02);
-  // The P95 of a few hundred first tokens is one or two steps, and so is chance.
-  if (exact.requests.completed >= 1000) {
-    EXPECT_NEAR(fast.latency_ms.ttft.p95 / exact.latency_ms.ttft.p95, 1, 0.03);
+// A step just past the largest CUDA graph takes several times as long, and chance decides which
+// steps are. So the figures are means over seeds.
+void expect_agreement(Scenario scenario, int seeds) {
+  std::vector<Result> exact;
+  std::vector<Result> fast;
+  for (int run = 0; run < seeds; ++run, ++scenario.seed) {
+    scenario.fidelity = Fidelity::kExact;
+    exact.push_back(simulate(scenario));
+    scenario.fidelity = Fidelity::kFast;
+    fast.push_back(simulate(scenario));
   }
+  const auto expect_near = [&](const char* name, double share, const auto& figure) {
+    double of_exact = 0;
+    double of_fast = 0;
+    for (const Result& run : exact) of_exact += figure(run);
+    for (const Result& run : fast) of_fast += figure(run);
+    EXPECT_NEAR(of_fast, of_exact, share * of_exact) << name;
+  };
+  expect_near("E2E", 0.02, [](const Result& run) { return run.latency_ms.e2e.mean; });
+  expect_near("E2E P95", 0.02, [](const Result& run) { return run.latency_ms.e2e.p95; });
+  expect_near("TPOT", 0.02, [](const Result& run) { return run.latency_ms.tpot.mean; });
+  expect_near("drops", 0.1, [](const Result& run) { return run.routing.drop_rate; });
+  expect_near("TTFT", 0.02, [](const Result& run) { return run.latency_ms.ttft.mean; });
+  // The P95 of a few hundred first tokens is one or two steps, and so is chance.
+  if (exact[0].requests.completed >= 1000)
+    expect_near("TTFT P95", 0.03, [](const Result& run) { return run.latency_ms.ttft.p95; });
   for (const auto tail : {&Summary::p95, &Summary::p99}) {
-    EXPECT_NEAR(fast.activation_rate.*tail / exact.activation_rate.*tail, 1, 0.02);
-    EXPECT_NEAR(fast.step_activation_rate.*tail / exact.step_activation_rate.*tail, 1, 0.02);
+    expect_near("activation", 0.02, [&](const Result& run) { return run.activation_rate.*tail; });
+    expect_near("a step's activation", 0.02,
+                [&](const Result& run) { return run.step_activation_rate.*tail; });
   }
 }
 
@@ -30,13 +43,15 @@ INSTANTIATE_TEST_SUITE_P(Each, FastAgreesWithExact, testing::ValuesIn(kMechanism
                          [](const auto& each) { return each.param.name; });
 
 TEST_P(FastAgreesWithExact, Mechanism) {
-  expect_agreement(toy({kMechanismBase, R"("workload": {"requests": 1500})", GetParam().change}));
+  expect_agreement(toy({kMechanismBase, R"("workload": {"requests": 1500})", GetParam().change}),
+                   4);
 }
 
 TEST(FastAgreesOnRealModels, WithAndWithoutCapacity) {
   for (
       const char* text : {
-          R"({"model": "qwen3-30b-a3b", "cluster": {"node": "hgx-h100"}, "deployment": {"tp": 2, "ep": 2},
+          R"({"model": "qwen3-30b-a3b", "cluster": {"node": "hgx-h100"},
+               "deployment": {"tp": 2, "ep": 2, "prompt_graph_max_tokens": 4096},
                "workload": {"rate_per_s": 20, "requests": 200, "input_tokens": 256, "output_tokens": 64}})",
           R"({"model": "deepseek-v3", "cluster": {"node": "hgx-h100", "nodes": 4},
                "deployment": {"dp": 32, "all_to_all": "deepep"},
@@ -50,7 +65,7 @@ TEST(FastAgreesOnRealModels, WithAndWithoutCapacity) {
                "deployment": {"engine": "sglang", "tp": 8, "ep": 8}, "routing": {"load_cv": 1.5},
                "workload": {"concurrency": 16, "requests": 64, "input_tokens": 4000, "output_tokens": 64}})"}) {
     SCOPED_TRACE(text);
-    expect_agreement(parse_scenario(text));
+    expect_agreement(parse_scenario(text), 4);
   }
 }
 

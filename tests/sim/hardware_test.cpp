@@ -34,7 +34,7 @@ TEST(LaterExchanges, AFusedKernelHasNoExchangeBesideItInOneNvlinkDomain) {
   EXPECT_EQ(fused.time.communication, Seconds{});
   EXPECT_GT(apart.time.communication, Seconds{});
   EXPECT_EQ(fused.sent.nvlink, apart.sent.nvlink);
-  const std::string wide = R"("deployment": {"dp": 16, "ep": 16})";
+  const std::string wide = R"("deployment": {"dp": 16, "ep": 16, "evidence": "none"})";
   EXPECT_EQ(step_on("hgx-b200", "mega_moe", wide).time.total(),
             step_on("hgx-b200", "nvlink_one_sided", wide).time.total());
 }

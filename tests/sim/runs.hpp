@@ -25,12 +25,16 @@ inline constexpr double kToyTokenBytes = 8192;
 inline const std::string kMetronome = R"("deployment": {"overlap_scheduling": false,
     "profile": {"base": "h100-vllm", "engine_costs": {"step_us": 1e6, "request_us": 0,
         "host_step_us": 0, "host_request_us": 0, "eager_kernel_us": 0, "frontend_ms": 0,
-        "frontend_token_us": 0}}})";
+        "frontend_token_us": 0, "intake_us": 0, "intake_token_us": 0, "hand_off_ms": 0}}})";
 inline constexpr double kTick = 0.01;
 
-// Kernels take what the profile says, whatever the engines' costs have been fitted to.
-inline const std::string kPlainCosts =
-    R"("deployment": {"profile": {"base": "h100-vllm", "engine_costs": {}}})";
+// Kernels take what the profile says, and requests that come together are scheduled together.
+inline const std::string kPlainCosts = R"("deployment": {"profile": {"base": "h100-vllm",
+    "engine_costs": {"takes_evidence": false, "intake_us": 0, "intake_token_us": 0}}})";
+
+// Physics and kernel corrections alone, where a test compares layouts that the evidence tells
+// apart.
+inline const std::string kNoEvidence = R"("deployment": {"evidence": "none"})";
 
 // The scenario on a GPU that has just this much room for KV.
 Scenario with_kv_tokens(Scenario scenario, int tokens);

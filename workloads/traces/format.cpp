@@ -29,6 +29,8 @@ void describe(Fields& fields, TraceColumns& columns) {
   fields.text({"output_tokens", "Tokens of the reply"}, columns.output_tokens);
   fields.text({"conversation", "The same for the turns of a conversation"}, columns.conversation);
   fields.text({"class", "The name of one of the workload's classes"}, columns.request_class);
+  fields.text({"scored", "0 for a request that loads the system but counts in no latency"},
+              columns.scored);
 }
 
 void describe(Fields& fields, TraceFormat& format) {

@@ -16,6 +16,7 @@ struct TraceColumns {
   std::string output_tokens;
   std::string conversation;
   std::string request_class;
+  std::string scored = {};  // never found from the header
 };
 
 struct TraceFormat {

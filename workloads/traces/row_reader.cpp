@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <charconv>
+#include <sstream>
 
+#include "core/lines.hpp"
 #include "workloads/traces/column_names.hpp"
 
 namespace moesim {
@@ -46,6 +48,8 @@ RowReader::RowReader(const Workload& workload, DateOrder order)
   if (chosen.conversation.empty()) parent_ = records_->find("parent_chat_id");
   if (parent_) turn_ = records_->find("turn");
   hashes_ = records_->find("hash_ids");
+  if (!hashes_) prefixes_ = records_->find("prefixes");
+  scored_ = locate("scored", chosen.scored, {}, false);
   block_tokens_given_ = format_.block_tokens.has_value();
   if (!format_.block_tokens) format_.block_tokens = records_->find("chat_id") ? 16 : 512;
 }
@@ -93,6 +97,8 @@ std::optional<TraceRow> RowReader::next() {
   row.parent = read_name(parent_);
   if (turn_) row.turn = std::max(0, tokens(*turn_) - 1);
   if (hashes_) read_hashes(*hashes_, row);
+  if (prefixes_) read_prefixes(*prefixes_, row);
+  if (scored_) row.scored = records_->number(*scored_) != 0;
   return row;
 }
 
@@ -160,6 +166,25 @@ void RowReader::read_hashes(Column column, TraceRow& row) {
   }
 }
 
+// The prompt begins with these parts, each as name:tokens. A block is named by all the parts that
+// reach into it or come before it. Other text in such a column names nothing that is shared.
+void RowReader::read_prefixes(Column column, TraceRow& row) {
+  constexpr int kBlockTokens = 16;  // vLLM's
+  std::istringstream parts{std::string(records_->text(column))};
+  std::uint64_t chain = 0;
+  int end = 0;
+  for (std::string part; parts >> part;) {
+    const std::size_t colon = part.rfind(':');
+    const auto tokens = colon == part.npos ? std::nullopt : parse_number(part.substr(colon + 1));
+    if (!tokens || *tokens < 0) break;
+    chain = Seed(chain).stream(part.substr(0, colon))();
+    end += static_cast<int>(std::min<double>(*tokens, row.input_tokens - end));
+    while (std::ssize(row.block_hashes) < end / kBlockTokens)
+      row.block_hashes.push_back(hash_pair(chain, row.block_hashes.size()));
+  }
+  row.block_tokens = kBlockTokens;
+}
+
 Seconds RowReader::stamp_unit(long double earliest, long double latest) const {
   if (!time_ || earliest == latest || dated_.value_or(false)) return Duration{1};
   if (format_.time_unit_s > 0) return Seconds{format_.time_unit_s};
@@ -185,7 +210,7 @@ std::vector<Column> RowReader::unread_columns() const {
   std::vector<bool> read(records_->names().size());
   for (const std::optional<Column>& column :
        {std::optional(input_), std::optional(output_), time_, date_, class_, conversation_, parent_,
-        turn_, hashes_}) {
+        turn_, hashes_, prefixes_, scored_}) {
     if (column) read[column->index] = true;
   }
   std::vector<Column> unread;

@@ -17,6 +17,7 @@ struct TraceRow {
   int turn = 0;
   int block_tokens = 0;
   std::vector<std::uint64_t> block_hashes;
+  bool scored = true;
 
   bool failed() const { return input_tokens == 0 || output_tokens == 0; }
 };
@@ -47,6 +48,7 @@ class RowReader {
   std::optional<std::uint64_t> read_name(std::optional<Column> column);
   int read_class(Column column);
   void read_hashes(Column column, TraceRow& row);
+  void read_prefixes(Column column, TraceRow& row);
 
   Path file_;
   TraceFormat format_;
@@ -64,6 +66,8 @@ class RowReader {
   std::optional<Column> hashes_;
   std::optional<Column> date_;  // if the times are only times of day
   bool block_tokens_given_ = false;
+  std::optional<Column> prefixes_;
+  std::optional<Column> scored_;
 };
 
 }  // namespace moesim

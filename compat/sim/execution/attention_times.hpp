@@ -9,22 +9,21 @@ namespace moesim {
 class [[deprecated("StepCurve::parts() gives a step's times")]] AttentionTimes {
  public:
   AttentionTimes(const StageSite& site, Warnings& warnings)
-      : operators_(
-            detail::StepEvaluator(
-                site, detail::language_graph(*site.scenario, *site.model, *site.pool), 1, warnings)
-                .context_operators()) {}
+      : evaluator_(site, detail::language_graph(*site.scenario, *site.model, *site.pool), {}, 1,
+                   warnings) {}
 
   Seconds operator()(const RankStep& step) const {
     detail::RankLoad load;
-    operators_.measure(step, load);
-    return operators_(load);
+    evaluator_.context_operators().measure(step, load);
+    const auto terms = evaluator_.attention_of(load);
+    return terms.prompts + terms.floor + terms.cache_reads + terms.rest_of_decodes;
   }
   void check_sizes(int requests, int tokens, Warnings& warnings) const {
-    operators_.check_sizes(requests, tokens, warnings);
+    evaluator_.context_operators().check_sizes(requests, tokens, warnings);
   }
 
  private:
-  detail::ContextOperators operators_;
+  detail::StepEvaluator evaluator_;
 };
 
 }  // namespace moesim

@@ -20,7 +20,7 @@ class [[deprecated("StepCurve::parts() gives a step's times")]] TokenTimes {
   };
 
   TokenTimes(const StageSite& site, Warnings& warnings)
-      : evaluator_(site, graph_of(site), kMemoSlots, warnings) {}
+      : evaluator_(site, graph_of(site), {}, kMemoSlots, warnings) {}
 
   Row operator()(int tokens) {
     const detail::TokenCosts costs = evaluator_.token_operators().of_rank(tokens);

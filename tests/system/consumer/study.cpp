@@ -3,6 +3,7 @@
 //   study SCENARIO --own      the same, with that balancer
 #include <cstdio>
 
+#include "sim/intervals.hpp"
 #include "sim/simulate.hpp"
 
 // The power of two choices: of two ranks at random, the one with fewer requests.
@@ -19,6 +20,7 @@ int main(int argc, char** argv) {
   if (argc < 2) return 2;
   moesim::Policies policies;
   if (argc > 2) policies.balancing = [] { return std::make_unique<PowerOfTwo>(); };
-  const moesim::Result result = moesim::simulate(moesim::load_scenario(argv[1]), policies);
+  moesim::Result result = moesim::simulate(moesim::load_scenario(argv[1]), policies);
+  if (!policies.balancing) moesim::add_intervals(result);  // its runs take the scenario's policies
   std::fputs(moesim::to_json_text(result).c_str(), stdout);
 }
