@@ -81,6 +81,7 @@ void describe(Fields& fields, Evidence& evidence) {
   fields.check(version == 1, "format_version", "is from a newer moesim; upgrade, or fit again");
   fields.text({"origin", "What was fitted"}, evidence.origin);
   std::vector<std::string> terms;
+  terms.reserve(kTermLabels.size());
   for (const TermLabel& label : kTermLabels) terms.emplace_back(label.name);
   std::vector<std::string> given = terms;
   fields.texts({"terms", "In the order of each group's effects"}, given);
