@@ -1,1 +1,6 @@
-moesim_library(planning PUBLIC moesim::sim)
+moesim_library(planning PUBLIC moesim::sim PRIVATE Boost::headers)
+
+# What stands behind the deprecated headers of the search.
+file(GLOB deprecated_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/compat/planning/search/*.cpp)
+target_sources(moesim_planning PRIVATE ${deprecated_sources})
+set_source_files_properties(${deprecated_sources} PROPERTIES UNITY_GROUP compat)

@@ -5,33 +5,16 @@
 #include <algorithm>
 #include <cmath>
 
+#include "planning/demand_cost.hpp"
 #include "planning/highest_load.hpp"
 #include "planning/search/space.hpp"
 
 namespace moesim {
 namespace {
 
-constexpr int kSimulatedPartsOfDay = 4;
+using detail::service_of;
+
 constexpr int kBilledPartsOfDay = 12;  // each is two hours: one of rising load, one of falling
-
-TokenRates rates_of(const Demand& demand, const Trial& trial) {
-  if (demand.kind == Demand::Kind::kClients || !trial.holds) {
-    return {trial.result.throughput.input_tokens_per_s,
-            trial.result.throughput.output_tokens_per_s};
-  }
-  // Worked out from the offered load, as a run's measured throughput varies with the seed.
-  const RequestCounts& requests = trial.result.requests;
-  const double served = trial.load * demand.turns * static_cast<double>(requests.completed) /
-                        static_cast<double>(requests.completed + requests.rejected);
-  const bool replies = trial.result.scenario.deployment.phase != Phase::kPrefill;
-  return {served * demand.input_tokens.mean, served * (replies ? demand.output_tokens.mean : 1)};
-}
-
-Service service_of(const Demand& demand, const Trial& trial) {
-  const Result& result = trial.result;
-  return {trial.load,          rates_of(demand, trial), result.latency_ms, result.routing.drop_rate,
-          result.request_time, missed_checks(trial)};
-}
 
 double load_if_slower(Trials& trials, const Scenario& scenario, double load, double slowdown) {
   if (slowdown == 1) return load;
@@ -78,44 +61,6 @@ void price_highest_load(const Scenario& resolved, const Trial& trial, Assessment
   plan.break_even = break_even(busy, planning_of(resolved), plan.service.tokens);
 }
 
-// In an open loop the demand sets the throughput, so a floor on it says nothing about a plan.
-void check_floors(const Demand& demand, const Result& peak, double error, DemandCost& priced) {
-  for (const SloCheck& check : peak.slo.checks) {
-    if (tightens_with_load(check) || (check.floor && demand.kind != Demand::Kind::kClients))
-      continue;
-    if (!check.met) priced.shortfalls.push_back(check);
-    if (check.floor && check.value < check.limit * (1 + error)) priced.near_floor = true;
-  }
-}
-
-DemandCost price_demand(Trials& trials, const Scenario& resolved, Assessment& plan) {
-  const Demand& demand = trials.demand();
-  DemandCost priced{copies_needed(demand, plan.max_load.value)};
-  priced.utilisation = demand.mean / (priced.copies * plan.max_load.value);
-  std::vector<double> loads = demand.day(demand.peak > demand.mean ? kSimulatedPartsOfDay : 1);
-  const std::size_t parts = loads.size();
-  for (double& load : loads) load /= priced.copies;
-  if (loads.back() != demand.peak) loads.push_back(demand.peak);
-  std::vector<Trial> runs(loads.size());
-  for_each_index(loads.size(), [&](std::size_t i) { runs[i] = trials.run(resolved, loads[i]); });
-
-  double busy = 0;
-  TokenRates rates;
-  for (std::size_t i = 0; i < parts; ++i) {
-    const double share = 1 / static_cast<double>(parts);
-    busy += share * busy_share_of(plan.purchase, runs[i].result);
-    rates.input_per_s += share * priced.copies * rates_of(demand, runs[i]).input_per_s;
-    rates.output_per_s += share * priced.copies * rates_of(demand, runs[i]).output_per_s;
-  }
-  plan.purchase = plan.purchase.at(busy);
-  priced.peak = service_of(demand, runs.back());
-  if (priced.copies == 1) check_floors(demand, runs.back().result, plan.profile_error, priced);
-  priced.cost = plan.purchase.cost(rates.output_per_s,
-                                   copies_paid_for(resolved, demand, plan.max_load.value));
-  priced.api_usd_per_hour = api_usd_per_hour(planning_of(resolved), rates);
-  return priced;
-}
-
 Warnings warnings_about(const Assessment& plan, const Trial& trial, const LoadEdge& edge) {
   Warnings warnings = trial.result.warnings;
   int used = 0;
@@ -127,12 +72,16 @@ Warnings warnings_about(const Assessment& plan, const Trial& trial, const LoadEd
             ? ""
             : "; raise deployment.replicas, or remove the layout to have it searched"));
   }
-  if (plan.at_demand && plan.at_demand->copies == 1 && plan.broken_limits.empty() &&
+  if (plan.at_demand && !plan.at_demand->grown && plan.broken_limits.empty() &&
       std::ranges::any_of(plan.at_demand->peak.missed, &SloCheck::floor)) {
     warnings.emplace_back(
         "The demand asks for less than slo.output_tokens_per_s, which is checked at the highest "
         "load instead.");
   }
+  if (plan.at_demand && plan.at_demand->grown && !plan.at_demand->grown->simulated)
+    warnings.emplace_back(
+        "The size that would carry the peak was scaled in proportion, and no simulation confirms "
+        "it.");
   if (!trial.steady) {
     warnings.push_back(
         fmt::format("The trials ended before {} had settled, which may flatter the highest load{}.",
@@ -193,16 +142,20 @@ Assessment assess_at_peak(Trials& trials, const Scenario& scenario) {
   plan.service = service_of(trials.demand(), trial);
   plan.bottleneck = find_bottleneck(trial);
   price_highest_load(resolved, trial, plan);
-  plan.at_demand = price_demand(trials, resolved, plan);
+  detail::price_demand(trials, {peak, &scenario, 0.5, 0.5}, plan);
   plan.warnings = trial.result.warnings;
   return plan;
 }
 
 Assessment assess(Trials& trials, const Scenario& scenario, double guess, bool layout_searched) {
+  return detail::assess_plan(trials, scenario, {guess, layout_searched ? &scenario : nullptr});
+}
+
+Assessment detail::assess_plan(Trials& trials, const Scenario& scenario, const Known& known) {
   const Demand& demand = trials.demand();
   const Scenario resolved = resolve(scenario);
-  Assessment plan = unassessed(scenario, resolved, layout_searched);
-  LoadEdge edge = find_edge(trials, resolved, guess, 1.08, kFineLoads);
+  Assessment plan = unassessed(scenario, resolved, known.searched_from != nullptr);
+  LoadEdge edge = find_edge(trials, resolved, known.near_load, 1.08, kFineLoads);
   if (edge.within) edge = measure_loads(trials, resolved, std::move(edge), plan);
   // A failed trial may have given up early, so it is run again to its end.
   std::optional<Trial> beyond;
@@ -224,7 +177,7 @@ Assessment assess(Trials& trials, const Scenario& scenario, double guess, bool l
   plan.bottleneck = find_bottleneck(beyond ? *beyond : *shown);
   if (!plan.meets_slo) plan.max_load = plan.seed_loads = {};
   price_highest_load(resolved, *shown, plan);
-  if (plan.meets_slo && demand.stated()) plan.at_demand = price_demand(trials, resolved, plan);
+  if (plan.meets_slo && demand.stated()) price_demand(trials, known, plan);
   plan.broken_limits = broken_limits(planning_of(resolved), plan.deciding_cost());
   if (plan.at_demand)
     std::ranges::copy(plan.at_demand->shortfalls, std::back_inserter(plan.broken_limits));

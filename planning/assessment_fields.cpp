@@ -25,14 +25,33 @@ void describe(Fields& fields, Service& service) {
   fields.list({"missed", "The checks of the SLO that it misses"}, service.missed);
 }
 
+void describe(Fields& fields, Grown& grown) {
+  const Purchase purchase = purchase_of(grown.scenario);
+  int nodes = purchase.nodes();
+  int gpus = purchase.gpus();
+  fields.integer({"nodes", "That it then takes"}, nodes);
+  fields.integer({"gpus", "In those"}, gpus);
+  fields.flag({"simulated", "False if it was only scaled in proportion"}, grown.simulated);
+  fields.object({"scenario", "With its replicas and nodes"}, grown.scenario);
+}
+
 void describe(Fields& fields, DemandCost& priced) {
-  fields.integer({"copies", "Of the plan, to carry the peak"}, priced.copies);
-  fields.number({"utilisation", "Mean load / the highest load of those copies"},
-                priced.utilisation);
+  fields.integer({"copies", "Whole copies of the plan that would carry the peak"}, priced.copies);
+  fields.object({"grown", "With the replicas and nodes that carry it, if the plan's own do not"},
+                priced.grown);
+  fields.number({"chance", "Of meeting the SLO at the peak, at least; 0 if under a half"},
+                priced.chance);
+  fields.number({"utilisation", "Mean load / the highest load, once grown"}, priced.utilisation);
   fields.object({"peak", "One copy at the whole peak"}, priced.peak);
   fields.flag({"near_floor", "The steps' error would take its throughput below the SLO's"},
               priced.near_floor);
-  fields.object({"cost", "Of all copies, over the daily cycle"}, priced.cost);
+  fields.object({"cost", "Once grown, over the daily cycle"}, priced.cost);
+  fields.object({"usd_per_million_tokens", "That cost, divided among the kinds of token"},
+                priced.token_costs);
+  fields.object({"cash_flow", "Year by year, as the demand grows"}, priced.cash_flow);
+  fields.object({"cash_flow_if_rented", "The same, at planning.rent_usd_per_gpu_hour"},
+                priced.if_rented);
+  fields.object({"cash_flow_from_api", "The same, from the API"}, priced.from_api);
   fields.number({"api_usd_per_hour", "The same tokens from the API"}, priced.api_usd_per_hour);
 }
 

@@ -38,7 +38,21 @@ Bottleneck largest_part(const Result& result, std::string limit) {
   return {std::move(limit), resource, fmt::format("{:.0f}% of step time", 100 * share)};
 }
 
+bool batches_filled(const Result& result) {
+  const Pool& pool = result.scenario.deployment.pool;
+  const double batch_slots = 1.0 * pool.max_batch_requests * pool.dp * pool.replicas;
+  return !result.series.running.empty() &&
+         std::ranges::max(result.series.running) > kFullBatchShare * batch_slots;
+}
+
 }  // namespace
+
+bool detail::decode_pool_is_full(const Result& result) {
+  return batches_filled(result) ||
+         std::ranges::any_of(result.replicas, [](const ReplicaResult& replica) {
+           return replica.pool == "main" && replica.kv_peak_share > kNearlyFull;
+         });
+}
 
 Bottleneck find_bottleneck(const Trial& trial) {
   const Result& result = trial.result;
@@ -62,12 +76,9 @@ Bottleneck find_bottleneck(const Trial& trial) {
     if (kv > kNearlyFull)
       return {limit, "kv_memory",
               fmt::format("all {:.1f} GB a GPU in use", result.memory.kv_capacity_gb)};
-    const Pool& pool = deployment.pool;
-    const double batch_slots = 1.0 * pool.max_batch_requests * pool.dp * pool.replicas;
-    if (!result.series.running.empty() &&
-        std::ranges::max(result.series.running) > kFullBatchShare * batch_slots) {
+    if (batches_filled(result)) {
       return {limit, "batch_limit",
-              fmt::format("max_batch_requests {} reached", pool.max_batch_requests)};
+              fmt::format("max_batch_requests {} reached", deployment.pool.max_batch_requests)};
     }
     if (deployment.prefill && !limit.starts_with("e2e")) {
       return {limit, "prefill_pool",

@@ -16,6 +16,11 @@ struct Bottleneck {
 // From a trial at or just beyond the highest load.
 Bottleneck find_bottleneck(const Trial& trial);
 
+namespace detail {
+// Whether the main pool ran out of KV memory or of places in its batches.
+bool decode_pool_is_full(const Result& result);
+}  // namespace detail
+
 void describe(Fields& fields, Bottleneck& bottleneck);
 
 }  // namespace moesim

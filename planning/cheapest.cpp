@@ -4,223 +4,245 @@
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 
+#include "planning/alternatives.hpp"
 #include "planning/compare.hpp"
-#include "planning/search/layout_search.hpp"
+#include "planning/search/offers.hpp"
 
 namespace moesim {
 namespace {
 
-constexpr int kUsualSimulationsForNode = 50;
-constexpr double kFrontierReach = 4;  // the frontier ends at this multiple of the winner's cost
-constexpr double kNoticeablyFaster = 1.03;
+constexpr int kUsualSimulationsForSearch = 100;
 
-using detail::CandidateRecord;
-using detail::LayoutSearch;
-using Searches = std::deque<LayoutSearch>;  // one for each node type
+using detail::Goal;
+using detail::HardwareSearch;
+using detail::Outcome;
+using detail::PlanSearch;
 
-void on_each(Searches& searches, const std::function<void(LayoutSearch&)>& work) {
-  for_each_index(searches.size(), [&](std::size_t i) { work(searches[i]); });
-}
-
-// The search with the cheapest best. Null if nothing meets the SLO.
-LayoutSearch* leading(Searches& searches) {
-  LayoutSearch* leader = nullptr;
-  for (LayoutSearch& search : searches) {
-    if (search.best() != nullptr &&
-        (leader == nullptr || search.best()->tco_usd < leader->best()->tco_usd))
-      leader = &search;
+// One run of `moesim plan`.
+class Planner {
+ public:
+  Planner(const Scenario& scenario, const Progress& progress, const std::function<bool()>& stopped)
+      : scenario_(scenario),
+        planning_(planning_of(scenario)),
+        found_{survey_demand(scenario), scenario.slo},
+        trials_(found_.demand, progress, kUsualSimulationsForSearch),
+        goal_{found_.demand.peak, planning_.confidence.value_or(kUsualConfidence)},
+        search_(trials_, scenario, scenarios_on_offer(scenario)) {
+    scenario.require(
+        found_.demand.stated(), "workload",
+        "names no demand to plan for; add rate_per_s or concurrency, or give a trace with times");
+    trials_.stop_when(stopped);
   }
-  return leader;
-}
 
-double cost_to_beat(Searches& searches) {
-  const LayoutSearch* leader = leading(searches);
-  return leader != nullptr ? leader->best()->tco_usd : INFINITY;
-}
-
-// Each node type gets a short search of its own, and then a longer one below the cheapest of all.
-void search_pruned(Searches& searches, int attempts) {
-  on_each(searches, [&](LayoutSearch& search) {
-    search.scale_up();
-    search.try_cheaper(INFINITY, attempts / 4);
-  });
-  const double tco_usd = cost_to_beat(searches);
-  if (std::isfinite(tco_usd)) {
-    on_each(searches,
-            [&](LayoutSearch& search) { search.try_cheaper(tco_usd, attempts - attempts / 4); });
-  } else {
-    on_each(searches, [](LayoutSearch& search) { search.try_nearest(); });
-    on_each(searches,
-            [&](LayoutSearch& search) { search.try_cheaper(INFINITY, attempts - attempts / 4); });
-  }
-  if (LayoutSearch* leader = leading(searches)) leader->refine(attempts / 2);
-}
-
-Scenario named_scenario(const CandidateRecord& record) {
-  Scenario scenario = record.scenario();
-  scenario.name = fmt::format("{} x {}", scenario.cluster.nodes, scenario.cluster.node.name);
-  return scenario;
-}
-
-Contender contender_of(const CandidateRecord& record) {
-  Scenario scenario = named_scenario(record);
-  const Cost cost = purchase_of(scenario).cost();
-  return {std::move(scenario), cost, record.tpot_ms > 0 ? 1e3 / record.tpot_ms : 0};
-}
-
-// Simulates dearer candidates that promise a lower TPOT, for the frontier of cost against speed.
-void explore_speed(Trials& trials, Searches& searches, const CandidateRecord& winner) {
-  on_each(searches, [&](LayoutSearch& search) {
-    std::vector<CandidateRecord*> chosen;
-    double fastest_ms = winner.tpot_ms;
-    for (const auto& [record, tpot_ms] :
-         search.fastest_up_to(winner.tco_usd * kFrontierReach, winner.requests_per_s)) {
-      if (tpot_ms * kNoticeablyFaster > fastest_ms) continue;
-      fastest_ms = tpot_ms;
-      chosen.push_back(record);
-    }
-    search.queue().try_all(trials, trials.demand().peak, chosen);
-  });
-}
-
-std::vector<Contender> frontier_of(Searches& searches, const CandidateRecord& winner) {
-  std::vector<const CandidateRecord*> passed;
-  for (LayoutSearch& search : searches) {
-    for (const CandidateRecord& record : search.queue().records()) {
-      if (record.meets && record.tco_usd >= winner.tco_usd) passed.push_back(&record);
-    }
-  }
-  std::ranges::stable_sort(passed, {}, [](const CandidateRecord* each) {
-    return std::pair{each->tco_usd, each->tpot_ms};
-  });
-  std::vector<Contender> frontier{contender_of(winner)};
-  double fastest_ms = winner.tpot_ms;
-  for (const CandidateRecord* record : passed) {
-    if (record->tpot_ms * kNoticeablyFaster >= fastest_ms) continue;
-    fastest_ms = record->tpot_ms;
-    frontier.push_back(contender_of(*record));
-  }
-  return frontier;
-}
-
-// Sets `safe`: whether each still carries the peak with GPUs at the slow end of their interval.
-void test_safety(Trials& trials, std::vector<Contender>& contenders) {
-  for_each_index(contenders.size(), [&](std::size_t i) {
-    const Scenario resolved = resolve(contenders[i].scenario);
-    const SlowedDown slowed = slowed_down(resolved, trials.demand(), 1 + profile_error(resolved));
-    const Trial trial = trials.test(slowed.scenario, trials.demand().peak * slowed.load_factor);
-    // In a closed loop, slower GPUs also give less throughput.
-    const double slowdown =
-        trials.demand().kind == Demand::Kind::kClients ? 1 + profile_error(resolved) : 0;
-    const auto falls_short = [&](const SloCheck& check) {
-      return check.floor && check.value < check.limit * slowdown;
-    };
-    contenders[i].safe = trial.holds && std::ranges::none_of(trial.result.slo.checks, falls_short);
-  });
-}
-
-void count_candidates(Searches& searches, Cheapest& found) {
-  const double tco_usd = cost_to_beat(searches);
-  SearchTally& tally = found.tally;
-  for (LayoutSearch& search : searches) {
-    found.clusters_over_limits += search.clusters().over_limits();
-    tally.out_of_memory += search.clusters().misfits();
-    tally.unlaunchable += search.clusters().unlaunchable();
-    tally.listed += search.clusters().misfits() + search.clusters().unlaunchable() +
-                    static_cast<int>(search.queue().records().size());
-    for (const CandidateRecord& record : search.queue().records()) {
-      if (record.tried) {
-        ++tally.simulated;
-      } else if (!search.within_bounds(record)) {
-        ++tally.ruled_out_by_bounds;
+  Cheapest run(Thoroughness thoroughness) {
+    try {
+      if (HardwareSearch::Found winner = find_winner(thoroughness)) {
+        report_winner(winner);
       } else {
-        ++(record.tco_usd >= tco_usd ? tally.dearer : tally.passed_over);
+        report_nearest();
       }
+    } catch (const SearchStopped&) {
+      report_best_so_far();
     }
+    found_.confidence = goal_.confidence;
+    found_.simulations = trials_.simulations();
+    count_candidates();
+    return found_;
   }
+
+ private:
+  HardwareSearch::Found find_winner(Thoroughness thoroughness);
+  HardwareSearch::Found best_over_the_years(HardwareSearch::Found winner);
+  void weigh_rounding(HardwareSearch::Found& winner);
+  void report_winner(HardwareSearch::Found winner);
+  void report_node_types(const Outcome& winner);
+  void report_best();
+  void report_best_so_far();
+  void report_nearest();
+  [[noreturn]] void explain_failure();
+  void count_candidates();
+
+  const Scenario& scenario_;
+  PlanningSettings planning_;
+  Cheapest found_;
+  Trials trials_;
+  Goal goal_;
+  HardwareSearch search_;
+};
+
+HardwareSearch::Found Planner::find_winner(Thoroughness thoroughness) {
+  const auto find = [&] {
+    const HardwareSearch::Found winner = search_.find_winner(goal_);
+    return thoroughness == Thoroughness::kExhaustive ? search_.exhaust(goal_) : winner;
+  };
+  if (const HardwareSearch::Found winner = find(); winner || planning_.confidence) return winner;
+  goal_.confidence = 0.5;
+  const HardwareSearch::Found winner = find();
+  if (winner) {
+    found_.warnings.push_back(
+        fmt::format("Nothing meets the SLO with the usual confidence of {}, so the simulation is "
+                    "taken at its word.",
+                    kUsualConfidence));
+  }
+  return winner;
 }
 
-void list_by_node(Searches& searches, Cheapest& found) {
-  for (LayoutSearch& search : searches) {
-    if (search.best() != nullptr) found.by_node.push_back(contender_of(*search.best()));
+// Where demand grows, a dearer start with more room, or in smaller steps, may cost less in the end.
+HardwareSearch::Found Planner::best_over_the_years(HardwareSearch::Found winner) {
+  if (planning_.demand_growth_per_year == 0) return winner;
+  const auto present_usd = [](const Outcome& of) {
+    return detail::contender_of(of).cash_flow.present_usd;
+  };
+  for (PlanSearch& search : search_.searches()) {
+    Outcome* best = search.best(goal_);
+    if (best != nullptr && present_usd(*best) < present_usd(*winner.outcome) &&
+        search.confirm(*best))
+      winner = {&search, best};
   }
-  std::ranges::stable_sort(found.by_node, {},
-                           [](const Contender& each) { return each.cost.tco_usd; });
+  return winner;
 }
 
-void report_winner(Trials& trials, Searches& searches, const CandidateRecord& winner,
-                   Cheapest& found) {
-  const Demand& demand = trials.demand();
-  for_each_index(2, [&, scenario = named_scenario(winner)](std::size_t job) {
-    if (job == 0) return explore_speed(trials, searches, winner);
-    found.best = assess(trials, scenario, demand.peak, true);
+// Rounding that saves nothing is not worth its risk.
+void Planner::weigh_rounding(HardwareSearch::Found& winner) {
+  if (winner.outcome->proposal.faithful()) return;
+  Goal faithful = goal_;
+  faithful.faithful = true;
+  const HardwareSearch::Found other = search_.find_alternative(faithful, INFINITY);
+  if (!other) return;
+  found_.unrounded = detail::contender_of(*other.outcome);
+  if (other.usd() > winner.usd() || found_.unrounded->cash_flow.present_usd >
+                                        detail::contender_of(*winner.outcome).cash_flow.present_usd)
+    return;
+  winner = other;
+  found_.unrounded.reset();
+}
+
+void Planner::report_node_types(const Outcome& winner) {
+  const std::vector<const Outcome*> outcomes = detail::best_of_each_node(search_, goal_, winner);
+  for (const Outcome* outcome : outcomes) found_.by_node.push_back(detail::contender_of(*outcome));
+  if (outcomes.size() > 1) found_.chance_cheapest = detail::chance_of_being_cheapest(outcomes);
+}
+
+void Planner::report_best() {
+  if (!found_.best) return;
+  const Assessment& best = *found_.best;
+  found_.roundings = detail::roundings_of(best.scenario);
+  std::ranges::copy(best.warnings, std::back_inserter(found_.warnings));
+  found_.launches = launch_commands(best.scenario, found_.warnings);
+  std::vector<Assessment> plans{best};
+  for (std::size_t i = 1; i < found_.by_node.size(); ++i)
+    plans.push_back({.at_demand = DemandCost{.if_rented = found_.by_node[i].if_rented}});
+  found_.way = cheapest_way(plans, 0);
+}
+
+void Planner::report_winner(HardwareSearch::Found winner) {
+  winner = best_over_the_years(winner);
+  weigh_rounding(winner);
+  const Outcome& won = *winner.outcome;
+  report_node_types(won);
+  const Scenario scenario = detail::named_scenario(won);
+  const double chance = detail::chance_at_peak(trials_, scenario, goal_.confidence);
+  const double near_load = detail::likely_highest_load(won);
+  for_each_index(2, [&](std::size_t job) {
+    if (job == 0) {
+      found_.best =
+          detail::assess_plan(trials_, scenario, {near_load, &scenario, goal_.confidence, chance});
+    } else {
+      found_.surer = detail::surer_plans(winner, chance, planning_.attempts / 4.0);
+      found_.frontier = detail::faster_plans(winner);
+    }
   });
-  found.frontier = frontier_of(searches, winner);
-  list_by_node(searches, found);
-  test_safety(trials, found.by_node);
-  test_safety(trials, found.frontier);
-  if (!found.best) return;
-  // The winner's assessment has an interval for its highest load, which says more than one trial.
-  found.by_node[0].safe = found.frontier[0].safe = !found.best->thin_margin(demand);
-  found.warnings = found.best->warnings;
-  if (winner.lengthened)
-    found.warnings.emplace_back(
+  std::vector<Contender*> others;
+  for (auto* contenders : {&found_.by_node, &found_.frontier}) {
+    contenders->front().confidence = chance;
+    contenders->front().safe = chance >= kSafeChance;
+    for (std::size_t i = 1; i < contenders->size(); ++i) others.push_back(&(*contenders)[i]);
+  }
+  if (found_.unrounded) others.push_back(&*found_.unrounded);
+  for_each_index(others.size(), [&](std::size_t i) {
+    Contender& other = *others[i];
+    other.safe = other.safe || detail::meets_at_peak(trials_, other.scenario, kSafeChance);
+    if (other.safe) other.confidence = std::max(other.confidence, kSafeChance);
+  });
+  if (won.lengthened)
+    found_.warnings.emplace_back(
         "The workload is too short to show the steady state, so the winner's scenario has no "
         "length, and runs until its figures settle.");
-  found.launches = launch_commands(found.best->scenario, found.warnings);
+  report_best();
 }
 
 // The leader is priced from one more run at the peak. Its highest load is not searched for.
-void report_best_so_far(Searches& searches, Cheapest& found) {
-  found = {.demand = found.demand, .slo = found.slo, .interrupted = true};
-  found.warnings.emplace_back("The search was stopped early, so a cheaper plan may exist.");
-  const LayoutSearch* leader = leading(searches);
-  if (leader == nullptr) return;
-  Trials trials(found.demand, {}, 1);
-  found.best = assess_at_peak(trials, named_scenario(*leader->best()));
-  list_by_node(searches, found);
-  std::ranges::copy(found.best->warnings, std::back_inserter(found.warnings));
-  found.launches = launch_commands(found.best->scenario, found.warnings);
+void Planner::report_best_so_far() {
+  found_ = {.demand = found_.demand, .slo = found_.slo, .interrupted = true};
+  found_.warnings.emplace_back("The search was stopped early, so a cheaper plan may exist.");
+  const HardwareSearch::Found leader = search_.best_so_far(goal_);
+  if (!leader) return;
+  Trials trials(found_.demand, {}, 1);
+  found_.best = assess_at_peak(trials, detail::named_scenario(*leader.outcome));
+  report_node_types(*leader.outcome);
+  report_best();
 }
 
 // Trials that gave up early understate their misses, so each node type's nearest is run to its end.
-void report_nearest(Trials& trials, Searches& searches, const Scenario& scenario, Cheapest& found) {
+void Planner::report_nearest() {
   double least = INFINITY;
-  std::string refusal;
-  for (LayoutSearch& search : searches) {
-    for (const CandidateRecord& record : search.queue().records()) {
-      if (refusal.empty()) refusal = record.refusal;
-    }
-    const CandidateRecord* nearest = search.queue().nearest();
-    if (nearest == nullptr) continue;
-    const Scenario tried = nearest->scenario();
-    Trial trial = trials.run(tried, trials.demand().peak);
-    for (int i = 1; i < planning_of(tried).seeds && missed_checks(trial).empty(); ++i)
-      trial = trials.run(reseeded(tried, i), trial.load);
-    if (missed_checks(trial).empty()) trial.result = trials.run_as_written(tried);
+  for (PlanSearch& search : search_.searches()) {
+    const auto nearest = std::ranges::min_element(search.outcomes(), {}, [&](const Outcome& each) {
+      return std::pair{each.goal.confidence != goal_.confidence, each.pressure};
+    });
+    if (nearest == search.outcomes().end() || !std::isfinite(nearest->pressure)) continue;
+    const Scenario tried = detail::put_to_the_test(nearest->scenario, goal_.confidence);
+    Trial trial = trials_.run(tried, goal_.load);
+    for (int i = 1; i < planning_.seeds && missed_checks(trial).empty(); ++i)
+      trial = trials_.run(reseeded(tried, i), trial.load);
+    if (missed_checks(trial).empty()) trial.result = trials_.run_as_written(nearest->scenario);
     if (trial.pressure >= least) continue;
     least = trial.pressure;
-    found.nearest = tried;
-    found.missed = missed_checks(trial);
-    found.warnings = trial.result.warnings;
+    found_.nearest = nearest->scenario;
+    found_.missed = missed_checks(trial);
+    found_.warnings = trial.result.warnings;
   }
-  if (found.nearest) return;
-  if (!refusal.empty()) throw InputError(refusal);
-  for (LayoutSearch& search : searches) {
-    scenario.require(search.clusters().refusal().empty() || !search.queue().records().empty(),
-                     "deployment",
-                     "no layout that fits would start. For one, " + search.clusters().refusal());
+  if (!found_.nearest) explain_failure();
+  // The limits are the user's own, and the figures are as bad as they may be at that confidence.
+  for (SloCheck& check : found_.missed) {
+    const auto own = scenario_.slo.limits.find(check.key);
+    if (own == scenario_.slo.limits.end() || check.limit == 0) continue;
+    check.value *= own->second / check.limit;
+    check.limit = own->second;
   }
-  const bool limited = std::ranges::any_of(
-      searches, [](const LayoutSearch& search) { return search.clusters().over_limits() > 0; });
-  scenario.fail(
+}
+
+void Planner::explain_failure() {
+  bool limited = false;
+  for (PlanSearch& search : search_.searches()) {
+    if (!search.refusal().empty()) throw InputError(search.refusal());
+  }
+  for (PlanSearch& search : search_.searches()) {
+    const std::string& refusal = search.designs().refusal();
+    scenario_.require(refusal.empty() || !search.designs().designs().empty(), "deployment",
+                      "no layout that fits would start. For one, " + refusal);
+    limited |= search.sizing().clusters_over_limits() > 0;
+  }
+  scenario_.fail(
       "planning",
       fmt::format(
-          "no cluster of up to {} GPUs{} can hold {}; raise {}, or allow a smaller weight_dtype",
-          planning_of(scenario).max_gpus, limited ? " within the budget and the power" : "",
-          scenario.model.name, limited ? "those limits" : "max_gpus"));
+          "no cluster of up to {} GPUs{} can hold {}{}; raise {}, or allow a smaller weight_dtype",
+          planning_.max_gpus, limited ? " within the budget and the power" : "",
+          scenario_.model.name, planning_.survive_node_failure ? " with a host to spare" : "",
+          limited ? "those limits" : "max_gpus"));
+}
+
+void Planner::count_candidates() {
+  const double usd = search_.best_so_far(goal_).usd();
+  for (std::size_t i = 0; i < search_.node_types(); ++i) {
+    PlanSearch& search = search_.searches()[i];
+    detail::count_designs(search, goal_, usd, found_.tally);
+    found_.clusters_over_limits += search.sizing().clusters_over_limits();
+    if (found_.interrupted || search.best(goal_) != nullptr) continue;
+    (search_.searched_in_full(search) ? found_.nodes_without : found_.nodes_passed_over)
+        .push_back(search.designs().base().cluster.node.name);
+  }
 }
 
 }  // namespace
@@ -236,90 +258,7 @@ Cheapest find_cheapest(const Scenario& scenario, Thoroughness thoroughness,
       !scenario.slo.limits.empty(), "slo",
       R"(is missing, so any deployment would do; add one, such as {"ttft_p95_ms": 1000, "tpot_p95_ms": 50})");
   check_apart_from_layout(scenario);
-  Cheapest found{survey_demand(scenario), scenario.slo};
-  scenario.require(
-      found.demand.stated(), "workload",
-      "names no demand to plan for; add rate_per_s or concurrency, or give a trace with times");
-
-  const std::vector<Scenario> offers = scenarios_on_offer(scenario);
-  Trials trials(found.demand, progress,
-                kUsualSimulationsForNode * static_cast<int>(offers.size() + 1));
-  Searches searches;
-  for (const Scenario& offer : offers) searches.emplace_back(trials, offer);
-  trials.stop_when(stopped);
-  try {
-    if (thoroughness == Thoroughness::kExhaustive) {
-      on_each(searches, [](LayoutSearch& search) { search.try_everything(); });
-    } else {
-      search_pruned(searches, planning_of(scenario).attempts);
-    }
-    if (const LayoutSearch* leader = leading(searches)) {
-      report_winner(trials, searches, *leader->best(), found);
-    } else {
-      report_nearest(trials, searches, scenario, found);
-    }
-    for (std::size_t i = 0; i < searches.size(); ++i) {
-      if (searches[i].best() == nullptr) found.nodes_without.push_back(offers[i].cluster.node.name);
-    }
-  } catch (const SearchStopped&) {
-    report_best_so_far(searches, found);
-  }
-  count_candidates(searches, found);
-  found.simulations = trials.simulations();
-  return found;
-}
-
-void describe(Fields& fields, Contender& contender) {
-  Scenario& scenario = contender.scenario;
-  fields.text({"node", "The node type"}, scenario.cluster.node.name);
-  fields.integer({"nodes", "How many"}, scenario.cluster.nodes);
-  fields.text({"fabric", "Between them"}, scenario.cluster.fabric.name);
-  fields.number({"capex_usd", "To buy them"}, contender.cost.capex_usd);
-  fields.number({"usd_per_hour", "With every GPU busy"}, contender.cost.usd_per_hour);
-  fields.number({"tokens_per_s_per_user", "1 / mean TPOT, at the peak"},
-                contender.tokens_per_s_per_user);
-  fields.flag({"safe", "It carries the peak even at the slow end of its steps' 80% interval"},
-              contender.safe);
-  fields.object({"deployment", "As in a scenario"}, scenario.deployment);
-  if (scenario.model.experts.count > 0)
-    fields.object({"placement", "As in a scenario"}, scenario.placement);
-}
-
-void describe(Fields& fields, SearchTally& tally) {
-  fields.integer({"listed", "Candidates; the other six add up to this"}, tally.listed);
-  fields.integer({"out_of_memory", "That cannot hold the model and a request"},
-                 tally.out_of_memory);
-  fields.integer({"unlaunchable", "That the engine would not start"}, tally.unlaunchable);
-  fields.integer({"ruled_out_by_bounds", "That would fail even at a hopeful estimate"},
-                 tally.ruled_out_by_bounds);
-  fields.integer({"dearer", "That cost no less than the winner"}, tally.dearer);
-  fields.integer({"passed_over", "Cheaper, but estimated to do less than those that failed"},
-                 tally.passed_over);
-  fields.integer({"simulated", "The rest"}, tally.simulated);
-}
-
-std::string cheapest_json(Cheapest cheapest) {
-  Json document{{"format_version", kFormatVersion}, {"best", nullptr}};
-  document.update(write_fields([&](Fields& fields) {
-    fields.object({"best", "As a plan of compare; null if nothing meets the SLO"}, cheapest.best);
-    fields.flag({"interrupted", "The search was stopped, and best is the best so far"},
-                cheapest.interrupted);
-    fields.object({"demand", "The workload's"}, cheapest.demand);
-    fields.list({"launch", "The winner's commands, one for each pool"}, cheapest.launches);
-    fields.list({"by_node", "The cheapest of each node type"}, cheapest.by_node);
-    fields.texts({"nodes_without", "Node types on which nothing met the SLO"},
-                 cheapest.nodes_without);
-    fields.list({"frontier", "Each dearer and faster than the one before"}, cheapest.frontier);
-    fields.object({"nearest", "The scenario that came nearest, if none meets the SLO"},
-                  cheapest.nearest);
-    fields.list({"missed", "What it missed"}, cheapest.missed);
-    fields.object({"candidates", "What became of them"}, cheapest.tally);
-    fields.integer({"clusters_over_limits", "Left out for the budget or the power"},
-                   cheapest.clusters_over_limits);
-    fields.integer({"simulations", "Runs that this took"}, cheapest.simulations);
-    fields.texts({"warnings", "What to doubt"}, cheapest.warnings);
-  }));
-  return json_text(document);
+  return Planner(scenario, progress, stopped).run(thoroughness);
 }
 
 }  // namespace moesim

@@ -1,7 +1,7 @@
 // `moesim plan`: finds the cheapest hardware and layout that meet the SLO at the peak demand.
 #pragma once
 
-#include "planning/assessment.hpp"
+#include "planning/decision.hpp"
 #include "planning/launch.hpp"
 
 namespace moesim {
@@ -12,15 +12,18 @@ struct Contender {
   Cost cost;                         // with every GPU busy
   double tokens_per_s_per_user = 0;  // 1 / mean TPOT
   bool safe = false;                 // it carries the peak even at the slow end of its interval
+  double confidence = 0.5;           // with which it meets the SLO, at least
+  CashFlow cash_flow = {};           // with every GPU busy, as the demand grows
+  std::optional<CashFlow> if_rented = {};
 };
 
-// What became of the candidates. The others add up to `listed`.
+// What became of the replica designs that were looked at. The others add up to `listed`.
 struct SearchTally {
   int listed = 0;
   int out_of_memory = 0;
   int ruled_out_by_bounds = 0;
-  int dearer = 0;       // than the winner, or as dear
-  int passed_over = 0;  // cheaper, but estimated to do less than those that failed
+  int dearer = 0;       // would need hardware as dear as the winner's
+  int passed_over = 0;  // might do on less, but likelier ones failed
   int simulated = 0;
   int unlaunchable = 0;
 };
@@ -43,12 +46,21 @@ struct Cheapest {
   int simulations = 0;
   Warnings warnings;
   bool interrupted = false;  // `best` is then the best so far, and its highest load a lower bound
+
+  double confidence = 0.5;                     // that was asked for
+  std::vector<Contender> surer = {};           // each dearer and surer than the one before
+  std::optional<double> chance_cheapest = {};  // that real systems rank the winner first of by_node
+  // The cheapest without the winner's choices that can change the model's answers.
+  std::vector<std::string> roundings = {};
+  std::optional<Contender> unrounded = {};
+  std::vector<std::string> nodes_passed_over = {};  // as estimated to cost more
+  CheapestWay way = {};                             // its plan is one of by_node
 };
 
 enum class Thoroughness { kPruned, kExhaustive };
 
 // The cheapest whole nodes, and their layout, that meet the SLO at the peak of the demand with
-// every seed. The scenario's own node count and layout are set aside.
+// every seed and with planning.confidence. The scenario's own node count and layout are set aside.
 Cheapest find_cheapest(const Scenario& scenario, Thoroughness thoroughness,
                        const Progress& progress = {});
 // Once `stopped` says so, it returns with the best so far.

@@ -9,6 +9,7 @@
 #include "models/routing/popularity.hpp"
 #include "planning/highest_load.hpp"
 #include "planning/search/best_layout.hpp"
+#include "planning/search/space.hpp"
 #include "sim/scenario/consistency.hpp"
 
 namespace moesim {
@@ -46,6 +47,19 @@ void share_traffic(std::vector<Scenario>& scenarios, Warnings& warnings) {
           fmt::format("\"{}\" is held to another SLO than \"{}\".", scenario.name, first.name));
     }
   }
+  const auto finance = [](const Scenario& of) {
+    const PlanningSettings planning = planning_of(of);
+    return std::pair{planning.discount_rate, planning.demand_growth_per_year};
+  };
+  for (Scenario& scenario : scenarios) {
+    if (finance(scenario) == finance(first)) continue;
+    warnings.push_back(fmt::format(
+        "\"{}\" is given the discount rate and demand growth of \"{}\" in place of its own.",
+        scenario.name, first.name));
+    PlanningSettings& planning =
+        scenario.planning ? *scenario.planning : scenario.planning.emplace();
+    std::tie(planning.discount_rate, planning.demand_growth_per_year) = finance(first);
+  }
   if (first.slo.limits.empty())
     warnings.emplace_back(
         "No SLO is set, so the highest load is the one at which the queue starts to grow.");
@@ -67,12 +81,12 @@ void share_quotes(std::vector<Scenario>& scenarios) {
   }
 }
 
-Assessment assess_plan(Trials& trials, const Scenario& scenario) {
+Assessment lay_out_and_assess(Trials& trials, const Scenario& scenario) {
   const bool open = scenario.deployment.pool.layout_is_open() && !scenario.deployment.prefill;
   try {
     const FoundLayout found = open ? best_layout(trials, scenario) : FoundLayout{scenario};
-    return assess(trials, found.scenario,
-                  found.load > 0 ? found.load : std::max(trials.demand().peak, 1e-2), open);
+    const double near_load = found.load > 0 ? found.load : std::max(trials.demand().peak, 1e-2);
+    return detail::assess_plan(trials, found.scenario, {near_load, open ? &scenario : nullptr});
   } catch (const InputError& error) {
     return {.name = scenario.name, .scenario = scenario, .problem = error.what()};
   }
@@ -149,8 +163,9 @@ Comparison compare_plans(std::vector<Scenario> scenarios, const Progress& progre
   Trials trials(comparison.demand, progress,
                 kUsualSimulationsForPlan * static_cast<int>(scenarios.size()));
   comparison.plans.resize(scenarios.size());
-  for_each_index(scenarios.size(),
-                 [&](std::size_t i) { comparison.plans[i] = assess_plan(trials, scenarios[i]); });
+  for_each_index(scenarios.size(), [&](std::size_t i) {
+    comparison.plans[i] = lay_out_and_assess(trials, scenarios[i]);
+  });
   const std::vector<SkewedLoads> skews = skewed_loads(trials, comparison.plans);
   for (const SkewedLoads& skew : skews) comparison.skew_factors.push_back(skew.factor);
   comparison.decision = decide(comparison.plans, comparison.demand, skews);
@@ -169,6 +184,8 @@ std::string comparison_json(Comparison comparison) {
                 {"favourite", name(decision.favourite)},
                 {"too_close_to", Json::array()},
                 {"nearest", name(decision.nearest)}};
+  if (decision.favourite)
+    document["way"] = name_of(kWays, cheapest_way(comparison.plans, *decision.favourite).way);
   for (const std::size_t rival : decision.rivals) document["too_close_to"].push_back(name(rival));
   document.update(write_fields([&](Fields& fields) {
     fields.object({"demand", "The first plan's workload"}, comparison.demand);

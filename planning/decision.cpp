@@ -5,7 +5,7 @@
 #include <functional>
 #include <set>
 
-#include "planning/search/space.hpp"
+#include "planning/fleet.hpp"
 #include "sim/metrics/slo_checks.hpp"
 
 namespace moesim {
@@ -21,7 +21,7 @@ struct DecisionInputs {
 
 struct Standing {
   std::size_t plan = 0;
-  bool copied = false;
+  bool grown = false;
   double usd_per_hour = 0;
   double usd_per_load = 0;
 };
@@ -33,12 +33,13 @@ std::vector<Standing> standings(const DecisionInputs& given) {
     const std::optional<DemandCost>& priced = (*given.plans)[i].at_demand;
     if (load <= 0 || (priced && !priced->shortfalls.empty())) continue;
     const Scenario& scenario = (*given.plans)[i].scenario;
-    const double copies = copies_paid_for(scenario, given.demand, load);
-    const Cost cost = given.purchases[i].cost(0, copies);
-    if (scenario.planning && !broken_limits(*scenario.planning, cost).empty()) continue;
-    all.push_back({i, copies_needed(given.demand, load) > 1,
-                   given.demand.stated() ? cost.usd_per_hour : 0,
-                   cost.usd_per_hour / copies / load});
+    const detail::Scalable plan{(*given.plans)[i], given.purchases[i], load};
+    if (scenario.planning &&
+        !broken_limits(*scenario.planning, plan.fleet_for(given.demand).cost).empty())
+      continue;
+    all.push_back({i, !plan.stands(given.demand),
+                   given.demand.stated() ? plan.cash_flow_for(given.demand).level_usd_per_hour : 0,
+                   plan.cash_flow_for({}).level_usd_per_hour / load});
   }
   return all;
 }
@@ -50,8 +51,8 @@ std::vector<std::size_t> leaders(const DecisionInputs& given) {
     return (*given.plans)[each.plan].launch.possible;
   };
   if (std::ranges::any_of(left, starts)) std::erase_if(left, std::not_fn(starts));
-  if (!std::ranges::all_of(left, &Standing::copied))
-    std::erase_if(left, [](const Standing& each) { return each.copied; });
+  if (!std::ranges::all_of(left, &Standing::grown))
+    std::erase_if(left, [](const Standing& each) { return each.grown; });
   for (const auto measure : {&Standing::usd_per_hour, &Standing::usd_per_load}) {
     std::ranges::stable_sort(left, {}, measure);
     while (!left.empty() && left.back().*measure > left.front().*measure * kSameCost)
@@ -183,6 +184,25 @@ Decision decide(const std::vector<Assessment>& plans, const Demand& demand,
       decision.nearest = i;
   }
   return decision;
+}
+
+CheapestWay cheapest_way(std::span<const Assessment> plans, std::size_t favourite) {
+  const Assessment& chosen = plans[favourite];
+  CheapestWay best{chosen.purchase.rented() ? Way::kRent : Way::kBuy, favourite};
+  if (!chosen.at_demand) return best;
+  best.cash_flow = chosen.at_demand->cash_flow;
+  const auto weigh = [&](Way way, std::size_t plan, const std::optional<CashFlow>& flow) {
+    if (flow && flow->level_usd_per_hour < best.cash_flow.level_usd_per_hour)
+      best = {way, plan, *flow, true};
+  };
+  for (std::size_t i = 0; i < plans.size(); ++i) {
+    const std::optional<DemandCost>& priced = plans[i].at_demand;
+    if (!priced) continue;
+    weigh(Way::kApi, i, priced->from_api);
+    if (plans[i].launch.possible && priced->shortfalls.empty())
+      weigh(Way::kRent, i, priced->if_rented);
+  }
+  return best;
 }
 
 void describe(Fields& fields, Flip& flip) {

@@ -35,10 +35,28 @@ constexpr double kSameCost = 1.01;
 // Inputs are moved by at most this factor, either way.
 constexpr double kFarthestFlip = 4;
 
-// Plans that carry the peak as they stand come before those that take several copies. Of those,
+// Plans that carry the peak as they stand come before those that must grow. Of those,
 // the cheapest at the demand wins; at the same cost, or with no demand, the cheapest for its load.
 Decision decide(const std::vector<Assessment>& plans, const Demand& demand,
                 const std::vector<SkewedLoads>& skews = {});
+
+enum class Way { kBuy, kRent, kApi };
+
+inline constexpr std::array<Choice<Way>, 3> kWays{{
+    {"buy", "Own the hardware", Way::kBuy},
+    {"rent", "Rent it", Way::kRent},
+    {"api", "Pay an API for the tokens", Way::kApi},
+}};
+
+struct CheapestWay {
+  Way way = Way::kBuy;
+  std::size_t plan = 0;  // whose hardware, or whose API prices
+  CashFlow cash_flow = {};
+  bool beats_favourite = false;
+};
+
+// Weighs the favourite against the API and against renting any of the plans at its quote.
+CheapestWay cheapest_way(std::span<const Assessment> plans, std::size_t favourite);
 
 void describe(Fields& fields, Flip& flip);
 

@@ -17,11 +17,12 @@ class LengthSurvey {
 
   void add(const Request& request) {
     if (++count_ > kSurveyedRequests) return;
-    int cached = 0;
-    if (prefix_cache_) {
-      cached = blocks_.match(request.block_hashes).blocks * request.block_tokens;
-      blocks_.pin(request.block_hashes, 1);
-    }
+    const int repeated =
+        std::min(request.input_tokens - 1,
+                 blocks_.match(request.block_hashes).blocks * request.block_tokens);
+    blocks_.pin(request.block_hashes, 1);
+    repeated_.add(std::max(0, repeated));
+    const int cached = prefix_cache_ ? repeated : 0;
     input_.add(request.input_tokens);
     uncached_.add(std::max(1, request.input_tokens - cached));
     output_.add(request.output_tokens);
@@ -33,13 +34,14 @@ class LengthSurvey {
     demand.input_tokens = input_.summary();
     demand.uncached_tokens = uncached_.summary();
     demand.output_tokens = output_.summary();
+    demand.repeated_share = repeated_.summary().mean / std::max(1.0, demand.input_tokens.mean);
   }
 
  private:
   bool prefix_cache_;
   std::int64_t count_ = 0;
   PrefixCache blocks_;
-  Distribution input_, uncached_, output_;
+  Distribution input_, uncached_, repeated_, output_;
 };
 
 // The same requests, from a source that gives them all without waiting for any.

@@ -91,8 +91,10 @@ std::optional<double> api_usd_per_hour(const PlanningSettings& planning, TokenRa
   const std::optional<double>& input = planning.api_usd_per_million_input_tokens;
   const std::optional<double>& output = planning.api_usd_per_million_output_tokens;
   if (!input && !output) return {};
-  return (rates.input_per_s * input.value_or(0) + rates.output_per_s * output.value_or(0)) * 3600 /
-         1e6;
+  const double cached = planning.api_usd_per_million_cached_tokens.value_or(input.value_or(0));
+  return ((rates.input_per_s - rates.cached_per_s) * input.value_or(0) +
+          rates.cached_per_s * cached + rates.output_per_s * output.value_or(0)) *
+         3600 / 1e6;
 }
 
 BreakEven break_even(const Purchase& purchase, const PlanningSettings& planning, TokenRates rates) {

@@ -45,6 +45,7 @@ struct BreakEven {
 struct TokenRates {
   double input_per_s = 0;
   double output_per_s = 0;
+  double cached_per_s = 0;  // the part of the input that repeats an earlier prefix
 };
 
 std::optional<double> api_usd_per_hour(const PlanningSettings& planning, TokenRates rates);

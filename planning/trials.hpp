@@ -42,6 +42,8 @@ class Trials {
   // From now on, a simulation throws SearchStopped once `stopped` says so.
   void stop_when(std::function<bool()> stopped) { stopped_ = std::move(stopped); }
 
+  void throw_if_stopped() const;
+
   const Demand& demand() const { return demand_; }
   int simulations() const;
 
@@ -55,7 +57,6 @@ class Trials {
  private:
   Trial run(Scenario scenario, double load, bool gives_up);
   void count();
-  void throw_if_stopped() const;
 
   Demand demand_;
   Progress progress_;

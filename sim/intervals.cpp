@@ -185,14 +185,9 @@ Interval ErrorPropagation::through_queue(FigureType type, const FigureOf& of) co
 }
 
 Interval ErrorPropagation::interval(FigureType type, const FigureOf& of, double value) const {
-  const std::vector<ErrorPart>& scatters = evidence_of(result_->scenario.deployment).scatters;
-  double scatter = 0;
-  for (const std::string& name : scatter_names(type, result_->scenario)) {
-    const auto found = std::ranges::find(scatters, name, &ErrorPart::name);
-    if (found == scatters.end()) continue;
-    scatter = kEightyPercent * std::sqrt(found->variance);
-    break;
-  }
+  const Scenario& scenario = result_->scenario;
+  const double scatter =
+      kEightyPercent * scatter_of(evidence_of(scenario.deployment), scatter_names(type, scenario));
   const Interval queue = through_queue(type, of);
   const double high = value * std::exp(std::hypot(queue.high, scatter));
   return {value * std::exp(-std::hypot(queue.low, scatter)),

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "planning/search/offers.hpp"
 #include "sim/scenario/engine_features.hpp"
 
 namespace moesim {
@@ -40,10 +41,9 @@ ReplicaEstimate::ReplicaEstimate(const Scenario& scenario, const Demand& demand,
   budgets_decodes_ = !setup.budget_is_prompt_chunk();
   most_decoders_ = std::min(
       {held / microbatches_, 1.0 * ceil_div(requests, microbatches_), 1.0 * setup.most_requests()});
-  if (const auto& drafts = scenario.deployment.speculative) {
-    for (int i = 1; i <= drafts->tokens; ++i)
-      tokens_per_step_ += std::pow(drafts->acceptance_rate, i);
-  }
+  prompts_run_alone_ = scenario.deployment.batching == Batching::kPrefillFirst && dp_ == 1;
+  if (const auto& drafts = scenario.deployment.speculative)
+    tokens_per_step_ = detail::acceptance_length(*drafts);
 }
 
 // Solves for the step time t by fixed-point iteration from below. By Little's law, a step holds

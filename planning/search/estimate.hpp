@@ -4,13 +4,14 @@
 #include <memory>
 
 #include "planning/demand.hpp"
+#include "planning/search/load_curve.hpp"
 #include "planning/search/step_curve.hpp"
 #include "sim/scenario/memory.hpp"
 
 namespace moesim {
 
 // One replica's steady state under Poisson arrivals, from a queueing formula instead of a
-// simulation. It leaves out queueing and stragglers. It only decides what is worth simulating: no
+// simulation. It only decides what is worth simulating: no
 // reported figure comes from it.
 class ReplicaEstimate {
  public:
@@ -26,7 +27,12 @@ class ReplicaEstimate {
   double pressure_at(double rate) const;  // the greatest latency / limit
   double idle_pressure() const;           // the same, for a request that is served alone
 
+  // Unlike the figures above, this counts queueing and tails, so it is a likely value and no bound.
+  detail::LoadCurve load_curve() const;
+
  private:
+  class Queueing;
+
   // The batch and the step time at which arrivals and completions balance.
   struct OperatingPoint {
     double decoders = 0;  // of one rank in one step
@@ -50,7 +56,8 @@ class ReplicaEstimate {
   bool budgets_decodes_ = true;
   double most_decoders_;
   double tokens_per_step_ = 1;  // of a request: one, and the drafts that are accepted
-  double context_;              // tokens of a request halfway through its reply
+  bool prompts_run_alone_ = false;
+  double context_;  // tokens of a request halfway through its reply
 };
 
 // Whether no simulation can be much faster than the estimate. Their steps are the same, so it rests

@@ -13,9 +13,13 @@
 namespace moesim {
 namespace {
 
+using detail::gpus_after;
+
 // A candidate is ruled out only if it would fail with steps this much faster than estimated. The
 // margin covers skewed routing, which reads fewer experts than the estimate's even routing.
 constexpr double kBoundingSpeed = 1.4;
+constexpr std::array kUsualBudgets{1024, 2048, 4096, 8192, 16384};  // tokens a step
+constexpr int kLargestBatch = 4096;                                 // requests of a rank
 constexpr int kWidestTp = 16;
 constexpr int kDeepestPp = 16;
 constexpr std::size_t kSplitsKept = 2;  // prefill/decode splits, for each decode design
@@ -23,11 +27,14 @@ constexpr std::size_t kSplitsKept = 2;  // prefill/decode splits, for each decod
 bool has_fp8(const Gpu& gpu) { return gpu.fp8_tflops > 0; }
 
 std::vector<Dtype> dtypes_to_try(const std::vector<Dtype>& listed, std::optional<Dtype> given,
-                                 Dtype checkpoint, const Gpu& gpu) {
+                                 Dtype checkpoint, const Gpu& gpu, bool weights) {
   if (!listed.empty()) return listed;
-  if (given || bytes_of(checkpoint) < Bytes{2} || !has_fp8(gpu))
-    return {given.value_or(checkpoint)};
-  return {checkpoint, Dtype::kFp8};
+  std::vector dtypes{given.value_or(checkpoint)};
+  if (given) return dtypes;
+  if (bytes_of(checkpoint) >= Bytes{2} && has_fp8(gpu)) dtypes.push_back(Dtype::kFp8);
+  if (weights && bytes_of(checkpoint) >= Bytes{1} && gpu.fp4_tflops > 0)
+    dtypes.push_back(gpu.from_amd() ? Dtype::kMxfp4 : Dtype::kNvfp4);
+  return dtypes;
 }
 
 PlanningSettings filled_lists(const Scenario& scenario, const Demand& demand,
@@ -41,8 +48,9 @@ PlanningSettings filled_lists(const Scenario& scenario, const Demand& demand,
   }
   const Gpu& gpu = scenario.cluster.node.gpu;
   lists.weight_dtypes =
-      dtypes_to_try(lists.weight_dtypes, deployment.weight_dtype, weight_dtype(model), gpu);
-  lists.kv_dtypes = dtypes_to_try(lists.kv_dtypes, deployment.kv_dtype, model.precision.kv, gpu);
+      dtypes_to_try(lists.weight_dtypes, deployment.weight_dtype, weight_dtype(model), gpu, true);
+  lists.kv_dtypes =
+      dtypes_to_try(lists.kv_dtypes, deployment.kv_dtype, model.precision.kv, gpu, false);
   if (lists.max_batch_requests.empty())
     lists.max_batch_requests = {deployment.pool.max_batch_requests};
   if (lists.max_batch_tokens.empty()) {
@@ -50,7 +58,8 @@ PlanningSettings filled_lists(const Scenario& scenario, const Demand& demand,
     const int least = deployment.chunked_prefill
                           ? 0
                           : std::bit_ceil<unsigned>(std::min(demand.input_tokens.max, 0x1p22));
-    lists.max_batch_tokens = {std::max(2048, least), std::max(8192, least)};
+    for (const int budget : kUsualBudgets)
+      lists.max_batch_tokens.push_back(std::max(budget, least));
     if (deployment.pool.max_batch_tokens > 0)
       lists.max_batch_tokens = {deployment.pool.max_batch_tokens};
   }
@@ -58,12 +67,6 @@ PlanningSettings filled_lists(const Scenario& scenario, const Demand& demand,
   std::vector<int>& tokens = lists.max_batch_tokens;
   tokens.erase(std::unique(tokens.begin(), tokens.end()), tokens.end());
   return lists;
-}
-
-int gpus_after(int used, int replicas, int replica_gpus, int node_gpus) {
-  for (int i = 0; i < replicas; ++i)
-    used = next_start(used, replica_gpus, node_gpus) + replica_gpus;
-  return used;
 }
 
 }  // namespace
@@ -107,7 +110,7 @@ std::vector<std::pair<int, int>> LayoutSpace::batch_limits(const ReplicaShape& s
   const detail::LowLatencyRules& rules = detail::engine_release(deployment).low_latency;
   std::vector<int> tokens = lists_.max_batch_tokens;
   std::vector<int> requests = lists_.max_batch_requests;
-  if (phase == Phase::kDecode) tokens.resize(1);
+  if (phase == Phase::kDecode) tokens.resize(std::min<std::size_t>(tokens.size(), 2));
   const bool low_latency = shape.all_to_all == AllToAll::kDeepEpLowLatency ||
                            (shape.all_to_all == AllToAll::kDeepEp && phase != Phase::kPrefill);
   const bool own_tokens =
@@ -210,22 +213,28 @@ Pool LayoutSpace::pool_of(const Scenario& scenario, const ReplicaDesign& design,
   return pool;
 }
 
-const LayoutSpace::Rating& LayoutSpace::rating(const ReplicaDesign& design) {
-  const auto [entry, added] = ratings_.try_emplace(design);
-  Rating& rating = entry->second;
-  if (!added) return rating;
+LayoutSpace::Fit LayoutSpace::fit(const ReplicaDesign& design) {
+  Fit fit;
   apply(design.storing, scratch_);
   Pool pool = pool_of(scratch_, design, 1);
-  if (layout_problem(scratch_, pool)) return rating;
+  if (layout_problem(scratch_, pool)) return fit;
   const Model model = served_model(scratch_);
   const MemoryPlan memory = plan_memory(scratch_, model, pool);
-  rating.out_of_memory = !memory.holds(demand_->input_tokens.p50 + demand_->output_tokens.p50);
-  if (rating.out_of_memory) return rating;
+  const Summary& input = demand_->input_tokens;
+  const Summary& output = demand_->output_tokens;
+  fit.out_of_memory = !memory.holds(input.p50 + output.p50);
+  if (fit.out_of_memory) return fit;
+  fit.holds_longest = memory.holds(input.max + (design.phase == Phase::kPrefill ? 1 : output.p50));
   const detail::PoolSetup setup(scratch_, pool);
   if (const auto refusals = detail::launch_refusals(setup, model, memory); !refusals.empty()) {
-    rating.refusal = fmt::format("with {}, {}", layout_text(pool), refusals[0]);
-    return rating;
+    fit.refusal = fmt::format("with {}, {}", layout_text(pool), refusals[0]);
+    return fit;
   }
+  const double seats = std::min<double>(
+      kLargestBatch, memory.kv / memory.footprint.of(input.mean + output.mean / 2));
+  if (design.max_batch_requests == 0 && design.phase != Phase::kPrefill &&
+      seats > pool.max_batch_requests)
+    fit.roomier_batch = static_cast<int>(std::bit_ceil(static_cast<unsigned>(seats)));
 
   auto& curve = curves_[{design.shape, design.storing.weights, design.storing.kv,
                          setup.deployment.graph_tokens(pool, false),
@@ -236,11 +245,19 @@ const LayoutSpace::Rating& LayoutSpace::rating(const ReplicaDesign& design) {
     pool.profile = profile_;
     curve = std::make_shared<StepCurve>(scratch_, model, pool);
   }
-  const ReplicaEstimate& estimate =
-      rating.estimate.emplace(base_, *demand_, pool, design.phase, memory, curve);
-  rating.likely_rate = estimate.highest_rate(1);
-  rating.greatest_rate = bounded_ ? estimate.highest_rate(kBoundingSpeed) : INFINITY;
-  rating.idle_pressure = estimate.idle_pressure();
+  fit.estimate.emplace(base_, *demand_, pool, design.phase, memory, curve);
+  return fit;
+}
+
+const LayoutSpace::Rating& LayoutSpace::rating(const ReplicaDesign& design) {
+  const auto [entry, added] = ratings_.try_emplace(design);
+  Rating& rating = entry->second;
+  if (!added) return rating;
+  rating = {fit(design)};
+  if (!rating.estimate) return rating;
+  rating.likely_rate = rating.estimate->highest_rate(1);
+  rating.greatest_rate = bounded_ ? rating.estimate->highest_rate(kBoundingSpeed) : INFINITY;
+  rating.idle_pressure = rating.estimate->idle_pressure();
   return rating;
 }
 

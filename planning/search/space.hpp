@@ -81,21 +81,30 @@ class LayoutSpace {
   double estimated_tpot_ms(const Candidate& candidate, double requests_per_s);
   double estimated_pressure(const Candidate& candidate, double requests_per_s);
 
- private:
-  // What the estimate says of one replica, in requests a second.
-  struct Rating {
+  std::vector<ReplicaShape> shapes(int most_gpus, Phase phase) const;
+  std::vector<ReplicaDesign> designs(const ReplicaShape& shape, Phase phase) const;
+  const PlanningSettings& lists() const { return lists_; }
+
+  // What can be said of one replica without a simulation.
+  struct Fit {
     std::optional<ReplicaEstimate> estimate;  // absent if it is refused, or does not fit
     bool out_of_memory = false;
-    std::string refusal;  // why the engine would not start it
+    std::string refusal;         // why the engine would not start it
+    bool holds_longest = false;  // of the demand's requests
+    int roomier_batch = 0;       // a batch limit that would fill its memory, if its own does not
+  };
+  Fit fit(const ReplicaDesign& design);
+
+ private:
+  // What the estimate says of one replica, in requests a second.
+  struct Rating : Fit {
     double likely_rate = 0;
     double greatest_rate = 0;
     double idle_pressure = 0;
   };
 
-  std::vector<ReplicaShape> shapes(int most_gpus, Phase phase) const;
   std::optional<AllToAll> exchange_for(const ReplicaShape& shape, Phase phase) const;
   std::vector<std::pair<int, int>> batch_limits(const ReplicaShape& shape, Phase phase) const;
-  std::vector<ReplicaDesign> designs(const ReplicaShape& shape, Phase phase) const;
   void apply(const Storing& storing, Scenario& scenario) const;
   Pool pool_of(const Scenario& scenario, const ReplicaDesign& design, int replicas) const;
   const Rating& rating(const ReplicaDesign& design);

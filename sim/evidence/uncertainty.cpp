@@ -154,8 +154,22 @@ StepDoubt step_doubt(const Scenario& resolved) {
   const Circumstances of = circumstances_of(resolved);
   const DoubtSource& largest = *std::ranges::max_element(
       kDoubtSources, {}, [&](const DoubtSource& each) { return variance_of(each, of, evidence); });
-  return {kEightyPercent * std::sqrt(step_variance(of, evidence)),
-          nearest_runs(of.traits, evidence), std::string(largest.measurement)};
+  const double variance = step_variance(of, evidence);
+  double of_model = 0;
+  for (const DoubtSource& source : kDoubtSources) {
+    if (variance > 0 && (source.name == "model" || source.name == "routing"))
+      of_model += variance_of(source, of, evidence) / variance;
+  }
+  return {kEightyPercent * std::sqrt(variance), nearest_runs(of.traits, evidence),
+          std::string(largest.measurement), of_model};
+}
+
+double scatter_of(const Evidence& evidence, std::span<const std::string> names) {
+  for (const std::string& name : names) {
+    const auto found = std::ranges::find(evidence.scatters, name, &ErrorPart::name);
+    if (found != evidence.scatters.end()) return std::sqrt(found->variance);
+  }
+  return 0;
 }
 
 }  // namespace moesim::detail

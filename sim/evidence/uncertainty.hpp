@@ -36,9 +36,15 @@ struct StepDoubt {
   double error = 0;  // four in five real systems have log(their time / ours) within this of 0
   std::string nearest;
   std::string narrowed_by;
+  double of_model =
+      0;  // the share of its variance that all deployments of the model have in common
 };
 
 StepDoubt step_doubt(const Scenario& resolved);
+
+// The standard deviation of a figure's logarithm, beyond what the steps explain, under the first of
+// the names that the evidence has.
+double scatter_of(const Evidence& evidence, std::span<const std::string> names);
 
 // Whether the skew of the experts' load is only the usual one for so many experts.
 bool routing_is_guessed(const Scenario& resolved);

@@ -139,6 +139,7 @@ void take_release_defaults(Deployment& deployment) {
 }
 
 void describe_engine(Fields& fields, Deployment& deployment) {
+  if (fields.reading()) deployment.engine_is_open = !fields.present("engine", true);
   fields.choice({"engine", "The serving engine"}, deployment.engine, kEngines);
   if (fields.present("engine_version", !deployment.engine_version.empty())) {
     fields.text({"engine_version",

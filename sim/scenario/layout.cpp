@@ -168,6 +168,12 @@ int detail::replicas_in(int used, int gpus, int replica_gpus, int node_gpus) {
   return replicas;
 }
 
+int detail::gpus_after(int used, int replicas, int replica_gpus, int node_gpus) {
+  for (int i = 0; i < replicas; ++i)
+    used = next_start(used, replica_gpus, node_gpus) + replica_gpus;
+  return used;
+}
+
 Siting site_replicas(const Scenario& scenario) {
   const Cluster& cluster = scenario.cluster;
   const auto pools = detail::pools_of(scenario.deployment);

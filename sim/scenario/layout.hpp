@@ -54,6 +54,8 @@ int next_start(int used, int replica_gpus, int node_gpus);
 namespace detail {
 // How many replicas fit after the first `used` of `gpus`.
 int replicas_in(int used, int gpus, int replica_gpus, int node_gpus);
+// The GPUs up to the end of that many more replicas.
+int gpus_after(int used, int replicas, int replica_gpus, int node_gpus);
 }  // namespace detail
 
 }  // namespace moesim

@@ -23,53 +23,90 @@ void describe(Fields& fields, FabricOffer& offer) {
 
 namespace {
 
-void describe_dtypes(Fields& fields, Key key, std::vector<Dtype>& dtypes,
-                     std::span<const Choice<Dtype>> table) {
+template <class T>
+void describe_choices(Fields& fields, Key key, std::vector<T>& values,
+                      std::type_identity_t<std::span<const Choice<T>>> table) {
   std::vector<std::string> names;
-  names.reserve(dtypes.size());
-  for (const Dtype dtype : dtypes) names.emplace_back(name_of(table, dtype));
+  names.reserve(values.size());
+  for (const T value : values) names.emplace_back(name_of(table, value));
   fields.texts(key, names);
 
   std::vector<std::string_view> known;
-  for (const Choice<Dtype>& row : table) known.push_back(row.name);
-  dtypes.clear();
+  for (const Choice<T>& row : table) known.push_back(row.name);
+  values.clear();
   for (const std::string& name : names) {
-    const auto found = std::ranges::find(table, name, &Choice<Dtype>::name);
+    const auto found = std::ranges::find(table, name, &Choice<T>::name);
     fields.check(found != table.end(), key.name,
                  fmt::format("\"{}\" is unknown; {}", name, suggest(name, known)));
-    dtypes.push_back(found->value);
+    values.push_back(found->value);
   }
 }
 
 void describe_search(Fields& fields, PlanningSettings& planning) {
-  fields.list({"nodes",
-               "For plan: node types. Default: the cluster's and, if owned, the HGX A100, H100, "
-               "H200 and B200"},
-              planning.nodes);
-  fields.list({"fabrics", "For plan. Default: the cluster's and, if owned, ib-hdr and ib-ndr"},
+  fields.list(
+      {"nodes",
+       "Node types. Default: the cluster's and, for plan if it is owned, the whole catalog's"},
+      planning.nodes);
+  fields.list({"fabrics",
+               "For plan. Default: the cluster's and, if owned, the node's own, ib-hdr and ib-ndr"},
               planning.fabrics);
   fields.integer({"max_gpus", "For plan: the largest cluster"}, planning.max_gpus, {1, 4096});
-  describe_dtypes(
-      fields,
-      {"weight_dtypes", "For plan. Default: the deployment's, or else the checkpoint's and FP8"},
-      planning.weight_dtypes, kDtypes);
-  describe_dtypes(fields, {"kv_dtypes", "The same, for the KV cache"}, planning.kv_dtypes,
-                  kKvDtypes);
+  describe_choices(fields,
+                   {"weight_dtypes",
+                    "For plan. Default: the deployment's, or else the checkpoint's, FP8 and FP4"},
+                   planning.weight_dtypes, kDtypes);
+  describe_choices(fields, {"kv_dtypes", "The same, for the KV cache"}, planning.kv_dtypes,
+                   kKvDtypes);
   fields.integers(
-      {"max_batch_tokens", "Those to try. Default: the deployment's, or else 2048 and 8192"},
+      {"max_batch_tokens", "Those to try. Default: the deployment's, or else 1024 to 16384"},
       planning.max_batch_tokens, {1, 1 << 22});
-  fields.integers({"max_batch_requests", "Those to try. Default: the deployment's"},
-                  planning.max_batch_requests, {1, 1 << 20});
+  fields.integers(
+      {"max_batch_requests",
+       "Those to try. Default: the deployment's, or else the engine's and all that memory holds"},
+      planning.max_batch_requests, {1, 1 << 20});
   fields.integers(
       {"redundant_experts",
        "Those to try. Default: the placement given, or else none and one for each rank"},
       planning.redundant_experts, {0, 16384});
   fields.flag({"split_prefill", "Also try separate prefill and decode pools"},
               planning.split_prefill);
+  fields.flag({"mixed_gpus", "For plan: also try a prefill pool on another node type"},
+              planning.mixed_gpus);
   fields.integer(
-      {"attempts", "A search ends after this many candidates in a row fail to do better"},
+      {"attempts",
+       "A search ends after this many candidates in a row fail; a large one counts for several"},
       planning.attempts, {1, 1e6});
   fields.integer({"seeds", "Seeds that a result is repeated with"}, planning.seeds, {2, 100});
+}
+
+void describe_software(Fields& fields, PlanningSettings& planning) {
+  describe_choices(fields, {"engines", "Those to try. Default: the deployment's, or else all"},
+                   planning.engines, kEngines);
+  fields.integers(
+      {"draft_tokens",
+       "MTP depths to try. Default: the deployment's, or else 0 to 3 if the model has MTP layers"},
+      planning.draft_tokens, {0, 32});
+  std::vector<double>& lengths = planning.acceptance_lengths;
+  fields.numbers({"acceptance_lengths",
+                  "Tokens that a step yields with 1, 2 and more drafts. Default: DeepSeek-R1's, "
+                  "1.82, 2.2 and 2.55"},
+                 lengths, {1, 33});
+  for (std::size_t i = 0; i < lengths.size(); ++i) {
+    fields.check(lengths[i] <= static_cast<double>(i + 2), "acceptance_lengths",
+                 fmt::format("{0} drafts yield at most {1} tokens; give the lengths for 1, 2 and "
+                             "more drafts, in that order",
+                             i + 1, i + 2));
+  }
+}
+
+void describe_risk(Fields& fields, PlanningSettings& planning) {
+  fields.number({"confidence",
+                 "For plan: the chance of meeting the SLO; 0.5 takes the simulation at its word. "
+                 "Default: 0.8"},
+                planning.confidence, {0.01, 0.999});
+  fields.flag(
+      {"survive_node_failure", "Buy spare replicas, so that the SLO holds with one host down"},
+      planning.survive_node_failure);
 }
 
 void describe_money(Fields& fields, PlanningSettings& planning) {
@@ -89,12 +126,28 @@ void describe_money(Fields& fields, PlanningSettings& planning) {
                 planning.api_usd_per_million_input_tokens, kPrice);
   fields.number({"api_usd_per_million_output_tokens", "The same, for output"},
                 planning.api_usd_per_million_output_tokens, kPrice);
+  fields.number({"api_usd_per_million_cached_tokens",
+                 "The same, for input that is cached. Default: as other input"},
+                planning.api_usd_per_million_cached_tokens, kPrice);
+  fields.check(
+      !planning.api_usd_per_million_cached_tokens || planning.api_usd_per_million_input_tokens,
+      "api_usd_per_million_cached_tokens",
+      "needs api_usd_per_million_input_tokens, for the rest of a prompt");
+  fields.number({"discount_rate", "A year, for present cost: 0.1 is 10%"}, planning.discount_rate,
+                kFraction);
+  fields.number(
+      {"residual_value_share", "Of its price, for which hardware sells after cost.life_years"},
+      planning.residual_value_share, kFraction);
+  fields.number({"demand_growth_per_year", "0.5 is 50% more each year; nodes are added as needed"},
+                planning.demand_growth_per_year, {-0.9, 10});
 }
 
 }  // namespace
 
 void describe(Fields& fields, PlanningSettings& planning) {
   describe_search(fields, planning);
+  describe_software(fields, planning);
+  describe_risk(fields, planning);
   describe_money(fields, planning);
 }
 

@@ -5,8 +5,11 @@
 #include <vector>
 
 #include "hardware/cluster.hpp"
+#include "sim/scenario/engine.hpp"
 
 namespace moesim {
+
+constexpr double kUsualConfidence = 0.8;
 
 struct NodeOffer {
   Node node;
@@ -22,7 +25,7 @@ struct FabricOffer {
 struct PlanningSettings {
   std::vector<NodeOffer> nodes;
   std::vector<FabricOffer> fabrics;
-  int max_gpus = 128;
+  int max_gpus = 512;
   std::vector<Dtype> weight_dtypes;
   std::vector<Dtype> kv_dtypes;
   std::vector<int> max_batch_tokens;
@@ -39,6 +42,18 @@ struct PlanningSettings {
   bool release_idle_nodes = false;
   std::optional<double> api_usd_per_million_input_tokens;
   std::optional<double> api_usd_per_million_output_tokens;
+
+  std::vector<Engine> engines = {};
+  std::vector<int> draft_tokens = {};
+  std::vector<double> acceptance_lengths = {};
+  bool mixed_gpus = true;
+  std::optional<double> confidence = {};
+  bool survive_node_failure = false;
+
+  std::optional<double> api_usd_per_million_cached_tokens = {};
+  double discount_rate = 0;
+  double residual_value_share = 0;
+  double demand_growth_per_year = 0;
 };
 
 void describe(Fields& fields, PlanningSettings& planning);

@@ -293,14 +293,20 @@ void find_unused_in_cost(const Scenario& scenario, bool searching, UnusedKeys& u
                {cost.storage_usd_per_tb != usual.storage_usd_per_tb, "cost.storage_usd_per_tb"},
                {cost.weight_copies != usual.weight_copies, "cost.weight_copies"},
                {price.usd > 0 && price.source.empty(), "cluster.node.price"}});
+  unused.when(scenario.model.mtp_layers == 0 && !scenario.deployment.speculative,
+              "the model has no MTP layers",
+              {{scenario.planning && !scenario.planning->acceptance_lengths.empty(),
+                "planning.acceptance_lengths"}});
   // A node on offer may have a rent of its own.
   if (!scenario.planning || !scenario.planning->nodes.empty()) return;
   const PlanningSettings& planning = *scenario.planning;
   unused.when(cost.rent_usd_per_gpu_hour.has_value(), "the hardware is rented",
               {{planning.rent_usd_per_gpu_hour.has_value(), "planning.rent_usd_per_gpu_hour"},
                {planning.max_capex_usd.has_value(), "planning.max_capex_usd"},
+               {planning.residual_value_share > 0, "planning.residual_value_share"},
                {planning.max_power_kw.has_value(), "planning.max_power_kw"}});
-  unused.when(!cost.rent_usd_per_gpu_hour, "the hardware is owned; see cost.rent_usd_per_gpu_hour",
+  unused.when(!cost.rent_usd_per_gpu_hour && !planning.rent_usd_per_gpu_hour,
+              "the hardware is owned; see cost.rent_usd_per_gpu_hour",
               {{planning.release_idle_nodes, "planning.release_idle_nodes"}});
 }
 

@@ -1,17 +1,13 @@
-// The hardware that `moesim plan` may choose from: node types, fabrics and cluster sizes.
+// Stands behind the deprecated Market.
 #pragma once
 
 #include <list>
 #include <vector>
 
 #include "planning/search/candidate_queue.hpp"
+#include "planning/search/offers.hpp"
 
-namespace moesim {
-
-// The scenario on each node type that `plan` may buy, without a layout.
-std::vector<Scenario> scenarios_on_offer(const Scenario& scenario);
-
-namespace detail {
+namespace moesim::detail {
 
 // Every cluster of one node type within the limits on GPUs, budget and power.
 class ClusterOptions {
@@ -54,5 +50,4 @@ class ClusterOptions {
   int over_limits_ = 0;
 };
 
-}  // namespace detail
-}  // namespace moesim
+}  // namespace moesim::detail

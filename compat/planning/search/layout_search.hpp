@@ -1,5 +1,5 @@
-// The search behind `moesim plan`, for one node type: which cluster size and layout is the cheapest
-// that meets the SLO at the peak of the demand. planning/cheapest.cpp runs its phases.
+// Stands behind the deprecated Hunt: which cluster size and layout of one node type is the cheapest
+// that meets the SLO at the peak of the demand.
 #pragma once
 
 #include <utility>

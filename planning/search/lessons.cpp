@@ -1,0 +1,81 @@
+#include "planning/search/lessons.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "planning/bottleneck.hpp"
+#include "sim/metrics/slo_checks.hpp"
+
+namespace moesim::detail {
+namespace {
+
+// What a trial showed of one pool.
+struct Showing {
+  bool failed = false;
+  double pressure = 0;       // of its latencies; 0 if none is limited
+  double carried_share = 0;  // of its load, if it was overloaded; otherwise 0
+};
+
+void learn(Design& design, const Duty& duty, const Goal& goal, const Showing& showing) {
+  constexpr double kLeastGap = 0.02;
+  constexpr double kLeastNoise = 0.02;
+  // The further a trial is from its limits, the more of its lesson rests on the estimate's curve.
+  constexpr double kNoiseForGap = 0.25;
+  constexpr double kNoLimits = 1e6;
+  if (showing.failed) design.failures.push_back({duty.load, goal.confidence});
+  Duty as_tried = duty;
+  as_tried.most_tpot_ms = INFINITY;
+  const double needed = std::log(design.curve.speed_for(as_tried));
+  double speed = design.speed.mean;
+  if (showing.pressure > 0) speed = std::log(design.curve.speed_for(as_tried, showing.pressure));
+  if (showing.carried_share > 0 && !duty.in_clients)
+    speed = std::log(design.curve.speed_for(as_tried, kNoLimits) * showing.carried_share);
+  speed = showing.failed ? std::min(speed, needed - kLeastGap) : std::max(speed, needed);
+  if (speed != design.speed.mean)
+    design.set->observe(design, speed, kLeastNoise + kNoiseForGap * std::abs(speed - needed));
+}
+
+double carried_share(const Result& result) {
+  const SteadyState& steady = result.lasting();
+  if (!result.overloaded || !steady.sustained_requests_per_s || !steady.offered_requests_per_s)
+    return 0;
+  return std::clamp(*steady.sustained_requests_per_s / *steady.offered_requests_per_s, 0.1, 1.0);
+}
+
+}  // namespace
+
+void learn_from(const Trial& trial, bool passed, const Proposal& proposal, const Goal& goal) {
+  const Result& result = trial.result;
+  const Duties duties = duties_of(proposal, goal);
+  const bool closed = duties.main.in_clients;
+  double ttft = 0;
+  double token = 0;
+  bool missed_latency = result.overloaded || result.interrupted;
+  for (const SloCheck& check : result.slo.checks) {
+    if (!check.key.ends_with("_ms") && !(check.floor && closed)) continue;
+    double& pressure = check.key.starts_with("ttft") ? ttft : token;
+    pressure = std::max(pressure, slo_pressure(check));
+    missed_latency |= !check.met;
+  }
+  if (!passed && !missed_latency) {
+    // Drops, rejections or memory. That counts against similar designs, as slowness would.
+    return learn(*proposal.main, duties.main, goal, {true, std::max(trial.pressure, 1.0)});
+  }
+  const double carried = carried_share(result);
+  if (proposal.prefill == nullptr)
+    return learn(*proposal.main, duties.main, goal, {!passed, std::max(ttft, token), carried});
+
+  // Requests queue for the prefill pool, unless the decode pool has no seat for them.
+  const bool queued = !passed && (ttft > 1 || result.overloaded);
+  const bool seatless = queued && decode_pool_is_full(result);
+  const bool prefill_failed = queued && !seatless;
+  if (!prefill_failed || token > 1)
+    learn(*proposal.main, duties.main, goal, {!passed, token, seatless ? carried : 0});
+  if (!seatless) learn(*proposal.prefill, duties.prefill, goal, {prefill_failed, ttft, carried});
+}
+
+void rule_out(const Proposal& proposal, const Goal& goal) {
+  proposal.main->failures.push_back({duties_of(proposal, goal).main.load, goal.confidence});
+}
+
+}  // namespace moesim::detail

@@ -1,0 +1,203 @@
+#include "planning/search/plan_search.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "planning/search/lessons.hpp"
+#include "sim/metrics/slo_checks.hpp"
+#include "sim/steady/timescales.hpp"
+
+namespace moesim::detail {
+namespace {
+
+constexpr std::int64_t kLongestCheckedRun = 100'000;  // requests
+// A trial counts for one more attempt with each so many steps of one rank.
+constexpr double kWorkOfAnAttempt = 4e4;
+// A search skips ahead to the cheapest proposal with this margin, which passes three times in five.
+constexpr double kBoldMargin = 0.25;
+
+double usd_of(const Outcome* outcome) {
+  return outcome != nullptr ? outcome->proposal.usd : INFINITY;
+}
+
+bool reaches_slo(const Trial& trial) { return trial.holds && trial.result.slo.met; }
+
+}  // namespace
+
+PlanSearch::PlanSearch(Trials& trials, DesignSet& main, DesignSet& prefill)
+    : trials_(&trials), main_(&main), prefill_(&prefill), sizing_(main, prefill) {}
+
+void PlanSearch::explore(const Goal& goal, DesignSet::Breadth breadth) {
+  const int gpus = sizing_.most_nodes() * main_->base().cluster.node.gpus;
+  main_->seed(gpus, breadth);
+  main_->climb([&](const Design& design) { return merit_for(design, goal, gpus); },
+               breadth == DesignSet::Breadth::kFirstEngine ? 1 : 3);
+}
+
+double PlanSearch::likely_usd(const Goal& goal) const {
+  const std::optional<Proposal> dearest = sizing_.likeliest_below(INFINITY, goal);
+  return dearest && dearest->margin >= 0 ? sizing_.cheapest_with(0, *dearest, goal).usd : INFINITY;
+}
+
+std::optional<Proposal> PlanSearch::cheapest_likely(const Goal& goal, double below_usd,
+                                                    double margin) {
+  return next(goal, below_usd, margin, margin);
+}
+
+bool PlanSearch::settle(const Proposal& proposal) {
+  const bool grew = main_->expand(*proposal.main);
+  if (proposal.prefill == nullptr) return !grew;
+  return !prefill_->expand(*proposal.prefill) && !grew &&
+         prefill_->runs_beside(*proposal.prefill, *proposal.main);
+}
+
+std::optional<Proposal> PlanSearch::next(const Goal& goal, double usd, double least_margin,
+                                         double bold_margin) {
+  for (;;) {
+    trials_->throw_if_stopped();
+    std::optional<Proposal> proposal = sizing_.likeliest_below(usd, goal);
+    if (!proposal || proposal->margin < least_margin) return {};
+    // With no price to beat, the likeliest is the largest cluster, where a small one may do as
+    // well.
+    const double enough =
+        std::isfinite(usd) ? bold_margin : std::min(bold_margin, proposal->margin - bold_margin);
+    if (proposal->margin >= enough) proposal = sizing_.cheapest_with(enough, *proposal, goal);
+    if (settle(*proposal)) return proposal;
+  }
+}
+
+Outcome& PlanSearch::attempt(const Proposal& proposal, const Goal& goal) {
+  Outcome outcome{proposal, goal, sizing_.scenario_of(proposal), false, INFINITY};
+  try {
+    const Scenario tried = put_to_the_test(outcome.scenario, goal.confidence);
+    if (const LaunchCheck launch = check_launch(tried); !launch.possible)
+      throw InputError("no layout that fits would start: " + launch.reasons[0]);
+    const Trial trial = trials_->test(tried, goal.load);
+    const SloCheck* tightest = tightest_check(trial.result.slo);
+    outcome.passed = reaches_slo(trial);
+    outcome.pressure =
+        trial.holds && tightest != nullptr ? slo_pressure(*tightest) : trial.pressure;
+    outcome.tpot_ms = trial.result.latency_ms.tpot.mean / tried.deployment.slowdown;
+    weight_ = 1 + trial.result.detail.work / kWorkOfAnAttempt;
+    if (getenv("TRACE")) {
+      std::string c;
+      for (auto& k : trial.result.slo.checks)
+        c += fmt::format(" {}={:.2f}", k.key, slo_pressure(k));
+      auto d = [](const Design* x, int n) {
+        if (!x) return std::string();
+        auto& s = x->replica.shape;
+        return fmt::format("{}x[{} tp{} dp{} ep{} pp{} a{} b{}/{} r{} {}/{} d{} f{} {} s{:.2f}]", n,
+                           x->set->base().cluster.node.name, s.tp, s.dp, s.ep, s.pp,
+                           int(s.all_to_all), x->replica.max_batch_tokens,
+                           x->replica.max_batch_requests, x->replica.storing.redundant_experts,
+                           name_of(kDtypes, x->replica.storing.weights),
+                           name_of(kDtypes, x->replica.storing.kv), x->stack.drafts,
+                           x->stack.fabric, name_of(kEngines, x->stack.engine), x->speed.mean);
+      };
+      fmt::print(stderr, "{:.2f}s c{} n{} ${:.2f}M m{:.1f} {} {} {}{}{} w{:.1f} D{} k{:.2f}\n",
+                 clock() / 1e6, goal.confidence, outcome.scenario.cluster.nodes, proposal.usd / 1e6,
+                 proposal.margin, d(proposal.main, proposal.replicas),
+                 d(proposal.prefill, proposal.prefill_replicas), outcome.passed ? "PASS" : "fail",
+                 trial.result.overloaded ? " over" : "", c, weight_, main_->designs().size(),
+                 tried.deployment.slowdown);
+    }
+    learn_from(trial, outcome.passed, proposal, goal);
+  } catch (const InputError& error) {  // a setting of the scenario rules this layout out
+    if (refusal_.empty()) refusal_ = error.what();
+    rule_out(proposal, goal);
+  }
+  proposal.main->tried = true;
+  if (proposal.prefill != nullptr) proposal.prefill->tried = true;
+  return outcomes_.emplace_back(std::move(outcome));
+}
+
+void PlanSearch::improve(const Goal& goal, double usd, double attempts) {
+  // A trial is worth its attempts if all that are left would together have about an even chance.
+  constexpr double kEvenChance = 0.25;
+  for (double spent = 0; spent < attempts;) {
+    usd = std::min(usd, usd_of(best(goal)));
+    const double least_chance = std::min(0.5, kEvenChance * weight_ / attempts);
+    const bool first = outcomes_.empty() && !std::isfinite(usd);
+    const std::optional<Proposal> proposal = next(
+        goal, usd,
+        first ? -INFINITY : deviations_for(std::isfinite(usd) ? least_chance : least_chance / 100),
+        kBoldMargin);
+    gave_up_ = proposal.has_value();
+    if (!proposal) return;
+    // Until something passes there is no answer, which is worth more attempts.
+    spent =
+        attempt(*proposal, goal).passed ? 0 : spent + (std::isfinite(usd) ? weight_ : weight_ / 4);
+  }
+}
+
+void PlanSearch::exhaust(const Goal& goal, double usd) {
+  gave_up_ = false;
+  while (const auto proposal = sizing_.likeliest_below(std::min(usd, usd_of(best(goal))), goal)) {
+    if (proposal->prefill == nullptr || prefill_->runs_beside(*proposal->prefill, *proposal->main))
+      attempt(*proposal, goal);
+  }
+}
+
+void PlanSearch::trim(const Goal& goal) {
+  while (const Outcome* leader = best(goal)) {
+    const std::vector<Proposal> smaller = sizing_.with_a_node_less(leader->proposal, goal);
+    if (std::ranges::none_of(smaller, [&](const Proposal& each) {
+          return each.usd < leader->proposal.usd && attempt(each, goal).passed;
+        }))
+      return;
+  }
+}
+
+bool PlanSearch::confirm(Outcome& outcome) {
+  if (outcome.confirmed) return true;
+  Scenario& scenario = outcome.scenario;
+  const Goal& goal = outcome.goal;
+  const Scenario tried = put_to_the_test(scenario, goal.confidence);
+  std::vector<Trial> others(planning_of(scenario).seeds - 1);
+  // As written is what `moesim run --check` judges. Below even odds it is not meant to pass.
+  const bool as_written =
+      trials_->demand().requests <= kLongestCheckedRun && goal.confidence >= 0.5;
+  Result written;
+  for_each_index(others.size() + (as_written ? 1 : 0), [&](std::size_t i) {
+    if (i == others.size()) {
+      written = trials_->run_as_written(scenario);
+    } else {
+      others[i] = trials_->test(reseeded(tried, static_cast<int>(i) + 1), goal.load);
+    }
+  });
+  if (const auto failed = std::ranges::find_if_not(others, reaches_slo); failed != others.end()) {
+    learn_from(*failed, false, outcome.proposal, goal);
+    return outcome.passed = false;
+  }
+  // A short workload can miss by chance, or by starting cold, so it is run to its steady state
+  // instead. Not so if it has a one-off event, such as a fault, which a longer run would dilute.
+  if (!written.slo.met && written.long_run && scenario.workload.rate_per_s &&
+      scenario.workload.trace.empty() && !has_one_off_events(scenario)) {
+    scenario.workload.requests.reset();
+    scenario.workload.duration_s.reset();
+    outcome.lengthened = true;
+    written = trials_->run_as_written(scenario);
+  }
+  outcome.confirmed = outcome.passed = written.slo.met;
+  if (!outcome.passed) learn_from({goal.load, std::move(written)}, false, outcome.proposal, goal);
+  return outcome.passed;
+}
+
+Outcome* PlanSearch::best(const Goal& goal) {
+  const auto rank = [](const Outcome& each) {
+    return std::tuple{each.proposal.usd, !each.proposal.faithful(), !each.confirmed,
+                      each.proposal.main->novelty};
+  };
+  Outcome* best = nullptr;
+  for (Outcome& each : outcomes_) {
+    if (each.passed && each.goal.confidence >= goal.confidence && each.goal.load >= goal.load &&
+        (each.proposal.faithful() || !goal.faithful) && each.tpot_ms <= goal.most_tpot_ms &&
+        (best == nullptr || rank(each) < rank(*best)))
+      best = &each;
+  }
+  return best;
+}
+
+}  // namespace moesim::detail
