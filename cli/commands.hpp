@@ -11,6 +11,7 @@ Command catalog_command();
 Command run_scenario_command();
 Command compare_command();
 Command plan_command();
+Command frontier_command();
 Command launch_command();
 Command sweep_command();
 Command fit_command();
@@ -21,9 +22,10 @@ Command init_command();
 Command schema_command();
 
 inline std::vector<Command> all_commands() {
-  return {run_scenario_command(), compare_command(),  plan_command(),    launch_command(),
-          sweep_command(),        inspect_command(),  catalog_command(), place_command(),
-          fit_command(),          validate_command(), init_command(),    schema_command()};
+  return {run_scenario_command(), compare_command(), plan_command(),     frontier_command(),
+          launch_command(),       sweep_command(),   inspect_command(),  catalog_command(),
+          place_command(),        fit_command(),     validate_command(), init_command(),
+          schema_command()};
 }
 
 }  // namespace moesim

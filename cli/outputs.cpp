@@ -2,7 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "core/overwrite.hpp"
+#include "reports/purchase/folders.hpp"
+#include "reports/purchase/frontier_report.hpp"
 #include "reports/validation_report.hpp"
 #include "sim/scenario/document.hpp"
 
@@ -58,14 +62,21 @@ void check_compare_outputs(const Arguments& arguments, const std::vector<Scenari
 }
 
 void check_plan_outputs(const Arguments& arguments, const Scenario& scenario) {
-  constexpr int kMostRunnersUp = 64;  // one for each node type
   note_files_of(scenario);
-  std::vector<Path> names{"plan.json", "report.html", "best.json", "nearest.json", "launch.txt"};
+  const std::vector<std::string> usual = detail::plan_files();
+  std::vector<Path> names(usual.begin(), usual.end());
   const int offers = scenario.planning ? static_cast<int>(scenario.planning->nodes.size()) : 0;
-  for (int place = 1; place <= std::max(kMostRunnersUp, offers); ++place)
-    names.emplace_back(fmt::format("runner-up-{}.json", place));
+  for (int place = 1; place <= offers; ++place) {
+    const Path name = fmt::format("runner-up-{}.json", place);
+    if (std::ranges::count(names, name) == 0) names.push_back(name);
+  }
   refuse_replacing_inputs(arguments, in_out_folder(arguments, names),
                           renews(arguments, "best.json") || renews(arguments, "nearest.json"));
+}
+
+void check_frontier_outputs(const Arguments& arguments, const Scenario& scenario) {
+  note_files_of(scenario);
+  if (arguments.has("out")) detail::refuse_overwrite(detail::frontier_files(arguments.text("out")));
 }
 
 void check_sweep_outputs(const Arguments& arguments) {

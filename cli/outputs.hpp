@@ -10,6 +10,7 @@ namespace moesim {
 void check_run_outputs(const Arguments& arguments, const Scenario& scenario);
 void check_compare_outputs(const Arguments& arguments, const std::vector<Scenario>& scenarios);
 void check_plan_outputs(const Arguments& arguments, const Scenario& scenario);
+void check_frontier_outputs(const Arguments& arguments, const Scenario& scenario);
 // After GridSweep's constructor, which reads the inputs of every point.
 void check_sweep_outputs(const Arguments& arguments);
 void check_validate_outputs(const Arguments& arguments, const std::vector<MeasuredRun>& runs);

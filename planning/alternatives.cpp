@@ -154,13 +154,14 @@ std::vector<Contender> surer_plans(const HardwareSearch::Found& winner, double c
   std::vector<Contender> surer;
   Goal goal = winner.outcome->goal;
   goal.faithful = winner.outcome->proposal.faithful();
+  goal.thorough = false;
   std::size_t steps = 0;
   for (const double confidence : {0.8, 0.9, 0.95, 0.99}) {
     if (confidence <= chance || (confidence > 0.95 && steps > 0) || ++steps > kMostSteps) continue;
     goal.confidence = confidence;
-    winner.search->improve(goal, winner.usd() * kDearestAlternative, attempts);
+    winner.search->improve(goal, INFINITY, attempts);
     const Outcome* best = winner.search->best(goal);
-    if (best == nullptr) break;
+    if (best == nullptr || best->proposal.usd > winner.usd() * kDearestAlternative) break;
     Contender found = contender_of(*best);
     if (!surer.empty() && found.cost.tco_usd <= surer.back().cost.tco_usd) surer.pop_back();
     surer.push_back(std::move(found));
@@ -169,8 +170,8 @@ std::vector<Contender> surer_plans(const HardwareSearch::Found& winner, double c
 }
 
 std::vector<Contender> faster_plans(const HardwareSearch::Found& winner) {
-  constexpr int kSteps = 3;
-  constexpr double kEachStep = 0.7;  // of TPOT
+  constexpr int kSteps = 2;
+  constexpr double kEachStep = 0.6;  // of TPOT
   constexpr double kNoticeablyFaster = 1.03;
   constexpr double kLikelyMargin = 0.75;
   PlanSearch& search = *winner.search;
@@ -178,12 +179,13 @@ std::vector<Contender> faster_plans(const HardwareSearch::Found& winner) {
   goal.most_tpot_ms =
       winner.outcome->tpot_ms *
       winner.outcome->proposal.main->doubts.at(deviations_for(goal.confidence)).slowdown;
+  goal.faithful = winner.outcome->proposal.faithful();
   for (int step = 0; step < kSteps && goal.most_tpot_ms > 0; ++step) {
     goal.most_tpot_ms *= kEachStep;
     const std::optional<Proposal> proposal =
         search.cheapest_likely(goal, winner.usd() * kDearestAlternative, kLikelyMargin);
     if (!proposal) break;
-    search.attempt(*proposal, winner.outcome->goal);
+    search.attempt(*proposal, {goal.load, goal.confidence});
   }
   std::multimap<std::pair<double, double>, const Outcome*> passed;
   for (const Outcome& each : search.outcomes()) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "planning/assurance.hpp"
 #include "planning/demand_cost.hpp"
 #include "planning/highest_load.hpp"
 #include "planning/search/space.hpp"
@@ -19,7 +20,9 @@ constexpr int kBilledPartsOfDay = 12;  // each is two hours: one of rising load,
 double load_if_slower(Trials& trials, const Scenario& scenario, double load, double slowdown) {
   if (slowdown == 1) return load;
   const SlowedDown slowed = slowed_down(scenario, trials.demand(), slowdown);
-  return find_edge(trials, slowed.scenario, load / slowdown, 1.1, kRoughLoads).load() /
+  return find_edge(trials, detail::roughly(slowed.scenario), load / slowdown, kRoughLoads,
+                   kRoughLoads)
+             .load() /
          slowed.load_factor;
 }
 
@@ -29,15 +32,20 @@ LoadEdge measure_loads(Trials& trials, const Scenario& resolved, LoadEdge first,
   const double load = first.load();
   std::vector<LoadEdge> edges(planning_of(resolved).seeds);
   std::array<double, 2> erred{};
+  const double resolution = resolved.deployment.rough ? kRoughLoads : kFineLoads;
   for_each_index(edges.size() + 1, [&](std::size_t job) {
+    if (job == 1 && resolved.deployment.rough) return;
     if (job < 2) {
       const double error = 1 + plan.profile_error;
       erred[job] = load_if_slower(trials, resolved, load, job == 0 ? error : 1 / error);
     } else {
       edges[job - 1] = find_edge(trials, reseeded(resolved, static_cast<int>(job) - 1), load,
-                                 kFineLoads, kFineLoads);
+                                 resolution, resolution);
     }
   });
+  // In a rough assessment, faster GPUs are taken to gain the factor that slower ones lose.
+  if (resolved.deployment.rough)
+    erred[1] = load * (erred[0] > 0 ? load / erred[0] : 1 + plan.profile_error);
   edges[0] = std::move(first);
   std::ranges::stable_sort(edges, {}, &LoadEdge::load);
   LoadEdge& median = edges[(edges.size() - 1) / 2];
@@ -153,9 +161,12 @@ Assessment assess(Trials& trials, const Scenario& scenario, double guess, bool l
 
 Assessment detail::assess_plan(Trials& trials, const Scenario& scenario, const Known& known) {
   const Demand& demand = trials.demand();
-  const Scenario resolved = resolve(scenario);
+  Scenario resolved = resolve(scenario);
   Assessment plan = unassessed(scenario, resolved, known.searched_from != nullptr);
-  LoadEdge edge = find_edge(trials, resolved, known.near_load, 1.08, kFineLoads);
+  // Whether it carries the peak is known, so its highest load decides nothing.
+  if (known.chance) resolved = roughly(std::move(resolved));
+  LoadEdge edge = find_edge(trials, resolved, known.near_load, known.chance ? kRoughLoads : 1.08,
+                            known.chance ? kRoughLoads : kFineLoads);
   if (edge.within) edge = measure_loads(trials, resolved, std::move(edge), plan);
   // A failed trial may have given up early, so it is run again to its end.
   std::optional<Trial> beyond;

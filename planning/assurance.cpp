@@ -83,9 +83,14 @@ Scenario put_to_the_test(const Scenario& scenario, double chance) {
   return worse;
 }
 
+Scenario roughly(Scenario scenario) {
+  scenario.deployment.rough = true;
+  return scenario;
+}
+
 bool meets_at_peak(Trials& trials, const Scenario& scenario, double chance) {
   const Demand& demand = trials.demand();
-  const Trial trial = trials.test(put_to_the_test(scenario, chance), demand.peak);
+  const Trial trial = trials.test(roughly(put_to_the_test(scenario, chance)), demand.peak);
   // In an open loop the demand sets the throughput, so a floor on it says nothing about a plan.
   return trial.holds && (demand.kind != Demand::Kind::kClients ||
                          std::ranges::none_of(missed_checks(trial), &SloCheck::floor));

@@ -35,6 +35,8 @@ int spare_replicas(const Scenario& scenario, int replica_gpus, const Node& node)
 // If this meets its SLO, the scenario meets each limit of its own with that chance, and without its
 // spare replicas. Each pool has more than those.
 Scenario put_to_the_test(const Scenario& scenario, double chance);
+// For a trial that takes a third of the time, and may err by a few percent of the load.
+Scenario roughly(Scenario scenario);
 
 bool meets_at_peak(Trials& trials, const Scenario& scenario, double chance);
 // The greatest of a few chances, from 0.5 to 0.99, with which it meets the SLO at the peak. It is

@@ -56,6 +56,7 @@ class Planner {
   HardwareSearch::Found best_over_the_years(HardwareSearch::Found winner);
   void weigh_rounding(HardwareSearch::Found& winner);
   void report_winner(HardwareSearch::Found winner);
+  void confirm_runners_up();
   void report_node_types(const Outcome& winner);
   void report_best();
   void report_best_so_far();
@@ -108,14 +109,27 @@ void Planner::weigh_rounding(HardwareSearch::Found& winner) {
   if (winner.outcome->proposal.faithful()) return;
   Goal faithful = goal_;
   faithful.faithful = true;
-  const HardwareSearch::Found other = search_.find_alternative(faithful, INFINITY);
+  const HardwareSearch::Found other = search_.find_alternative(faithful);
   if (!other) return;
-  found_.unrounded = detail::contender_of(*other.outcome);
-  if (other.usd() > winner.usd() || found_.unrounded->cash_flow.present_usd >
-                                        detail::contender_of(*winner.outcome).cash_flow.present_usd)
-    return;
-  winner = other;
-  found_.unrounded.reset();
+  const Contender unrounded = detail::contender_of(*other.outcome);
+  const bool wins = other.usd() <= winner.usd() &&
+                    unrounded.cash_flow.present_usd <=
+                        detail::contender_of(*winner.outcome).cash_flow.present_usd;
+  if ((wins || goal_.confidence < kUsualConfidence) && !other.search->confirm(*other.outcome))
+    return weigh_rounding(winner);
+  if (wins) {
+    winner = other;
+  } else {
+    found_.unrounded = unrounded;
+  }
+}
+
+// With the usual confidence, its margin covers the error of their rough trials.
+void Planner::confirm_runners_up() {
+  if (goal_.confidence >= kUsualConfidence) return;
+  for_each_index(search_.node_types(), [&](std::size_t i) {
+    search_.searches()[i].confirm_best(goal_, planning_.attempts / 2.0);
+  });
 }
 
 void Planner::report_node_types(const Outcome& winner) {
@@ -140,6 +154,7 @@ void Planner::report_winner(HardwareSearch::Found winner) {
   winner = best_over_the_years(winner);
   weigh_rounding(winner);
   const Outcome& won = *winner.outcome;
+  confirm_runners_up();
   report_node_types(won);
   const Scenario scenario = detail::named_scenario(won);
   const double chance = detail::chance_at_peak(trials_, scenario, goal_.confidence);
@@ -149,7 +164,7 @@ void Planner::report_winner(HardwareSearch::Found winner) {
       found_.best =
           detail::assess_plan(trials_, scenario, {near_load, &scenario, goal_.confidence, chance});
     } else {
-      found_.surer = detail::surer_plans(winner, chance, planning_.attempts / 4.0);
+      found_.surer = detail::surer_plans(winner, chance, planning_.attempts / 5.0);
       found_.frontier = detail::faster_plans(winner);
     }
   });

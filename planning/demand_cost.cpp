@@ -53,8 +53,11 @@ Day simulate_day(Trials& trials, const Assessment& plan, double scale) {
   const std::vector<double> loads =
       demand.day(demand.peak > demand.mean ? kSimulatedPartsOfDay : 1);
   std::vector<Trial> runs(loads.size());
-  for_each_index(loads.size(),
-                 [&](std::size_t i) { runs[i] = trials.run(plan.scenario, loads[i] / scale); });
+  for_each_index(loads.size(), [&](std::size_t i) {
+    runs[i] =
+        trials.run(loads[i] == demand.peak && scale == 1 ? plan.scenario : roughly(plan.scenario),
+                   loads[i] / scale);
+  });
   Day day;
   const double share = 1 / static_cast<double>(runs.size());
   for (const Trial& run : runs) {

@@ -76,7 +76,7 @@ FrontierCurve curve_of(Trials& trials, const Scenario& offer, Warnings& warnings
     if (!tried.insert(to_json_text(scenario.deployment) + std::to_string(choice->clients)).second)
       continue;
     try {
-      Trial trial = trials.run(scenario, choice->clients);
+      Trial trial = trials.run(detail::roughly(scenario), choice->clients);
       if (getenv("TRACE"))
         fmt::print(
             stderr,

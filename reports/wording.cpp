@@ -19,6 +19,7 @@ std::string figure(double value) {
 std::string percent(double share) { return figure(100 * share) + "%"; }
 
 std::string dollars(double usd) {
+  if (usd < 0) return "-" + dollars(-usd);
   if (usd >= 1e6) return "$" + figure(usd / 1e6) + "M";
   return usd >= 0.1 && usd < 100 ? fmt::format("${:.2f}", usd) : "$" + figure(usd);
 }

@@ -27,6 +27,7 @@ struct Design {
   struct Failure {
     double load;  // of one replica
     double confidence;
+    bool inferred = false;  // from a rough trial's near miss, or from the failure of a twin
   };
   std::vector<Failure> failures = {};
   // Of a prefill design: the drafts and redundant experts of decode pools that it cannot go with.

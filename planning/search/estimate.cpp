@@ -41,6 +41,7 @@ ReplicaEstimate::ReplicaEstimate(const Scenario& scenario, const Demand& demand,
   budgets_decodes_ = !setup.budget_is_prompt_chunk();
   most_decoders_ = std::min(
       {held / microbatches_, 1.0 * ceil_div(requests, microbatches_), 1.0 * setup.most_requests()});
+  plans_ahead_ = setup.overlaps_scheduling();
   prompts_run_alone_ = scenario.deployment.batching == Batching::kPrefillFirst && dp_ == 1;
   if (const auto& drafts = scenario.deployment.speculative)
     tokens_per_step_ = detail::acceptance_length(*drafts);

@@ -57,6 +57,7 @@ class ReplicaEstimate {
   double most_decoders_;
   double tokens_per_step_ = 1;  // of a request: one, and the drafts that are accepted
   bool prompts_run_alone_ = false;
+  bool plans_ahead_ = false;
   double context_;  // tokens of a request halfway through its reply
 };
 

@@ -118,7 +118,7 @@ HardwareSearch::Found HardwareSearch::find_winner(const Goal& goal) {
   return confirmed(goal, search_on);
 }
 
-HardwareSearch::Found HardwareSearch::find_alternative(const Goal& goal, double below_usd) {
+HardwareSearch::Found HardwareSearch::find_alternative(const Goal& goal) {
   std::vector<double> likely_usd(contenders_.size());
   for_each_index(contenders_.size(), [&](std::size_t i) {
     contenders_[i]->explore(goal, Breadth::kAllEngines);
@@ -127,13 +127,10 @@ HardwareSearch::Found HardwareSearch::find_alternative(const Goal& goal, double 
   std::vector<std::size_t> order(contenders_.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, [&](std::size_t i) { return likely_usd[i]; });
-  const auto search_on = [&] {
-    for (const std::size_t i : order)
-      contenders_[i]->improve(goal, std::min(below_usd, best_so_far(goal).usd()),
-                              planning_.attempts / 2.0);
-  };
-  search_on();
-  return confirmed(goal, search_on);
+  for (const std::size_t i : order)
+    contenders_[i]->improve(goal, best_so_far(goal).usd(), planning_.attempts / 3.0);
+  if (const Found leader = best_so_far(goal)) leader.search->trim(goal);
+  return best_so_far(goal);
 }
 
 HardwareSearch::Found HardwareSearch::exhaust(const Goal& goal) {

@@ -23,8 +23,8 @@ class HardwareSearch {
   // The cheapest, confirmed. The likeliest few node types each get a search of their own, so that
   // there are runners-up.
   Found find_winner(const Goal& goal);
-  // With a fraction of the effort, for a plan to set beside the winner.
-  Found find_alternative(const Goal& goal, double below_usd);
+  // With a fraction of the effort, and unconfirmed: for a plan to set beside the winner.
+  Found find_alternative(const Goal& goal);
   // Rates every design, and simulates all that could beat the best so far.
   Found exhaust(const Goal& goal);
   Found best_so_far(const Goal& goal);

@@ -16,13 +16,35 @@ struct Showing {
   double carried_share = 0;  // of its load, if it was overloaded; otherwise 0
 };
 
+// The same design but for its batch limit, a decode pool's budget, or a slower fabric.
+bool is_twin(const Design& other, const Design& of) {
+  const std::vector<Fabric>& fabrics = of.set->fabrics();
+  return other.replica.shape == of.replica.shape && other.replica.storing == of.replica.storing &&
+         other.phase() == of.phase() && other.stack.engine == of.stack.engine &&
+         other.stack.drafts == of.stack.drafts &&
+         (of.phase() == Phase::kDecode ||
+          other.replica.max_batch_tokens == of.replica.max_batch_tokens) &&
+         fabrics[other.stack.fabric].gbit_per_s <= fabrics[of.stack.fabric].gbit_per_s;
+}
+
+void note_failure(Design& design, const Duty& duty, const Goal& goal, const Showing& showing) {
+  constexpr double kNoBetter = 0.99;
+  const double needed = design.curve.speed_for(duty);
+  const bool narrowly =
+      !goal.thorough && showing.carried_share == 0 && showing.pressure < kNearMiss;
+  for (Design& other : design.set->designs()) {
+    if (is_twin(other, design) && other.curve.speed_for(duty) >= kNoBetter * needed)
+      other.failures.push_back({duty.load, goal.confidence, narrowly || &other != &design});
+  }
+}
+
 void learn(Design& design, const Duty& duty, const Goal& goal, const Showing& showing) {
   constexpr double kLeastGap = 0.02;
   constexpr double kLeastNoise = 0.02;
   // The further a trial is from its limits, the more of its lesson rests on the estimate's curve.
   constexpr double kNoiseForGap = 0.25;
   constexpr double kNoLimits = 1e6;
-  if (showing.failed) design.failures.push_back({duty.load, goal.confidence});
+  if (showing.failed) note_failure(design, duty, goal, showing);
   Duty as_tried = duty;
   as_tried.most_tpot_ms = INFINITY;
   const double needed = std::log(design.curve.speed_for(as_tried));
@@ -30,7 +52,10 @@ void learn(Design& design, const Duty& duty, const Goal& goal, const Showing& sh
   if (showing.pressure > 0) speed = std::log(design.curve.speed_for(as_tried, showing.pressure));
   if (showing.carried_share > 0 && !duty.in_clients)
     speed = std::log(design.curve.speed_for(as_tried, kNoLimits) * showing.carried_share);
-  speed = showing.failed ? std::min(speed, needed - kLeastGap) : std::max(speed, needed);
+  // Where the curve cannot account for the verdict, that only bounds the speed.
+  if (showing.failed && speed > needed - kLeastGap)
+    speed = std::min(design.speed.mean, needed - kLeastGap);
+  if (!showing.failed && speed < needed) speed = std::max(design.speed.mean, needed);
   if (speed != design.speed.mean)
     design.set->observe(design, speed, kLeastNoise + kNoiseForGap * std::abs(speed - needed));
 }
@@ -40,6 +65,21 @@ double carried_share(const Result& result) {
   if (!result.overloaded || !steady.sustained_requests_per_s || !steady.offered_requests_per_s)
     return 0;
   return std::clamp(*steady.sustained_requests_per_s / *steady.offered_requests_per_s, 0.1, 1.0);
+}
+
+// As the estimate counts them, which knows of more limits than the batch's.
+bool fills_its_seats(const Result& result, const Proposal& proposal) {
+  const std::vector<double>& running = result.series.running;
+  return !running.empty() &&
+         std::ranges::max(running) >
+             proposal.main->curve.points.back().clients * result.scenario.deployment.pool.replicas;
+}
+
+// A backlog can also grow in a decode pool that has room for it.
+bool queues_for_prefill(const Result& result, double ttft_pressure) {
+  constexpr double kLongWait = 0.7;  // of TTFT
+  return ttft_pressure > 1 ||
+         result.latency_ms.queue.mean > kLongWait * result.latency_ms.ttft.mean;
 }
 
 }  // namespace
@@ -67,7 +107,9 @@ void learn_from(const Trial& trial, bool passed, const Proposal& proposal, const
 
   // Requests queue for the prefill pool, unless the decode pool has no seat for them.
   const bool queued = !passed && (ttft > 1 || result.overloaded);
-  const bool seatless = queued && decode_pool_is_full(result);
+  const bool seatless =
+      queued && (decode_pool_is_full(result) || fills_its_seats(result, proposal) ||
+                 !queues_for_prefill(result, ttft));
   const bool prefill_failed = queued && !seatless;
   if (!prefill_failed || token > 1)
     learn(*proposal.main, duties.main, goal, {!passed, token, seatless ? carried : 0});

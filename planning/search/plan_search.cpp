@@ -74,11 +74,12 @@ Outcome& PlanSearch::attempt(const Proposal& proposal, const Goal& goal) {
     const Scenario tried = put_to_the_test(outcome.scenario, goal.confidence);
     if (const LaunchCheck launch = check_launch(tried); !launch.possible)
       throw InputError("no layout that fits would start: " + launch.reasons[0]);
-    const Trial trial = trials_->test(tried, goal.load);
+    const Trial trial = trials_->test(goal.thorough ? tried : roughly(tried), goal.load);
     const SloCheck* tightest = tightest_check(trial.result.slo);
     outcome.passed = reaches_slo(trial);
     outcome.pressure =
         trial.holds && tightest != nullptr ? slo_pressure(*tightest) : trial.pressure;
+    outcome.near_miss = !outcome.passed && !goal.thorough && outcome.pressure < kNearMiss;
     outcome.tpot_ms = trial.result.latency_ms.tpot.mean / tried.deployment.slowdown;
     weight_ = 1 + trial.result.detail.work / kWorkOfAnAttempt;
     if (getenv("TRACE")) {
@@ -132,7 +133,8 @@ void PlanSearch::improve(const Goal& goal, double usd, double attempts) {
   }
 }
 
-void PlanSearch::exhaust(const Goal& goal, double usd) {
+void PlanSearch::exhaust(Goal goal, double usd) {
+  goal.thorough = true;
   gave_up_ = false;
   while (const auto proposal = sizing_.likeliest_below(std::min(usd, usd_of(best(goal))), goal)) {
     if (proposal->prefill == nullptr || prefill_->runs_beside(*proposal->prefill, *proposal->main))
@@ -140,12 +142,30 @@ void PlanSearch::exhaust(const Goal& goal, double usd) {
   }
 }
 
-void PlanSearch::trim(const Goal& goal) {
+void PlanSearch::trim(Goal goal) {
+  constexpr double kLeastMargin = -2.3;
+  constexpr std::size_t kMostSecondLooks = 2;
+  goal.thorough = true;
   while (const Outcome* leader = best(goal)) {
-    const std::vector<Proposal> smaller = sizing_.with_a_node_less(leader->proposal, goal);
-    if (std::ranges::none_of(smaller, [&](const Proposal& each) {
-          return each.usd < leader->proposal.usd && attempt(each, goal).passed;
-        }))
+    std::multimap<double, Proposal> near_misses;
+    for (Outcome& each : outcomes_) {
+      if (each.near_miss && each.goal.confidence == goal.confidence &&
+          (each.proposal.faithful() || !goal.faithful) && each.proposal.usd < leader->proposal.usd)
+        near_misses.emplace(each.pressure, each.proposal);
+      each.near_miss = false;
+    }
+    std::vector<Proposal> cheaper = sizing_.with_a_node_less(leader->proposal, goal);
+    std::erase_if(cheaper, [&](const Proposal& each) {
+      return each.margin < kLeastMargin || each.usd >= leader->proposal.usd;
+    });
+    for (const auto& miss : near_misses) {
+      if (cheaper.size() < kMostSecondLooks &&
+          std::ranges::none_of(cheaper,
+                               [&](const Proposal& each) { return each.same_as(miss.second); }))
+        cheaper.push_back(miss.second);
+    }
+    if (std::ranges::none_of(cheaper,
+                             [&](const Proposal& each) { return attempt(each, goal).passed; }))
       return;
   }
 }
@@ -153,12 +173,16 @@ void PlanSearch::trim(const Goal& goal) {
 bool PlanSearch::confirm(Outcome& outcome) {
   if (outcome.confirmed) return true;
   Scenario& scenario = outcome.scenario;
-  const Goal& goal = outcome.goal;
+  Goal goal = outcome.goal;
+  goal.thorough = true;
   const Scenario tried = put_to_the_test(scenario, goal.confidence);
   std::vector<Trial> others(planning_of(scenario).seeds - 1);
-  // As written is what `moesim run --check` judges. Below even odds it is not meant to pass.
+  // As written is what `moesim run --check` judges. That adds nothing if it is the trial without
+  // its handicap, and below even odds it is not meant to pass.
+  const bool like_trial = scenario.workload.open_ended() && goal.confidence >= kUsualConfidence &&
+                          !has_one_off_events(scenario);
   const bool as_written =
-      trials_->demand().requests <= kLongestCheckedRun && goal.confidence >= 0.5;
+      trials_->demand().requests <= kLongestCheckedRun && goal.confidence >= 0.5 && !like_trial;
   Result written;
   for_each_index(others.size() + (as_written ? 1 : 0), [&](std::size_t i) {
     if (i == others.size()) {
@@ -183,6 +207,11 @@ bool PlanSearch::confirm(Outcome& outcome) {
   outcome.confirmed = outcome.passed = written.slo.met;
   if (!outcome.passed) learn_from({goal.load, std::move(written)}, false, outcome.proposal, goal);
   return outcome.passed;
+}
+
+void PlanSearch::confirm_best(const Goal& goal, double attempts) {
+  for (Outcome* leader = best(goal); leader != nullptr && !confirm(*leader); leader = best(goal))
+    improve(goal, INFINITY, attempts);
 }
 
 Outcome* PlanSearch::best(const Goal& goal) {

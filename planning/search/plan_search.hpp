@@ -15,8 +15,9 @@ struct Outcome {
   Goal goal;
   Scenario scenario;
   bool passed = false;
-  double pressure = 0;  // the greatest value / limit
-  double tpot_ms = 0;   // mean, without the goal's slowdown
+  double pressure = 0;     // the greatest value / limit
+  double tpot_ms = 0;      // mean, without the goal's slowdown
+  bool near_miss = false;  // of a rough trial, which is yet to get a second look
   bool confirmed = false;
   bool lengthened = false;  // its workload was too short to judge, and has no length now
 };
@@ -38,11 +39,13 @@ class PlanSearch {
   // For something cheaper than both `usd` and its best, until `attempts` fail in a row.
   void improve(const Goal& goal, double usd, double attempts);
   // The same, until nothing cheaper is left.
-  void exhaust(const Goal& goal, double usd);
-  // Tries its best with a node less, until that fails.
-  void trim(const Goal& goal);
+  void exhaust(Goal goal, double usd);
+  // Gives thorough trials to its best with a node less, and to near misses, until they fail.
+  void trim(Goal goal);
   // Whether it also passes with the other seeds, and as the workload is written.
   bool confirm(Outcome& outcome);
+  // Confirms its best, if it has one, and searches on each time that one falls.
+  void confirm_best(const Goal& goal, double attempts);
 
   // Rates the proposal's neighbours, and checks that its pools go together. False if that may have
   // changed what is likeliest.

@@ -90,8 +90,9 @@ class ReplicaEstimate::Queueing {
  private:
   struct Steps {
     Seconds decode{};
-    Seconds mixed{};         // with prompts
-    double mixed_share = 0;  // of the steps
+    Seconds mixed{};          // with prompts
+    double mixed_share = 0;   // of the steps
+    double mixed_spread = 0;  // the standard deviation of their times, over the mean
     Seconds mean{};
   };
 
@@ -111,6 +112,9 @@ class ReplicaEstimate::Queueing {
         length_ * (1 + spread_of(demand_.uncached_tokens) * std::log(prompts) * 0.7);
     const double busiest =
         std::min({of_.batch_tokens_, tokens, std::hypot(tokens / of_.dp_, longest)});
+    steps.mixed_spread =
+        0.7 * std::hypot(spread_of(demand_.uncached_tokens), steps.mixed_share / 2) *
+        (1 - busiest / of_.batch_tokens_) / std::sqrt(std::max(1.0, busiest / length_));
     const bool alone = of_.prompts_run_alone_ || !of_.decodes_;
     steps.mixed = (*of_.curve_)({alone ? 0 : decoders, context_, busiest, tokens, length_});
     steps.mean = of_.decodes_ ? steps.decode + (alone ? steps.mixed : steps.mixed - steps.decode) *
@@ -139,10 +143,15 @@ class ReplicaEstimate::Queueing {
     const Statistic statistic = statistic_of(key);
     const double own_chunks =
         std::ceil(demand_.uncached_tokens.*statistic.length / of_.batch_tokens_);
-    const Seconds among_others =
-        steps.mixed * (steps.mixed_share * (1 + (own_chunks - 1) / of_.microbatches_));
+    const double unlucky = statistic.deviations * steps.mixed_spread;
+    const Seconds among_others = steps.mixed * (steps.mixed_share * (1 + unlucky / 2) *
+                                                (1 + (own_chunks - 1) / of_.microbatches_));
     const Seconds own = std::max(alone_.at(key), among_others);
-    const Seconds running = of_.decodes_ ? steps.mean : steps.mixed * steps.mixed_share;
+    // It waits out half a step, and the next too if that is planned ahead. Long steps are met most.
+    const double with_prompts =
+        std::min(1.0, steps.mixed_share * (steps.mixed / steps.mean) * (1 + statistic.deviations));
+    const Seconds met = steps.decode + (steps.mixed * (1 + unlucky) - steps.decode) * with_prompts;
+    const Seconds running = met * (of_.plans_ahead_ ? 1.25 : 0.6);
     // A long prompt and a long wait seldom meet.
     const Seconds tail = wait * -std::log(statistic.share_above);
     return running / of_.microbatches_ +

@@ -55,7 +55,9 @@ struct Asked {
   double margin(const Design& design, const Duty& duty) const {
     if (!(duty.load > 0 && std::isfinite(duty.load))) return kNoChance;  // all are spares
     for (const Design::Failure& failure : design.failures) {
-      if (goal.confidence >= failure.confidence && duty.load >= failure.load) return kNoChance;
+      if (goal.confidence >= failure.confidence && duty.load >= failure.load &&
+          !(goal.thorough && failure.inferred))
+        return kNoChance;
     }
     return (design.speed.mean - std::log(design.curve.speed_for(duty))) /
            std::sqrt(design.speed.variance + kTrialNoise * kTrialNoise);

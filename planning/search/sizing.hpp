@@ -12,6 +12,7 @@ struct Goal {
   double confidence = 0.5;
   bool faithful = false;  // with no rounding that the scenario did not ask for
   double most_tpot_ms = INFINITY;
+  bool thorough = false;  // no trial is rough, and no failure inferred
 };
 
 struct Proposal {
@@ -23,6 +24,10 @@ struct Proposal {
   double margin = 0;  // by which it is believed to reach the goal, in standard deviations
 
   bool faithful() const { return main->faithful; }
+  bool same_as(const Proposal& other) const {
+    return std::tie(main, replicas, prefill, prefill_replicas) ==
+           std::tie(other.main, other.replicas, other.prefill, other.prefill_replicas);
+  }
 };
 
 // Of one replica of each pool.

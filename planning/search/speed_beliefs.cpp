@@ -22,6 +22,7 @@ std::size_t trait(Parts... parts) {
 std::array<std::size_t, SpeedBeliefs::kTraits> traits_of(const Stack& stack,
                                                          const ReplicaDesign& design) {
   const auto& [shape, storing, tokens, requests, phase] = design;
+  const int budget = phase == Phase::kDecode ? 0 : tokens;  // which only prompts use up
   const std::size_t layout = trait(phase, shape.tp, shape.dp, shape.ep, shape.pp, shape.all_to_all);
   std::array<std::size_t, SpeedBeliefs::kTraits> traits{
       trait(0),
@@ -29,12 +30,12 @@ std::array<std::size_t, SpeedBeliefs::kTraits> traits_of(const Stack& stack,
       trait(phase, stack.engine),
       trait(phase, shape.dp > 1, shape.ep > 1, shape.pp > 1, shape.all_to_all),
       layout,
-      trait(phase, shape.dp > 1, tokens),
+      trait(phase, shape.dp > 1, budget),
       trait(phase, storing.weights),
       trait(phase, stack.drafts),
       trait(phase, shape.ep > 1, storing.redundant_experts > 0),
       trait(phase, stack.fabric),
-      trait(storing.kv, requests)};
+      trait(storing.kv)};
   traits.back() = boost::hash_value(traits);  // the design's own
   return traits;
 }
@@ -54,7 +55,11 @@ SpeedBeliefs::Belief SpeedBeliefs::about(const Stack& stack, const ReplicaDesign
   constexpr double kUsualError = -0.05;
   constexpr double kOfEachDoubling = -0.02;
   const double doublings = design.storing.redundant_experts > 0 ? 0 : std::log2(design.shape.ep);
-  Belief belief{kUsualError + kOfEachDoubling * doublings, 0, traits_of(stack, design)};
+  // It also understates how long ranks wait for one another's prompts.
+  constexpr double kOfSharedPrompts = -0.2;
+  const bool shares_prompts = design.shape.dp > 1 && design.phase != Phase::kDecode;
+  Belief belief{kUsualError + kOfEachDoubling * doublings + (shares_prompts ? kOfSharedPrompts : 0),
+                0, traits_of(stack, design)};
   belief.variance = prior_covariance(belief, belief);
   update(belief);
   return belief;

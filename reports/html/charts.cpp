@@ -34,28 +34,34 @@ std::string mark_json(const Mark& mark) {
 }
 
 std::string point_json(const Point& point) {
+  const bool plain = point.label.empty() && point.link.empty() && !point.hollow;
   return fmt::format("[{},{}{}]", chart_number(point.x), chart_number(point.y),
-                     point.label.empty() ? "" : "," + json_string(point.label));
+                     plain ? ""
+                           : fmt::format(",{},{},{}", json_string(point.label),
+                                         json_string(point.link), point.hollow));
 }
 
 std::string curve_json(const Curve& curve) {
   constexpr std::array<std::string_view, 5> kStrokes{"line", "dashed", "both", "dots", "stars"};
-  return fmt::format(R"({{"name":{},"stroke":"{}","points":{}}})", json_string(curve.name),
-                     kStrokes[static_cast<std::size_t>(curve.stroke)],
-                     chart_list(curve.points, point_json));
+  return fmt::format(R"({{"name":{},"stroke":"{}","points":{},"colour":{},"band":{}}})",
+                     json_string(curve.name), kStrokes[static_cast<std::size_t>(curve.stroke)],
+                     chart_list(curve.points, point_json), json_string(curve.colour),
+                     chart_list(curve.band, point_json));
 }
 
 std::string bar_series_json(const BarSeries& series) {
-  return fmt::format(R"({{"name":{},"values":{}}})", json_string(series.name),
-                     chart_list(series.values, chart_number));
+  return fmt::format(R"({{"name":{},"values":{},"colours":{}}})", json_string(series.name),
+                     chart_list(series.values, chart_number),
+                     chart_list(series.colours, json_string));
 }
 
 }  // namespace
 
 std::string chart_json(const Plot& plot) {
-  return fmt::format(R"({{"kind":"plot","x":{},"y":{},"xMarks":{},"yMarks":{},"curves":{}}})",
-                     axis_json(plot.x), axis_json(plot.y), chart_list(plot.x_marks, mark_json),
-                     chart_list(plot.y_marks, mark_json), chart_list(plot.curves, curve_json));
+  return fmt::format(
+      R"({{"kind":"plot","x":{},"y":{},"xMarks":{},"yMarks":{},"curves":{},"wide":{}}})",
+      axis_json(plot.x), axis_json(plot.y), chart_list(plot.x_marks, mark_json),
+      chart_list(plot.y_marks, mark_json), chart_list(plot.curves, curve_json), plot.wide);
 }
 
 std::string chart_json(const Bars& bars) {

@@ -19,6 +19,8 @@ struct Point {
   double x = 0;
   double y = 0;
   std::string label = {};  // shown under the pointer
+  std::string link = {};   // the id of a folded part of the page, which a click opens
+  bool hollow = false;
 };
 
 enum class Stroke { kLine, kDashed, kLineAndDots, kDots, kStars };
@@ -27,6 +29,8 @@ struct Curve {
   std::string name;
   std::vector<Point> points;
   Stroke stroke = Stroke::kLine;
+  std::string colour = {};       // such as "#0072b2"; empty: the next of the usual ones
+  std::vector<Point> band = {};  // the outline of its interval
 };
 
 // A labelled line across a chart, such as a limit. The axis grows to show it.
@@ -43,11 +47,13 @@ struct Plot {
   std::vector<Mark> x_marks = {};
   std::vector<Mark> y_marks = {};
   std::string note = {};
+  bool wide = false;
 };
 
 struct BarSeries {
   std::string name;
-  std::vector<double> values;  // one for each label
+  std::vector<double> values;             // one for each label
+  std::vector<std::string> colours = {};  // one for all its bars, or one for each
 };
 
 // Horizontal bars. With many labels they stand upright, along `label_title`.

@@ -53,12 +53,18 @@ std::string_view tone_class(Tone tone) {
   return kClasses[static_cast<std::size_t>(tone)];
 }
 
+std::string cell_html(const Cell& cell) {
+  const std::string text = html_escaped(cell.text);
+  return cell.link.empty() ? text
+                           : fmt::format("<a href='#{}'>{}</a>", html_escaped(cell.link), text);
+}
+
 bool holds_figures(const Table& table, std::size_t column) {
   return column > 0 && std::ranges::all_of(table.rows, [&](const std::vector<Cell>& row) {
            constexpr std::size_t kLongestFigure = 28;
            if (row.size() < table.header.size()) return true;
            const std::string& text = row[column].text;
-           return text.empty() ||
+           return text.empty() || text == "-" ||
                   (text.find_first_of("0123456789") < 3 && text.size() <= kLongestFigure);
          });
 }
@@ -85,6 +91,9 @@ void Page::key_figures(const std::vector<KeyFigure>& figures) {
 }
 
 void Page::section(std::string_view heading) { body_ += element("h2", heading); }
+void Page::part(std::string_view heading) {
+  body_ += fmt::format("<h1 class='part'>{}</h1>\n", html_escaped(heading));
+}
 void Page::paragraph(std::string_view text) { body_ += element("p", text); }
 void Page::code(std::string_view text) { body_ += element("pre", text); }
 
@@ -100,9 +109,12 @@ void Page::warnings(const Warnings& warnings) {
   list(warnings);
 }
 
-void Page::folded(std::string_view summary, std::string_view text) {
-  body_ +=
-      fmt::format("<details>{}{}</details>\n", element("summary", summary), element("pre", text));
+void Page::folded(std::string_view summary, std::string_view text) { folded(summary, text, ""); }
+
+void Page::folded(std::string_view summary, std::string_view text, std::string_view id) {
+  body_ += fmt::format("<details{}>{}{}</details>\n",
+                       id.empty() ? "" : fmt::format(" id='{}'", html_escaped(id)),
+                       element("summary", summary), element("pre", text));
 }
 
 void Page::table(const Table& table) {
@@ -119,16 +131,18 @@ void Page::table(const Table& table) {
     body_ += "<tr>";
     for (std::size_t i = 0; i < row.size(); ++i) {
       const std::size_t span = i + 1 == row.size() ? columns - i : 1;
-      body_ += fmt::format(
-          "<td class='{} {}'{}>{}</td>", span == 1 ? sides[i] : "", tone_class(row[i].tone),
-          span == 1 ? "" : fmt::format(" colspan='{}'", span), html_escaped(row[i].text));
+      body_ += fmt::format("<td class='{} {}'{}>{}</td>", span == 1 ? sides[i] : "",
+                           tone_class(row[i].tone),
+                           span == 1 ? "" : fmt::format(" colspan='{}'", span), cell_html(row[i]));
     }
     body_ += "</tr>\n";
   }
   body_ += "</table></div>\n";
 }
 
-void Page::chart(const Plot& plot) { add_chart(plot.title, plot.note, chart_json(plot), false); }
+void Page::chart(const Plot& plot) {
+  add_chart(plot.title, plot.note, chart_json(plot), plot.wide);
+}
 void Page::chart(const Bars& bars) { add_chart(bars.title, bars.note, chart_json(bars), false); }
 void Page::chart(const HeatMap& map) { add_chart(map.title, map.note, chart_json(map), true); }
 

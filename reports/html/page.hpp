@@ -17,6 +17,7 @@ struct Cell {
 
   std::string text;
   Tone tone;
+  std::string link = {};  // the id of a folded part of the page
 };
 
 // Columns of figures are set to the right. A short row's last cell spans the remaining columns.
@@ -46,6 +47,8 @@ class Page {
   void verdict(std::string_view sentence, Tone tone, const std::vector<std::string>& reasons = {});
   void key_figures(const std::vector<KeyFigure>& figures);
   void section(std::string_view heading);
+  // Of several sections, for another reader. On paper it begins a new sheet.
+  void part(std::string_view heading);
   void paragraph(std::string_view text);
   void list(const std::vector<std::string>& items);
   // A section of its own, if there are any.
@@ -53,6 +56,7 @@ class Page {
   void code(std::string_view text);
   // Code that is hidden until it is asked for, and is not printed.
   void folded(std::string_view summary, std::string_view text);
+  void folded(std::string_view summary, std::string_view text, std::string_view id);
   void table(const Table& table);
   void chart(const Plot& plot);
   void chart(const Bars& bars);

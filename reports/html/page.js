@@ -62,25 +62,49 @@ function drawMarks(chart, axis, marks) {
   });
 }
 
+function drawBands({ctx, chartArea: area, scales, data}) {
+  ctx.save();
+  ctx.beginPath();
+  ctx.rect(area.left, area.top, area.width, area.height);
+  ctx.clip();
+  for (const {band, borderColor} of data.datasets.filter(each => each.band?.length)) {
+    ctx.beginPath();
+    for (const [x, y] of band) ctx.lineTo(scales.x.getPixelForValue(x), scales.y.getPixelForValue(y));
+    ctx.fillStyle = borderColor + '22';
+    ctx.fill();
+  }
+  ctx.restore();
+}
+
+function unfold(id) {
+  const part = document.getElementById(id);
+  if (!part) return;
+  part.open = true;
+  part.scrollIntoView();
+}
+
 function draw(canvas, type, data, options, marks) {
   const legend = {display: data.datasets.length > 1, position: 'bottom', labels: {boxWidth: 12}};
   new Chart(canvas, {
     type,
     data,
     options: {...options, plugins: {legend, ...options.plugins}},
-    plugins: [{afterDatasetsDraw(chart) {
+    plugins: [{beforeDatasetsDraw: drawBands, afterDatasetsDraw(chart) {
       for (const axis in marks) drawMarks(chart, axis, marks[axis]);
     }}],
   });
 }
 
 function drawPlot(canvas, plot) {
-  [canvas.width, canvas.height] = [520, 290];
+  [canvas.width, canvas.height] = plot.wide ? [1040, 440] : [520, 290];
+  const colourOf = (curve, index) => curve.colour || colour(index);
   const datasets = plot.curves.map((curve, index) => ({
     label: curve.name,
-    data: curve.points.map(([x, y, label]) => ({x, y, label})),
-    borderColor: colour(index),
-    backgroundColor: colour(index) + ({dots: '99', dashed: '00'}[curve.stroke] ?? ''),
+    data: curve.points.map(([x, y, label, link, hollow]) => ({x, y, label, link, hollow})),
+    band: curve.band,
+    borderColor: colourOf(curve, index),
+    backgroundColor: ({raw}) => raw?.hollow && curve.stroke === 'both' ? '#fff'
+      : colourOf(curve, index) + ({dots: curve.colour ? '' : '99', dashed: '00'}[curve.stroke] ?? ''),
     borderWidth: curve.stroke === 'dots' ? 0 : 2,
     borderDash: curve.stroke === 'dashed' ? [5, 4] : [],
     showLine: curve.stroke !== 'dots' && curve.stroke !== 'stars',
@@ -89,11 +113,12 @@ function drawPlot(canvas, plot) {
     clip: false,
   }));
   const label = ({raw, dataset}) =>
-    `${raw.label ?? dataset.label}: ${figure(raw.x)}, ${figure(raw.y)}`;
+    `${raw.label || dataset.label}: ${figure(raw.x)}, ${figure(raw.y)}`;
   draw(canvas, 'scatter', {datasets}, {
     scales: {x: scale(plot.x, plot.xMarks, false), y: scale(plot.y, plot.yMarks, true)},
     interaction: {mode: 'nearest', intersect: false},
     plugins: {tooltip: {callbacks: {label}}},
+    onClick: (event, [near]) => near && unfold(datasets[near.datasetIndex].data[near.index].link),
   }, {x: plot.xMarks, y: plot.yMarks});
 }
 
@@ -103,8 +128,8 @@ function drawBars(canvas, bars) {
   const legend = bars.series.length > 1 ? 20 * Math.ceil(bars.series.length / 4) + 10 : 0;
   [canvas.width, canvas.height] = [520, upright ? 290 : 70 + 26 * rows + legend];
   const [along, across] = upright ? ['x', 'y'] : ['y', 'x'];
-  const datasets = bars.series.map((series, index) =>
-    ({label: series.name, data: series.values, backgroundColor: colour(index)}));
+  const datasets = bars.series.map(({name, values, colours: own}, index) =>
+    ({label: name, data: values, backgroundColor: own.length ? own : colour(index)}));
   draw(canvas, 'bar', {labels: bars.labels, datasets}, {
     indexAxis: along,
     scales: {
@@ -169,3 +194,4 @@ for (const canvas of document.querySelectorAll('canvas')) {
   ({plot: drawPlot, bars: drawBars, heat: drawHeat})[chart.kind](canvas, chart);
   canvas.dataset.drawn = '';
 }
+addEventListener('hashchange', () => unfold(location.hash.slice(1)));

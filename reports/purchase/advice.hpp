@@ -11,6 +11,7 @@ struct Advice {
   std::string verdict;
   Tone tone = Tone::kPlain;
   std::vector<std::string> reasons = {};
+  std::vector<std::string> details = {};  // for engineers, after the first screen
 };
 
 Advice advise(const Comparison& comparison);
@@ -22,7 +23,7 @@ std::string hardware_text(const Scenario& scenario);
 std::string full_layout_text(const Scenario& scenario);
 std::string bottleneck_text(const Bottleneck& bottleneck);
 std::string missed_text(const std::vector<SloCheck>& checks);
-// Such as "40 requests/s, 60 at the peak; SLO ttft_p95_ms 500".
+// The demand and the SLO, in plain words.
 std::string task_text(const Demand& demand, const Slo& slo);
 
 // These may be empty.

@@ -4,101 +4,61 @@
 
 #include <algorithm>
 
+#include "planning/search/space.hpp"
 #include "reports/launch_report.hpp"
-#include "reports/purchase/advice.hpp"
+#include "reports/purchase/phrases.hpp"
+#include "reports/purchase/plots.hpp"
 #include "reports/purchase/tables.hpp"
 #include "reports/wording.hpp"
 
 namespace moesim {
 namespace {
 
-using Plans = std::span<const Assessment>;
+using Assessments = std::span<const Assessment>;
 
-void add_plan_figures(Page& page, const Assessment& plan, const Demand& demand) {
+void add_plan_figures(Page& page, const Assessment& plan, const CheapestWay& way) {
   const Cost& cost = plan.deciding_cost();
-  page.key_figures(
-      {{"Up front", dollars(cost.capex_usd), plan.purchase.rented() ? "rented" : plan.name},
-       {"Total cost", dollars(cost.tco_usd),
-        fmt::format("over {} years", figure(plan.purchase.settings.life_years))},
-       {"A million output tokens", dollars(cost.usd_per_million_output_tokens),
-        dollars(cost.usd_per_hour) + " an hour"},
-       {fmt::format("Highest load, {}", demand.unit()), figure(plan.max_load.value),
-        fmt::format("{} to {}", figure(plan.max_load.low), figure(plan.max_load.high))},
-       {"Rated power", plan.purchase.rented() ? "-" : figure(cost.rated_kw) + " kW",
-        plan.purchase.rented() ? "the provider's" : "before cooling"}});
+  const std::string years =
+      fmt::format("over {} years{}", figure(plan.purchase.settings.life_years),
+                  planning_of(plan.scenario).discount_rate > 0 ? ", in today's money" : "");
+  std::vector<KeyFigure> figures;
+  if (way.beats_favourite)
+    figures.push_back(
+        {way.way == Way::kApi ? "The API" : "Renting", dollars(way.cash_flow.present_usd), years});
+  figures.push_back({way.beats_favourite ? plan.name : "Total cost",
+                     dollars(plan.at_demand ? plan.at_demand->cash_flow.present_usd : cost.tco_usd),
+                     years});
+  if (!plan.purchase.rented())
+    figures.push_back({way.beats_favourite ? "Its price" : "Up front", dollars(cost.capex_usd),
+                       fmt::format("and {} kW of power", figure(cost.rated_kw))});
+  if (plan.at_demand && plan.at_demand->chance) {
+    const double chance = *plan.at_demand->chance;
+    figures.push_back({"Chance of meeting the SLO", percent(chance > 0 ? chance : 0.5),
+                       chance > 0 ? "or better" : "or worse"});
+  }
+  if (!way.beats_favourite)
+    figures.push_back({"A million output tokens", dollars(cost.usd_per_million_output_tokens),
+                       "with their input"});
+  page.key_figures(figures);
 }
 
-Bars load_bars(Plans plans, const Demand& demand) {
-  Bars bars{"Highest load within the SLO",
-            {fmt::format("Load, {}", demand.unit())},
-            {},
-            {{"at least", {}}, {"as simulated", {}}, {"at best", {}}}};
-  for (const Assessment& plan : plans) {
-    const Bracket& load = plan.max_load;
-    bars.labels.push_back(plan.name);
-    bars.series[0].values.push_back(load.low);
-    bars.series[1].values.push_back(load.value - load.low);
-    bars.series[2].values.push_back(load.high - load.value);
+void add_money(Page& page, Assessments plans, const Assessment* chosen, const Demand& demand) {
+  if (chosen != nullptr && chosen->at_demand) {
+    page.section("Cash flow of " + chosen->name);
+    page.table(detail::cash_flow_table(*chosen->at_demand,
+                                       planning_of(chosen->scenario).discount_rate > 0));
   }
-
-  if (!demand.stated()) return bars;
-  bars.marks.push_back({"", demand.peak});
-  bars.note =
-      fmt::format("The dashed line is what is needed: {} {}.", figure(demand.peak), demand.unit());
-  return bars;
+  if (std::ranges::none_of(plans, &Assessment::runs)) return;
+  page.section("What it pays for");
+  if (plans.size() > 1) page.table(capital_table(plans));
+  page.chart(detail::cost_item_bars(plans));
+  const Table tokens = detail::token_cost_table(plans);
+  if (tokens.rows.empty()) return;
+  page.chart(detail::traffic_plot(plans, demand));
+  page.table(tokens);
 }
 
-Bars time_bars(Plans plans) {
-  Bars bars{"Where step time goes, at the highest load",
-            {"Share of a request's steps, %", false, 0, 100}};
-  for (const Assessment& plan : plans) {
-    if (plan.runs()) bars.labels.push_back(plan.name);
-  }
-  for (const StepPart& part : kStepParts) {
-    BarSeries series{std::string(part.name), {}};
-    std::ranges::replace(series.name, '_', ' ');
-    for (const Assessment& plan : plans) {
-      const StepTime& time = plan.service.request_time;
-      if (plan.runs())
-        series.values.push_back(time.total() > Seconds{} ? 100 * (time.*part.time / time.total())
-                                                         : 0);
-    }
-    if (std::ranges::any_of(series.values, [](double share) { return share > 0; }))
-      bars.series.push_back(series);
-  }
-  return bars;
-}
-
-// With as many copies of each plan as the peak takes.
-Plot traffic_plot(Plans plans, const Demand& demand) {
-  constexpr int kPoints = 150;
-  constexpr double kReach = 3;
-  Plot plot{"Cost as traffic grows",
-            {fmt::format("Mean load, {}", demand.unit()), false, 0, kReach * demand.mean},
-            {"US dollars an hour"}};
-  plot.x_marks.push_back({"the demand", demand.mean});
-  plot.note = "A step is one more copy of a plan.";
-  std::optional<double> api;
-  for (const Assessment& plan : plans) {
-    if (!plan.at_demand) continue;
-    if (!api) api = plan.at_demand->api_usd_per_hour;
-    const double each = plan.purchase.cost().usd_per_hour;
-    Curve& curve = plot.curves.emplace_back(Curve{plan.name, {}});
-    for (int i = 1; i <= kPoints; ++i) {
-      Demand scaled = demand;
-      scaled.mean *= kReach * i / kPoints;
-      scaled.peak *= kReach * i / kPoints;
-      curve.points.push_back(
-          {scaled.mean, each * copies_paid_for(plan.scenario, scaled, plan.max_load.value)});
-    }
-  }
-  if (api)
-    plot.curves.push_back(
-        {"the API", {{0, 0}, {kReach * demand.mean, kReach * *api}}, Stroke::kDashed});
-  return plot;
-}
-
-void add_loads(Page& page, Plans plans, const Demand& demand) {
+void add_loads(Page& page, Assessments plans, const Demand& demand) {
   if (demand.stated()) {
     page.section("At the demand, with latencies at its peak");
     page.table(demand_table(plans, demand));
@@ -108,21 +68,8 @@ void add_loads(Page& page, Plans plans, const Demand& demand) {
   if (std::ranges::none_of(plans, &Assessment::meets_slo)) return;
   page.paragraph(interval_note(plans) +
                  " TTFT is the time to the first token, and TPOT that for each further one.");
-  page.chart(load_bars(plans, demand));
-  page.chart(time_bars(plans));
-}
-
-void add_money(Page& page, Plans plans, const Demand& demand) {
-  if (std::ranges::none_of(plans, &Assessment::runs)) return;
-  page.section("Cost");
-  page.table(capital_table(plans));
-  const Table table = cost_item_table(plans);
-  page.table(table);
-  Bars items{"TCO by item", {"US dollars over the service life"}, {}, cost_items(plans)};
-  for (const std::vector<Cell>& row : table.rows) items.labels.push_back(row[0].text);
-  page.chart(items);
-  if (demand.stated() && std::ranges::any_of(plans, &Assessment::meets_slo))
-    page.chart(traffic_plot(plans, demand));
+  page.chart(detail::load_bars(plans, demand));
+  page.chart(detail::time_bars(plans));
 }
 
 void add_plan_notes(Page& page, const Assessment& plan) {
@@ -132,88 +79,84 @@ void add_plan_notes(Page& page, const Assessment& plan) {
       fmt::format("{}: {}.", plan.layout_searched ? "Best layout" : "Layout",
                   full_layout_text(plan.scenario)),
       fmt::format("Bottleneck: {}.", bottleneck_text(plan.bottleneck))};
+  if (!plan.launch.possible)
+    notes.push_back(fmt::format("It would not start: {}.", plan.launch.reasons[0]));
+  if (plan.at_demand && plan.at_demand->grown)
+    notes.push_back(fmt::format("Grown: {}.", full_layout_text(plan.at_demand->grown->scenario)));
   if (plan.break_even)
     notes.push_back(fmt::format("{}", fmt::join(break_even_sentences(plan), " ")));
   page.list(notes);
   page.folded("The scenario", to_json_text(plan.scenario));
 }
 
-Plot frontier_plot(const Cheapest& cheapest) {
-  const auto curve = [](std::string name, std::span<const Contender> contenders, Stroke stroke) {
-    Curve made{std::move(name), {}, stroke};
-    for (const Contender& each : contenders)
-      made.points.push_back(
-          {each.tokens_per_s_per_user, each.cost.usd_per_hour, hardware_text(each.scenario)});
-    return made;
-  };
-  Plot plot{"Cost against speed for one user",
-            {"Tokens/s for one user, at the peak"},
-            {"US dollars an hour"},
-            {curve("the frontier", cheapest.frontier, Stroke::kLineAndDots),
-             curve("the winner", std::span(cheapest.frontier).first(1), Stroke::kStars)}};
-  if (cheapest.by_node.size() > 1)
-    plot.curves.push_back(
-        curve("other node types", std::span(cheapest.by_node).subspan(1), Stroke::kDots));
-  plot.note = "Every point carries the demand within the SLO.";
-  return plot;
-}
-
-Bars node_bars(const Cheapest& cheapest) {
-  Bars bars{
-      "The cheapest of each node type", {"US dollars an hour"}, {}, {{"US dollars an hour", {}}}};
-  for (const Contender& each : cheapest.by_node) {
-    bars.labels.push_back(hardware_text(each.scenario));
-    bars.series[0].values.push_back(each.cost.usd_per_hour);
-  }
-  if (!cheapest.nodes_without.empty())
-    bars.note = fmt::format("Nothing met the SLO on {}.", fmt::join(cheapest.nodes_without, ", "));
-  return bars;
-}
-
 void add_alternatives(Page& page, const Cheapest& cheapest) {
+  const Table table = detail::alternatives_table(cheapest);
+  if (table.rows.size() < 2) return;
   page.section("The alternatives");
-  page.chart(frontier_plot(cheapest));
-  page.chart(node_bars(cheapest));
+  page.table(table);
   page.paragraph(
-      "The cheapest of each node type. A thin margin is one that GPUs at the slow end of their 80% "
-      "interval would "
-      "use up.");
-  page.table(contender_table(cheapest.by_node));
-  page.paragraph("The frontier, each dearer and faster than the one before:");
-  page.table(contender_table(cheapest.frontier));
+      "Costs in this table are with every GPU busy. Chance is that of meeting the SLO, and the "
+      "last column is how fast one user's reply is written.");
+  page.chart(detail::alternative_bars(cheapest));
+  page.chart(detail::speed_plot(cheapest));
+}
+
+void add_other_layouts(Page& page, const Cheapest& cheapest) {
+  std::vector<std::string> layouts;
+  for (const auto& [why, each] : detail::alternatives_of(cheapest))
+    layouts.push_back(fmt::format("{}: {} as {}.", why, hardware_text(each->scenario),
+                                  full_layout_text(each->scenario)));
+  if (layouts.size() < 2) return;
+  page.section("The alternatives' layouts");
+  page.list({layouts.begin() + 1, layouts.end()});
 }
 
 }  // namespace
 
 std::string comparison_page(const Comparison& comparison) {
   const Demand& demand = comparison.demand;
-  Page page("Purchase plans compared", task_text(demand, comparison.plans[0].scenario.slo));
+  const std::vector<Assessment>& plans = comparison.plans;
+  const std::optional<std::size_t> favourite = comparison.decision.favourite;
+  Page page("Purchase plans compared", task_text(demand, plans[0].scenario.slo));
   const Advice advice = advise(comparison);
   page.verdict(advice.verdict, advice.tone, advice.reasons);
-  if (const auto winner = comparison.decision.winner())
-    add_plan_figures(page, comparison.plans[*winner], demand);
+  if (favourite) {
+    const CheapestWay way = cheapest_way(plans, *favourite);
+    if (comparison.decision.winner() || way.beats_favourite)
+      add_plan_figures(page, plans[*favourite], way);
+  }
+  if (const Bars totals = detail::total_cost_bars(plans); totals.labels.size() > 1)
+    page.chart(totals);
   if (const auto flips = flip_sentences(comparison); !flips.empty()) {
     page.section("What would change the choice");
     page.list(flips);
   }
-  add_loads(page, comparison.plans, demand);
-  add_money(page, comparison.plans, demand);
-  for (const Assessment& plan : comparison.plans) add_plan_notes(page, plan);
+  add_money(page, plans, favourite ? &plans[*favourite] : nullptr, demand);
+  page.part("For engineers");
+  if (!advice.details.empty()) page.list(advice.details);
+  add_loads(page, plans, demand);
+  for (const Assessment& plan : plans) add_plan_notes(page, plan);
   page.warnings(comparison.warnings);
   return page.html();
 }
 
 std::string cheapest_page(const Cheapest& cheapest) {
   Page page("The cheapest deployment", task_text(cheapest.demand, cheapest.slo));
-  const Advice advice = advise(cheapest);
+  Advice advice = advise(cheapest);
   page.verdict(advice.verdict, advice.tone, advice.reasons);
   if (cheapest.best) {
-    const Plans best{&*cheapest.best, 1};
-    add_plan_figures(page, best[0], cheapest.demand);
-    if (!cheapest.frontier.empty()) add_alternatives(page, cheapest);  // a stopped search has none
-    add_loads(page, best, cheapest.demand);
-    add_money(page, best, cheapest.demand);
-    add_plan_notes(page, best[0]);
+    add_plan_figures(page, *cheapest.best, cheapest.way);
+    add_alternatives(page, cheapest);
+    add_money(page, {&*cheapest.best, 1}, &*cheapest.best, cheapest.demand);
+    advice.details.push_back(
+        fmt::format("{}", fmt::join(break_even_sentences(*cheapest.best), " ")));
+  }
+  page.part("For engineers");
+  page.list(advice.details);
+  if (cheapest.best) {
+    page.folded("The scenario", to_json_text(cheapest.best->scenario));
+    add_loads(page, {&*cheapest.best, 1}, cheapest.demand);
+    add_other_layouts(page, cheapest);
   }
   if (!cheapest.launches.empty()) {
     page.section("Launch");

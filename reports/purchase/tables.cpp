@@ -6,16 +6,19 @@
 #include <cmath>
 
 #include "planning/search/space.hpp"
-#include "reports/purchase/advice.hpp"
+#include "reports/purchase/phrases.hpp"
 #include "reports/wording.hpp"
 
 namespace moesim {
 namespace {
 
 std::string counted_name(const Assessment& plan) {
-  return plan.at_demand && plan.at_demand->copies > 1
-             ? fmt::format("{} x {}", plan.at_demand->copies, plan.name)
-             : plan.name;
+  return plan.at_demand && plan.at_demand->grown ? plan.name + ", grown" : plan.name;
+}
+
+Purchase deciding_purchase(const Assessment& plan) {
+  return plan.at_demand && plan.at_demand->grown ? purchase_of(plan.at_demand->grown->scenario)
+                                                 : plan.purchase;
 }
 
 std::vector<Cell> excuse(const Assessment& plan) {
@@ -26,6 +29,12 @@ std::vector<Cell> excuse(const Assessment& plan) {
   return {plan.name, {misfit ? "cannot hold the model" : "cannot run", Tone::kBad}};
 }
 
+Cell chance_cell(double at_least) {
+  if (at_least <= 0) return {"<50%", Tone::kBad};
+  return {fmt::format("{:.3g}%+", 100 * at_least),
+          at_least >= kSafeChance ? Tone::kGood : Tone::kDoubtful};
+}
+
 std::string bracket_text(const Bracket& bracket, std::string (*text)(double)) {
   return fmt::format("{} ({}-{})", text(bracket.value), text(bracket.low),
                      std::isfinite(bracket.high) ? text(bracket.high) : "");
@@ -34,8 +43,8 @@ std::string bracket_text(const Bracket& bracket, std::string (*text)(double)) {
 }  // namespace
 
 Table demand_table(std::span<const Assessment> plans, const Demand& demand) {
-  Table table{
-      {"Plan", "Carries it", "Utilisation", "An hour", "1M tokens out", "TTFT P95", "TPOT P95"}};
+  Table table{{"Plan", "Carries it", "Chance", "Utilisation", "An hour", "1M tokens out",
+               "TTFT P95", "TPOT P95"}};
   for (const Assessment& plan : plans) {
     if (!plan.at_demand) {
       table.rows.push_back(excuse(plan));
@@ -44,16 +53,16 @@ Table demand_table(std::span<const Assessment> plans, const Demand& demand) {
     const DemandCost& priced = *plan.at_demand;
     Cell carries{"yes", Tone::kGood};
     if (plan.thin_margin(demand)) carries = {"likely", Tone::kDoubtful};
-    if (priced.copies > 1) carries = {fmt::format("takes {}", priced.copies), Tone::kBad};
+    if (priced.grown)
+      carries = {fmt::format("takes {} nodes", deciding_purchase(plan).nodes()), Tone::kBad};
     if (!plan.broken_limits.empty()) carries = {"not in limits", Tone::kBad};
     if (!plan.launch.possible) carries = {"would not start", Tone::kBad};
-    const auto latency = [&](const Summary& ms) {
-      return priced.copies == 1 ? time_text(ms.p95) : "-";
-    };
+    const auto latency = [&](const Summary& ms) { return priced.grown ? "-" : time_text(ms.p95); };
     table.rows.push_back(
-        {plan.name, carries, fmt::format("{:.0f}%", 100 * priced.utilisation),
-         dollars(priced.cost.usd_per_hour), dollars(priced.cost.usd_per_million_output_tokens),
-         latency(priced.peak.latency_ms.ttft), latency(priced.peak.latency_ms.tpot)});
+        {plan.name, carries, priced.chance ? chance_cell(*priced.chance) : "-",
+         fmt::format("{:.0f}%", 100 * priced.utilisation), dollars(priced.cost.usd_per_hour),
+         dollars(priced.cost.usd_per_million_output_tokens), latency(priced.peak.latency_ms.ttft),
+         latency(priced.peak.latency_ms.tpot)});
   }
   return table;
 }
@@ -77,18 +86,22 @@ Table highest_load_table(std::span<const Assessment> plans, const Demand& demand
 }
 
 Table capital_table(std::span<const Assessment> plans) {
-  Table table{
-      {"Plan", "GPUs", "Capital", "TCO", "Years", "Mean kW", "Rated kW", "Fabric GB/s per $1M"}};
+  const bool by_years = std::ranges::any_of(plans, [](const Assessment& plan) {
+    return detail::counts_years(planning_of(plan.scenario));
+  });
+  Table table{{"Plan", "GPUs", "Capital", "TCO", "Years", "Rated kW"}};
+  if (by_years) table.header.emplace_back("Present cost");
   for (const Assessment& plan : plans) {
     if (!plan.runs()) continue;
     const Cost& cost = plan.deciding_cost();
-    const auto power = [&](double kw) { return plan.purchase.rented() ? "-" : figure(kw); };
-    table.rows.push_back(
-        {counted_name(plan),
-         figure(1.0 * plan.purchase.gpus() * (plan.at_demand ? plan.at_demand->copies : 1)),
-         plan.purchase.rented() ? "rented" : dollars(cost.capex_usd), dollars(cost.tco_usd),
-         figure(plan.purchase.settings.life_years), power(cost.power_kw), power(cost.rated_kw),
-         plan.purchase.nodes() > 1 ? figure(plan.fabric_gb_per_s_per_million_usd) : "-"});
+    const bool rented = plan.purchase.rented();
+    table.rows.push_back({counted_name(plan), figure(deciding_purchase(plan).gpus()),
+                          rented ? "rented" : dollars(cost.capex_usd), dollars(cost.tco_usd),
+                          figure(plan.purchase.settings.life_years),
+                          rented ? "-" : figure(cost.rated_kw)});
+    if (by_years)
+      table.rows.back().emplace_back(plan.at_demand ? dollars(plan.at_demand->cash_flow.present_usd)
+                                                    : "-");
   }
   return table;
 }
@@ -126,13 +139,84 @@ Table cost_item_table(std::span<const Assessment> plans) {
 }
 
 Table contender_table(const std::vector<Contender>& contenders) {
-  Table table{{"Hardware", "An hour", "User tokens/s", "Margin", "Layout"}};
+  Table table{{"Hardware", "An hour", "User tokens/s", "Chance", "Layout"}};
   for (const Contender& each : contenders) {
     table.rows.push_back({hardware_text(each.scenario), dollars(each.cost.usd_per_hour),
-
-                          figure(each.tokens_per_s_per_user),
-                          each.safe ? Cell{"safe", Tone::kGood} : Cell{"thin", Tone::kDoubtful},
+                          figure(each.tokens_per_s_per_user), chance_cell(each.confidence),
                           full_layout_text(each.scenario)});
+  }
+  return table;
+}
+
+Table detail::alternatives_table(const Cheapest& cheapest) {
+  Table table{{"Choice", "Hardware", "Total cost", "Chance", "User tokens/s"}};
+  for (const auto& [why, each] : alternatives_of(cheapest)) {
+    table.rows.push_back({why, hardware_text(each->scenario), dollars(each->cash_flow.present_usd),
+                          chance_cell(each->confidence), figure(each->tokens_per_s_per_user)});
+  }
+  return table;
+}
+
+std::vector<std::pair<std::string, const Contender*>> detail::alternatives_of(
+    const Cheapest& cheapest) {
+  std::vector<std::pair<std::string, const Contender*>> all;
+  for (const Contender& each : cheapest.by_node)
+    all.emplace_back(all.empty() ? "cheapest" : fmt::format("runner-up {}", all.size()), &each);
+  if (cheapest.unrounded) all.emplace_back("unrounded", &*cheapest.unrounded);
+  for (std::size_t i = 0; i < cheapest.surer.size(); ++i)
+    all.emplace_back(fmt::format("surer {}", i + 1), &cheapest.surer[i]);
+  for (std::size_t i = 1; i < cheapest.frontier.size(); ++i) {
+    const Contender& faster = cheapest.frontier[i];
+    const auto listed = [&](const auto& other) {
+      return other.second->tokens_per_s_per_user == faster.tokens_per_s_per_user;
+    };
+    if (std::ranges::none_of(all, listed)) all.emplace_back(fmt::format("faster {}", i), &faster);
+  }
+  return all;
+}
+
+Table detail::cash_flow_table(const DemandCost& priced, bool discounted) {
+  const auto amount = [](double usd) { return usd == 0 ? "-" : dollars(usd); };
+  Table table{{"Year", "Demand", "Nodes", "Hardware", "Running", "Resale", "Net"}};
+  if (discounted) table.header.emplace_back("Today's money");
+  if (priced.if_rented) table.header.emplace_back("If rented");
+  if (priced.from_api) table.header.emplace_back("From the API");
+  for (std::size_t i = 0; i < priced.cash_flow.years.size(); ++i) {
+    const CashYear& year = priced.cash_flow.years[i];
+    std::vector<Cell>& row = table.rows.emplace_back(
+        std::vector<Cell>{std::to_string(year.year), percent(year.demand), figure(year.nodes),
+                          amount(year.capital_usd), amount(year.running_usd),
+                          amount(year.resale_usd), dollars(year.net_usd())});
+    if (discounted) row.emplace_back(dollars(year.present_usd));
+    for (const auto* other : {&priced.if_rented, &priced.from_api}) {
+      if (const std::optional<CashFlow>& flow = *other)
+        row.emplace_back(dollars(flow->years[i].net_usd()));
+    }
+  }
+  std::vector<Cell>& total = table.rows.emplace_back(
+      std::vector<Cell>{"All", "", "", "", "", "", dollars(priced.cash_flow.total_usd)});
+  if (discounted) total.emplace_back(dollars(priced.cash_flow.present_usd));
+  for (const auto* other : {&priced.if_rented, &priced.from_api}) {
+    if (const std::optional<CashFlow>& flow = *other) total.emplace_back(dollars(flow->total_usd));
+  }
+  return table;
+}
+
+Table detail::token_cost_table(std::span<const Assessment> plans) {
+  Table table{{"For a million tokens", "Input", "Cached input", "Output"}};
+  const auto price = [](std::optional<double> usd) { return usd ? dollars(*usd) : "-"; };
+  std::optional<PlanningSettings> api;
+  for (const Assessment& plan : plans) {
+    if (!plan.at_demand) continue;
+    const TokenCosts& costs = plan.at_demand->token_costs;
+    table.rows.push_back({counted_name(plan), dollars(costs.input_usd), price(costs.cached_usd),
+                          dollars(costs.output_usd)});
+    if (!api && plan.at_demand->from_api) api = planning_of(plan.scenario);
+  }
+  if (api) {
+    table.rows.push_back({"the API", price(api->api_usd_per_million_input_tokens),
+                          price(api->api_usd_per_million_cached_tokens),
+                          price(api->api_usd_per_million_output_tokens)});
   }
   return table;
 }

@@ -15,6 +15,14 @@ Table capital_table(std::span<const Assessment> plans);
 Table cost_item_table(std::span<const Assessment> plans);
 Table contender_table(const std::vector<Contender>& contenders);
 
+namespace detail {
+// The winner and all that is set beside it, each once, under the name of its file.
+std::vector<std::pair<std::string, const Contender*>> alternatives_of(const Cheapest& cheapest);
+Table alternatives_table(const Cheapest& cheapest);
+Table cash_flow_table(const DemandCost& priced, bool discounted);
+Table token_cost_table(std::span<const Assessment> plans);
+}  // namespace detail
+
 // What the intervals of the highest load are made of.
 std::string interval_note(std::span<const Assessment> plans);
 

@@ -1,6 +1,7 @@
 #include "sim/experts/exchange.hpp"
 
 #include <algorithm>
+#include <bit>
 
 namespace moesim {
 namespace {
@@ -61,6 +62,7 @@ TokenExchange::TokenExchange(const StageSite& site, Warnings& warnings)
       stage_(site.collectives(site.pool->stage_gpus())),
       group_(site.collectives(group_gpus_)),
       received_(stage_.ranks() / group_gpus_),
+      only_group_(site.model->experts.count),
       turns_(site.model->experts.count),
       fused_(detail::fuses_exchange(site)) {
   dispatched_ = Bytes{detail::routed_hidden(*site.model) *
@@ -141,29 +143,44 @@ void TokenExchange::count_messages(ExchangeMode mode, const PassTokens& tokens,
                                    const detail::ExpertLocations& locations) {
   const std::size_t gpus = stage_.ranks();
   const std::size_t domains = stage_.domains();
-  const int size = static_cast<int>(tokens.gpus.size());
+  const std::size_t size = tokens.gpus.size();
   const auto weight = static_cast<float>(tokens.weight);
   const bool each_expert = sends_to_each_expert(mode);
   traffic_.to_rank.assign(gpus * gpus, 0);
   traffic_.to_domain.assign(gpus * domains, 0);
-  last_to_gpu_.assign(gpus, -1);
-  last_to_domain_.assign(domains, -1);
   std::fill(turns_.begin(), turns_.end(), tokens.keys.own[0] >> 8);
-  for (int token = 0; token < size; ++token) {
+  for (int expert = 0; expert < std::ssize(only_group_); ++expert) {
+    const std::span<const int> copies = locations.working(expert);
+    only_group_[expert] = copies.size() == 1 ? group_of_rank_[copies[0]] : -1;
+  }
+  const auto group_for = [&](ExpertId expert) {
+    if (only_group_[expert] >= 0) return only_group_[expert];
+    const std::span<const int> copies = locations.working(expert);
+    return group_of_rank_[copies[turns_[expert]++ % static_cast<unsigned>(copies.size())]];
+  };
+  // A token's groups are gathered as bits, 64 at a time, so that none is sent to twice.
+  std::array<int, kMaxRoutedExperts> groups;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  for (std::size_t token = 0; token < size; ++token) {
     const int from = tokens.gpus[token];
-    const int lane = from % group_gpus_;
-    float* to_gpu = &traffic_.to_rank[from * gpus];
+    const int lane = group_gpus_ > 1 ? from % group_gpus_ : 0;
+    float* to_gpu = &traffic_.to_rank[from * gpus + lane];
     float* to_domain = &traffic_.to_domain[from * domains];
+    int count = 0;
     for (std::size_t i = token; i < choices.size(); i += size) {
-      const ExpertId expert = choices[i];
-      if (expert == kNoExpert) continue;
-      const std::span<const int> copies = locations.working(expert);
-      const int rank = copies.size() == 1 ? copies[0] : copies[turns_[expert]++ % copies.size()];
-      const int to = group_of_rank_[rank] * group_gpus_ + lane;
-      const int domain = stage_.domain_of(to);
-      to_gpu[to] += weight * static_cast<float>(each_expert || last_to_gpu_[to] != token);
-      to_domain[domain] += weight * static_cast<float>(last_to_domain_[domain] != token);
-      last_to_gpu_[to] = last_to_domain_[domain] = token;
+      if (choices[i] != kNoExpert) groups[count++] = group_for(choices[i]);
+    }
+    for (int i = 0; each_expert && i < count; ++i) to_gpu[groups[i]] += weight;
+    int last_domain = -1;
+    for (int first = 0; first < std::ssize(received_); first += 64) {
+      std::uint64_t reached = 0;
+      for (int i = 0; i < count; ++i)
+        reached |= static_cast<std::uint64_t>((groups[i] & ~63) == first) << (groups[i] & 63);
+      for (; reached != 0; reached &= reached - 1) {
+        const int to = (first + std::countr_zero(reached)) * group_gpus_;
+        if (!each_expert) to_gpu[to] += weight;
+        const int domain = stage_.domain_of(to + lane);
+        if (domain != last_domain) to_domain[last_domain = domain] += weight;
+      }
     }
   }
 }

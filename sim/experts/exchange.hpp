@@ -67,9 +67,8 @@ class TokenExchange {
   std::vector<int> group_of_rank_;
   TokenTraffic traffic_;
   std::vector<double> received_;  // by group
-  std::vector<int> last_to_gpu_;  // the last token sent to each, so that none goes twice
-  std::vector<int> last_to_domain_;
-  std::vector<unsigned> turns_;  // by expert: its copies take tokens in turn
+  std::vector<int> only_group_;   // by expert; -1 if it has several copies
+  std::vector<unsigned> turns_;   // by expert: its copies take tokens in turn
   EvenUnit even_decode_;
   EvenUnit even_prompts_;
   bool fused_;

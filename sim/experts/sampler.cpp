@@ -19,7 +19,9 @@ struct SamplingEffort {
 };
 constexpr SamplingEffort kDropless{1 << 15, 1.6, 4};
 constexpr SamplingEffort kWithCapacity{1 << 18, 1.05, 5};
+constexpr int kRoughSizeBits = 2;
 constexpr int kLayersOfAllClasses = 512;
+constexpr int kRoughLayersOfAllClasses = 174;
 constexpr int kFewestLayers = 3;
 // With a capacity, samples that use only a part of their burst come that much closer, down to this
 // share.
@@ -113,7 +115,8 @@ OutcomeSampler::OutcomeSampler(const StageSite& site, const LayerTimer& timer, R
 std::uint64_t OutcomeSampler::key(const Pass& pass) {
   const std::optional<Capacity>& capacity = scenario_->capacity;
   const auto tokens = static_cast<std::uint64_t>(pass.tokens);
-  std::uint64_t key = bucket(tokens, (capacity ? kWithCapacity : kDropless).size_bits);
+  const int dropless_bits = scenario_->deployment.rough ? kRoughSizeBits : kDropless.size_bits;
+  std::uint64_t key = bucket(tokens, capacity ? kWithCapacity.size_bits : dropless_bits);
   const auto add = [&](std::uint64_t part) { key = key * kGoldenGamma + part; };
   add(pass.top_k);
   if (exchanges_) add(bucket(4 * tokens / pass.busiest, 2));
@@ -175,8 +178,8 @@ int OutcomeSampler::layers_due(Class& group, const Pass& pass) const {
   if (group.visits < group.next_sample) return 0;
   const SamplingEffort effort = drops_ ? with_capacity_after(routed_) : kDropless;
   const double cost = 1.0 * pass.tokens / stride(pass) * pass.top_k + fixed_cost_;
-  const int spread =
-      std::max(kFewestLayers, kLayersOfAllClasses / static_cast<int>(classes_.size()));
+  const int of_all = scenario_->deployment.rough ? kRoughLayersOfAllClasses : kLayersOfAllClasses;
+  const int spread = std::max(kFewestLayers, of_all / static_cast<int>(classes_.size()));
   const int enough = drops_ ? layers_ : std::min(layers_, spread);
   const int due = static_cast<int>(std::clamp(effort.burst / cost, 1.0, 1.0 * enough));
   const double spacing = drops_ ? std::clamp(cost * due / effort.burst, kLeastSpacing, 1.0) : 1;

@@ -99,6 +99,7 @@ void Network::advance() {
 // Progressive filling: the flows of the tightest link get their equal share, and so on.
 void Network::share_out() {
   std::vector<Flow*> open;
+  open.reserve(flows_.size());
   for (Flow& flow : flows_) {
     open.push_back(&flow);
     for (const LinkId id : flow.path) {
@@ -116,9 +117,10 @@ void Network::share_out() {
   };
   while (!open.empty()) {
     Bandwidth level{std::numeric_limits<double>::infinity()};
-    for (const Flow* flow : open) level = std::min(level, offer(flow));
+    for (Flow* flow : open) level = std::min(level, flow->rate = offer(flow));
     std::erase_if(open, [&](Flow* flow) {
-      if (offer(flow) > level * (1 + 1e-9)) return false;
+      // An offer only rises as other flows settle at the level, so it need not be made again.
+      if (flow->rate > level * (1 + 1e-9)) return false;
       flow->rate = level;
       for (const LinkId id : flow->path) {
         links_[id].spare -= level;

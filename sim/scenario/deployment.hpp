@@ -143,7 +143,8 @@ struct Deployment {
   EvidenceUse evidence = EvidenceUse::kAll;
   Path evidence_file = {};
   std::shared_ptr<const detail::Evidence> own_evidence = {};  // in place of the published
-  double slowdown = 1;          // on every time; in no file, as it only serves to find intervals
+  double slowdown = 1;  // on every time; in no file, as it only serves to find intervals
+  bool rough = false;   // a search's first look: it samples less and ends sooner. In no file either
   bool engine_is_open = false;  // the scenario named none, so a search may choose
 
   // The largest step of the pool that replays a CUDA graph; 0 if none does.

@@ -22,6 +22,8 @@ constexpr double kRoomyTolerance = 0.08;
 constexpr double kTight = 0.5;  // of that limit
 // A doubt that is left at this tolerance stays.
 constexpr double kFinestTolerance = 0.02;
+constexpr double kRoughTolerance = 0.045;
+constexpr double kRoughFilling = 0.08;  // of the requests in the system
 // Figures have settled when their errors are within these shares.
 constexpr double kSettledError = 0.03;
 constexpr double kSettledTailError = 0.1;
@@ -40,6 +42,10 @@ constexpr double kMostRequestsBesides = 50'000;
 // A window's load is within `tolerance` of the long run's after this many arrivals.
 double arrivals_for(double variability, double tolerance) {
   return 4 * variability / (tolerance * tolerance);
+}
+
+double finest_tolerance(const Scenario& scenario) {
+  return scenario.deployment.rough ? kRoughTolerance : kFinestTolerance;
 }
 
 // Ten requests beyond the percentile.
@@ -244,8 +250,13 @@ SteadyStateMonitor::Status SteadyStateMonitor::assess(bool ending) const {
                        std::max(inputs_.variation(), outputs_.variation()) / sessions_.turns;
   status.needed = arrivals_for(status.variability, tolerance(status));
   constexpr double kSlackRequests = 2;
+  // A rough trial's window is so short that the system is still filling a little, and wanders.
+  const double filling =
+      world_->scenario.deployment.rough
+          ? kRoughFilling * static_cast<double>(world_->recorder.slices().in_system())
+          : 0;
   status.level = std::abs(backlog_growth(status.warm_up.rest)) <=
-                     kLevelShare * status.window.openings + kSlackRequests &&
+                     kLevelShare * status.window.openings + kSlackRequests + filling &&
                  !queue_stands();
   status.swamped = queue_grows(status);
   return status;
@@ -337,7 +348,7 @@ bool SteadyStateMonitor::verdict_is_clear(const Status& status, const SteadyStat
   };
   return std::ranges::all_of(checks, decided) ||
          status.window.openings >=
-             arrivals_for(std::max(1.0, status.variability), kFinestTolerance);
+             arrivals_for(std::max(1.0, status.variability), finest_tolerance(world_->scenario));
 }
 
 bool SteadyStateMonitor::has_told(const Status& status) const {
@@ -355,7 +366,7 @@ bool SteadyStateMonitor::has_told(const Status& status) const {
   if (budgets >= 1) return true;
   const SteadyState steady = figures_in(status.warm_up.rest, gpus_);
   if (!verdict_is_clear(status, steady)) return false;
-  return !for_figures || finest >= 2 ||
+  return !for_figures || finest >= 2 || world_->scenario.deployment.rough ||
          (status.window.openings >= status.needed && figures_have_settled(steady));
 }
 

@@ -12,6 +12,8 @@ namespace {
 // it holds; and a rank has met 95% of n equally likely prefixes after 3 n requests.
 constexpr double kLifetimesToFill = 1.5;
 constexpr double kVisitsToWarm = 3;
+// A rough trial looks at a window of about one reply, where others look at four.
+constexpr double kRoughMemory = 0.25;
 // A filled start counts if it guessed the length of a session this well.
 constexpr double kGoodGuess = 0.1;
 
@@ -89,7 +91,8 @@ std::vector<Timescale> timescales(const Scenario& scenario, const SessionShape& 
   std::erase_if(all, [&](const Timescale& each) { return each.warm_up_s > pace.horizon_s; });
 
   // A closed loop's clients all begin at once, which makes their first requests the slowest.
-  all.push_back({"a reply", kLifetimesToFill * pace.reply_s, pace.reply_s,
+  all.push_back({"a reply", kLifetimesToFill * pace.reply_s,
+                 pace.reply_s * (scenario.deployment.rough ? kRoughMemory : 1),
                  scenario.workload.concurrency || scenario.deployment.cold_start});
   if (sessions.turns > 1) all.push_back(session_timescale(sessions, pace, filled));
   if (const double requests = requests_to_warm_cache(scenario, pace); requests > 0)
