@@ -37,6 +37,21 @@ Json expanded(const Expand& expand, Json value) {
   return value;
 }
 
+// An item of one of its lists may be written as the item's first member alone, which may be an
+// object with keys of its own.
+void allow_short_items(Json& schema, const Expand& expand) {
+  for (const auto& entry : schema["properties"].items()) {
+    if (!entry.value().contains("items")) continue;
+    Json bare;
+    bare[entry.key()].push_back("?");
+    const Json whole = expanded(expand, bare);
+    if (!whole.contains(entry.key()) || !whole[entry.key()][0].is_object()) continue;
+    Json& item = entry.value()["items"];
+    item["type"].push_back("string");
+    item.erase("additionalProperties");
+  }
+}
+
 // Finds out, by trying them, which short forms an object has.
 void allow_short_forms(Json& schema, const Expand& expand) {
   const Json name = "?";
@@ -118,7 +133,10 @@ class Lister final : public Fields {
   void group(Key key, const Body& body, const Expand& expand) override {
     const std::string pointer = pointer_to(key);
     Json schema = object_schema(body, pointer, *first_, with_defaults_);
-    if (expand) allow_short_forms(schema, expand);
+    if (expand) {
+      allow_short_forms(schema, expand);
+      allow_short_items(schema, expand);
+    }
     const Json fallback = schema.value("default", Json());
     schema.erase("default");
     const auto [place, fresh] = first_->try_emplace(outline(schema["properties"]), pointer);

@@ -27,6 +27,11 @@ double headroom_of(const Outcome& outcome) {
                            : main);
 }
 
+std::string format_text(Dtype dtype) {
+  return fmt::format("{:.0f}-bit {}", std::floor(8 * bytes_of(dtype).value),
+                     name_of(kDtypes, dtype));
+}
+
 // A plan's cost as its GPUs turn out faster or slower.
 class ResizedCost {
  public:
@@ -210,8 +215,8 @@ std::vector<std::string> roundings_of(const Scenario& chosen) {
        {std::tuple{"weights", weight_dtype(served), weight_dtype(model)},
         {"KV cache", served.precision.kv, model.precision.kv}}) {
     if (bytes_of(own) < bytes_of(checkpoint))
-      roundings.push_back(fmt::format("{} in {}, not {}", what, name_of(kDtypes, own),
-                                      name_of(kDtypes, checkpoint)));
+      roundings.push_back(
+          fmt::format("{} in {}, not {}", what, format_text(own), format_text(checkpoint)));
   }
   return roundings;
 }

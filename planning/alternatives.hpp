@@ -30,7 +30,7 @@ std::vector<Contender> surer_plans(const HardwareSearch::Found& winner, double c
 // The winner, and then ever dearer plans with a lower TPOT.
 std::vector<Contender> faster_plans(const HardwareSearch::Found& winner);
 
-// What has fewer bits than in the checkpoint, such as "weights in nvfp4, not fp8".
+// What has fewer bits than in the checkpoint, such as "weights in 4-bit nvfp4, not 8-bit fp8".
 std::vector<std::string> roundings_of(const Scenario& chosen);
 
 }  // namespace moesim::detail

@@ -49,6 +49,8 @@ struct DemandCost {
 
   std::optional<Grown> grown = {};    // absent if it carries the peak as it stands
   std::optional<double> chance = {};  // of meeting the SLO at the peak, at least; 0 if under a half
+  double dependable_load =
+      0;  // that later years are sized by: with the margin that a search asked for
   TokenCosts token_costs = {};
   CashFlow cash_flow = {};
   // The other ways to serve the demand, where their prices are given.

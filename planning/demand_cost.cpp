@@ -119,6 +119,7 @@ void price_demand(Trials& trials, const Known& known, Assessment& plan) {
   const Demand& demand = trials.demand();
   const double load = dependable_load(plan, known.confidence, demand.peak);
   DemandCost& priced = plan.at_demand.emplace(DemandCost{copies_needed(demand, load)});
+  priced.dependable_load = load;
   if (!carries_as_it_stands(plan.scenario, load, demand.peak))
     priced.grown = grow(trials, plan, known.searched_from);
   const double scale = priced.grown ? priced.grown->load / plan.max_load.value : 1;

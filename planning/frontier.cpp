@@ -63,6 +63,18 @@ std::vector<FrontierPoint> undominated(std::vector<FrontierPoint> points) {
   return kept;
 }
 
+// The points of one curve give the same warnings with other figures, so the first of each stands.
+void add_new_kinds(const Warnings& more, Warnings& warnings) {
+  constexpr std::size_t kTellingLetters = 24;
+  const auto kind_of = [](std::string warning) {
+    std::erase_if(warning, [](char letter) { return letter >= '0' && letter <= '9'; });
+    return warning.substr(0, kTellingLetters);
+  };
+  for (const std::string& warning : more) {
+    if (std::ranges::count(warnings, kind_of(warning), kind_of) == 0) warnings.push_back(warning);
+  }
+}
+
 FrontierCurve curve_of(Trials& trials, const Scenario& offer, Warnings& warnings) {
   FrontierCurve curve{offer.cluster.node};
   detail::Envelope envelope(offer, trials.demand());
@@ -94,7 +106,7 @@ FrontierCurve curve_of(Trials& trials, const Scenario& offer, Warnings& warnings
         curve.problem = "every layout that was tried turns requests away";
         continue;
       }
-      for (const std::string& warning : trial.result.warnings) warn_once(warnings, warning);
+      add_new_kinds(trial.result.warnings, warnings);
       curve.points.push_back(point_of(std::move(scenario), std::move(trial)));
       curve.points = undominated(std::move(curve.points));
     } catch (const InputError& error) {  // a setting of the scenario rules this layout out

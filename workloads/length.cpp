@@ -30,7 +30,7 @@ void describe_lognormal(Fields& fields, Length& length) {
   fields.check(mean.has_value() != fields.present("median", true), "median",
                "or mean must be given; write one of them");
   if (mean && fields.reading()) median = *mean / std::exp(sigma * sigma / 2);
-  fields.number({"median", "The median"}, median, kLengthRange);
+  fields.number({"median", "Default: from the mean"}, median, kLengthRange);
 }
 
 void describe_choice(Fields& fields, Length& length) {

@@ -110,9 +110,13 @@ HardwareSearch::Found HardwareSearch::find_winner(const Goal& goal) {
       search.improve(goal, usd, attempts);
     });
     pair_up();
-    for (std::size_t i = sets_.size(); i < searches_.size() && std::isfinite(usd); ++i)
-      searches_[i].improve(goal, best_so_far(goal).usd(), attempts / 2);
-    if (const Found leader = best_so_far(goal)) leader.search->trim(goal);
+    for (std::size_t i = sets_.size(); i < searches_.size(); ++i) {
+      const Found leader = best_so_far(goal);
+      if (leader || std::isfinite(searches_[i].likely_usd(goal)))
+        searches_[i].improve(goal, leader.usd(), attempts / 2);
+    }
+    for (PlanSearch& search : searches_) search.trim(goal, best_so_far(goal).usd());
+    if (const Found leader = best_so_far(goal)) leader.search->simplify(goal);
   };
   search_on();
   return confirmed(goal, search_on);
@@ -129,7 +133,7 @@ HardwareSearch::Found HardwareSearch::find_alternative(const Goal& goal) {
   std::ranges::stable_sort(order, {}, [&](std::size_t i) { return likely_usd[i]; });
   for (const std::size_t i : order)
     contenders_[i]->improve(goal, best_so_far(goal).usd(), planning_.attempts / 3.0);
-  if (const Found leader = best_so_far(goal)) leader.search->trim(goal);
+  if (const Found leader = best_so_far(goal)) leader.search->trim(goal, leader.usd());
   return best_so_far(goal);
 }
 

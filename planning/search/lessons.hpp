@@ -6,7 +6,7 @@
 namespace moesim::detail {
 
 // A rough trial that misses a limit by less than this factor might pass if it went on.
-constexpr double kNearMiss = 1.06;
+constexpr double kNearMiss = 1.1;
 
 // Updates the beliefs of the designs' sets. If it has not `passed`, the pool that fell short is
 // never proposed at that load again.

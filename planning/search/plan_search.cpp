@@ -15,6 +15,8 @@ namespace {
 constexpr std::int64_t kLongestCheckedRun = 100'000;  // requests
 // A trial counts for one more attempt with each so many steps of one rank.
 constexpr double kWorkOfAnAttempt = 4e4;
+// If a trial counts for fewer attempts than this, a near miss gets its second look at once.
+constexpr double kSmallTrial = 3.5;
 // A search skips ahead to the cheapest proposal with this margin, which passes three times in five.
 constexpr double kBoldMargin = 0.25;
 
@@ -127,9 +129,17 @@ void PlanSearch::improve(const Goal& goal, double usd, double attempts) {
         kBoldMargin);
     gave_up_ = proposal.has_value();
     if (!proposal) return;
+    Outcome* outcome = &attempt(*proposal, goal);
+    if (outcome->near_miss && weight_ < kSmallTrial) {
+      const double weight = weight_;
+      Goal again = goal;
+      again.thorough = true;
+      outcome->near_miss = false;
+      outcome = &attempt(*proposal, again);
+      weight_ = weight;
+    }
     // Until something passes there is no answer, which is worth more attempts.
-    spent =
-        attempt(*proposal, goal).passed ? 0 : spent + (std::isfinite(usd) ? weight_ : weight_ / 4);
+    spent = outcome->passed ? 0 : spent + (std::isfinite(usd) ? weight_ : weight_ / 4);
   }
 }
 
@@ -142,31 +152,47 @@ void PlanSearch::exhaust(Goal goal, double usd) {
   }
 }
 
-void PlanSearch::trim(Goal goal) {
+void PlanSearch::trim(Goal goal, double usd) {
   constexpr double kLeastMargin = -2.3;
   constexpr std::size_t kMostSecondLooks = 2;
   goal.thorough = true;
-  while (const Outcome* leader = best(goal)) {
-    std::multimap<double, Proposal> near_misses;
+  for (bool passed = true; passed;) {
+    const Outcome* leader = best(goal);
+    usd = std::min(usd, usd_of(leader));
+    std::vector<Proposal> cheaper;
+    if (leader != nullptr) cheaper = sizing_.with_a_node_less(leader->proposal, goal);
+    std::erase_if(cheaper, [&](const Proposal& each) {
+      return each.margin < kLeastMargin || each.usd >= usd;
+    });
+    std::multimap<double, Outcome*> near_misses;
     for (Outcome& each : outcomes_) {
       if (each.near_miss && each.goal.confidence == goal.confidence &&
-          (each.proposal.faithful() || !goal.faithful) && each.proposal.usd < leader->proposal.usd)
-        near_misses.emplace(each.pressure, each.proposal);
-      each.near_miss = false;
+          (each.proposal.faithful() || !goal.faithful) && each.proposal.usd < usd)
+        near_misses.emplace(each.pressure, &each);
     }
-    std::vector<Proposal> cheaper = sizing_.with_a_node_less(leader->proposal, goal);
-    std::erase_if(cheaper, [&](const Proposal& each) {
-      return each.margin < kLeastMargin || each.usd >= leader->proposal.usd;
-    });
-    for (const auto& miss : near_misses) {
-      if (cheaper.size() < kMostSecondLooks &&
-          std::ranges::none_of(cheaper,
-                               [&](const Proposal& each) { return each.same_as(miss.second); }))
-        cheaper.push_back(miss.second);
+    for (const auto& [pressure, miss] : near_misses) {
+      const auto listed = [of = miss](const Proposal& each) { return each.same_as(of->proposal); };
+      if (cheaper.size() < kMostSecondLooks && std::ranges::none_of(cheaper, listed))
+        cheaper.push_back(miss->proposal);
+      miss->near_miss = false;
     }
-    if (std::ranges::none_of(cheaper,
-                             [&](const Proposal& each) { return attempt(each, goal).passed; }))
-      return;
+    passed = std::ranges::any_of(cheaper,
+                                 [&](const Proposal& each) { return attempt(each, goal).passed; });
+  }
+}
+
+void PlanSearch::simplify(Goal goal) {
+  constexpr int kMostTrials = 3;
+  for (int trial = 0; trial < kMostTrials; ++trial) {
+    const Outcome* leader = best(goal);
+    if (leader == nullptr) return;
+    goal.most_novelty = leader->proposal.main->novelty - 1;
+    // A large trial is not spent on a long shot.
+    const double least_margin = weight_ < kSmallTrial ? -2 : 0.5;
+    const std::optional<Proposal> plainer =
+        next(goal, std::nextafter(leader->proposal.usd, INFINITY), least_margin, INFINITY);
+    if (!plainer) return;
+    attempt(*plainer, goal);
   }
 }
 

@@ -40,8 +40,11 @@ class PlanSearch {
   void improve(const Goal& goal, double usd, double attempts);
   // The same, until nothing cheaper is left.
   void exhaust(Goal goal, double usd);
-  // Gives thorough trials to its best with a node less, and to near misses, until they fail.
-  void trim(Goal goal);
+  // Gives thorough trials to its best with a node less, and to near misses, while one below `usd`
+  // passes.
+  void trim(Goal goal, double usd);
+  // Looks for a deployment at its best's cost that departs less from the scenario.
+  void simplify(Goal goal);
   // Whether it also passes with the other seeds, and as the workload is written.
   bool confirm(Outcome& outcome);
   // Confirms its best, if it has one, and searches on each time that one falls.

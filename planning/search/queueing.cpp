@@ -147,16 +147,17 @@ class ReplicaEstimate::Queueing {
     const Seconds among_others = steps.mixed * (steps.mixed_share * (1 + unlucky / 2) *
                                                 (1 + (own_chunks - 1) / of_.microbatches_));
     const Seconds own = std::max(alone_.at(key), among_others);
-    // It waits out half a step, and the next too if that is planned ahead. Long steps are met most.
+    // It waits out half a step, and the next too if that is planned ahead. Long steps are met most,
+    // and in a pipeline one holds up all behind it.
     const double with_prompts =
-        std::min(1.0, steps.mixed_share * (steps.mixed / steps.mean) * (1 + statistic.deviations));
+        std::min(1.0, of_.microbatches_ * steps.mixed_share * (steps.mixed / steps.mean) *
+                          (1 + statistic.deviations));
     const Seconds met = steps.decode + (steps.mixed * (1 + unlucky) - steps.decode) * with_prompts;
-    const Seconds running = met * (of_.plans_ahead_ ? 1.25 : 0.6);
+    const Seconds running = met * (of_.plans_ahead_ ? 1.1 : 0.6);
     // A long prompt and a long wait seldom meet.
     const Seconds tail = wait * -std::log(statistic.share_above);
-    return running / of_.microbatches_ +
-           Seconds{
-               std::hypot(in_seconds(own + wait), in_seconds(std::max(tail - wait, Seconds{})))};
+    return running + Seconds{std::hypot(in_seconds(own + wait),
+                                        in_seconds(std::max(tail - wait, Seconds{})))};
   }
 
   Seconds latency(const std::string& key, const Steps& steps, Seconds wait) const {

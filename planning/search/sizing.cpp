@@ -145,7 +145,8 @@ class Sizing::Filling {
   std::optional<Proposal> likeliest() {
     const Deployment& given = sizing_.main_->base().deployment;
     for (Design& design : sizing_.main_->designs()) {
-      if (design.stack.fabric != hardware_.fabric || (asked_.goal.faithful && !design.faithful))
+      if (design.stack.fabric != hardware_.fabric || (asked_.goal.faithful && !design.faithful) ||
+          design.novelty > asked_.goal.most_novelty)
         continue;
       if (design.phase() == given.phase && !sizing_.mixed()) {
         const int room = replicas_in(0, gpus_, design.gpus(), node_gpus_);

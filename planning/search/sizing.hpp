@@ -12,6 +12,7 @@ struct Goal {
   double confidence = 0.5;
   bool faithful = false;  // with no rounding that the scenario did not ask for
   double most_tpot_ms = INFINITY;
+  int most_novelty = 100;
   bool thorough = false;  // no trial is rough, and no failure inferred
 };
 

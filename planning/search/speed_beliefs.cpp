@@ -10,7 +10,7 @@ namespace {
 // The standard deviation that goes with each of traits_of(). These are assumptions, which decide
 // only the order of the trials.
 constexpr std::array<double, SpeedBeliefs::kTraits> kTraitDeviations{
-    0.10, 0.10, 0.05, 0.07, 0.04, 0.05, 0.03, 0.03, 0.04, 0.02, 0.03};
+    0.07, 0.07, 0.05, 0.12, 0.06, 0.05, 0.03, 0.03, 0.04, 0.02, 0.03};
 // More add little, and each makes every update slower.
 constexpr std::size_t kMostObservations = 200;
 

@@ -21,13 +21,14 @@ function logTicks(built) {
   if (kept.length > 1) built.ticks = kept;
 }
 
-function scale(axis, marks, fromZero) {
-  const values = marks.map(mark => mark.value);
+// The axis grows to show the marks and the `bands`.
+function scale(axis, marks, fromZero, bands = []) {
+  const values = [...marks.map(mark => mark.value), ...bands];
   return {
     type: axis.log ? 'logarithmic' : 'linear',
     title: title(axis.title),
     beginAtZero: fromZero && !axis.log,
-    min: axis.min ?? undefined,
+    min: axis.min ?? (axis.log && bands.length ? Math.min(...values) / 1.04 : undefined),
     max: axis.max ?? undefined,
     suggestedMin: values.length ? Math.min(...values) : undefined,
     suggestedMax: values.length ? Math.max(...values) * 1.04 : undefined,
@@ -114,8 +115,10 @@ function drawPlot(canvas, plot) {
   }));
   const label = ({raw, dataset}) =>
     `${raw.label || dataset.label}: ${figure(raw.x)}, ${figure(raw.y)}`;
+  const bands = plot.curves.flatMap(curve => curve.band);
   draw(canvas, 'scatter', {datasets}, {
-    scales: {x: scale(plot.x, plot.xMarks, false), y: scale(plot.y, plot.yMarks, true)},
+    scales: {x: scale(plot.x, plot.xMarks, false, bands.map(([x]) => x)),
+      y: scale(plot.y, plot.yMarks, true, bands.map(([, y]) => y))},
     interaction: {mode: 'nearest', intersect: false},
     plugins: {tooltip: {callbacks: {label}}},
     onClick: (event, [near]) => near && unfold(datasets[near.datasetIndex].data[near.index].link),

@@ -34,46 +34,55 @@ std::vector<Path> point_files_in(const Path& folder) {
   return files;
 }
 
+const FrontierPoint* cheapest_within_slo(const FrontierCurve& curve) {
+  const FrontierPoint* best = nullptr;
+  for (const FrontierPoint& point : curve.points) {
+    if (point.meets_slo && (best == nullptr || point.usd_per_million_output_tokens.value <
+                                                   best->usd_per_million_output_tokens.value))
+      best = &point;
+  }
+  return best;
+}
+
 Advice read_off(const Frontier& frontier) {
-  std::multimap<double, std::string> cheapest;
-  Advice advice;
-  std::vector<std::string> others;
+  std::multimap<double, std::pair<const FrontierCurve*, const FrontierPoint*>> ranked;
   for (const FrontierCurve& curve : frontier.curves) {
-    const FrontierPoint* best = nullptr;
-    for (const FrontierPoint& point : curve.points) {
-      if (point.meets_slo && (best == nullptr || point.usd_per_million_output_tokens.value <
-                                                     best->usd_per_million_output_tokens.value))
-        best = &point;
-    }
-    if (best == nullptr) {
-      others.push_back(
+    if (const FrontierPoint* best = cheapest_within_slo(curve))
+      ranked.emplace(best->usd_per_million_output_tokens.value, std::pair{&curve, best});
+  }
+  Advice advice{"No point meets the SLO.", Tone::kBad};
+  const char* within = frontier.slo.limits.empty() ? "" : " within the SLO";
+  if (!ranked.empty()) {
+    const auto [curve, point] = ranked.begin()->second;
+    const Bracket& usd = point->usd_per_million_output_tokens;
+    advice = {fmt::format("The cheapest point{} is on {}, at {} for a million output tokens.",
+                          within, curve->node.name, dollars(usd.value))};
+    if (ranked.size() > 1 &&
+        std::next(ranked.begin())->second.second->usd_per_million_output_tokens.low < usd.high)
+      advice = {advice.verdict + " On real systems another may be cheaper.", Tone::kDoubtful};
+  }
+  for (const auto& [cost, best] : ranked) {
+    const auto [curve, point] = best;
+    const Bracket& usd = point->usd_per_million_output_tokens;
+    advice.reasons.push_back(fmt::format(
+        "{}: {} ({} to {}), at {} tokens/s for one user. The fastest point gives {}.",
+        curve->node.name, dollars(usd.value), dollars(usd.low), dollars(usd.high),
+        figure(point->user_tokens_per_s.value), figure(curve->points[0].user_tokens_per_s.value)));
+  }
+  for (const FrontierCurve& curve : frontier.curves) {
+    if (cheapest_within_slo(curve) == nullptr)
+      advice.reasons.push_back(
           fmt::format("{}: {}.", curve.node.name,
                       curve.points.empty() ? curve.problem : "no point meets the SLO"));
-      continue;
-    }
-    const Bracket& usd = best->usd_per_million_output_tokens;
-    if (cheapest.empty() || usd.value < cheapest.begin()->first)
-      advice.verdict = fmt::format("{} has the cheapest tokens{}.", curve.node.name,
-                                   frontier.slo.limits.empty() ? "" : " within the SLO");
-    cheapest.emplace(usd.value,
-                     fmt::format("{}: {} ({} to {}) for a million output tokens, at {} tokens/s "
-                                 "for one user. One user alone gets {}.",
-                                 curve.node.name, dollars(usd.value), dollars(usd.low),
-                                 dollars(usd.high), figure(best->user_tokens_per_s.value),
-                                 figure(curve.points[0].user_tokens_per_s.value)));
   }
-  if (cheapest.empty()) advice = {"No point meets the SLO.", Tone::kBad};
-  if (cheapest.size() == 1 && others.empty())
-    advice.verdict = fmt::format("The frontier of {}.", frontier.curves[0].node.name);
-  for (const auto& [usd, sentence] : cheapest) advice.reasons.push_back(sentence);
-  std::ranges::copy(others, std::back_inserter(advice.reasons));
   const auto rounds = [](const FrontierCurve& curve) {
     return std::ranges::any_of(curve.points,
                                [](const FrontierPoint& point) { return !point.roundings.empty(); });
   };
   if (std::ranges::any_of(frontier.curves, rounds))
     advice.reasons.emplace_back(
-        "Points marked * store the model with fewer bits, which can change its answers.");
+        "Points marked * in the tables store the model with fewer bits, which can change its "
+        "answers.");
   advice.reasons.emplace_back(
       "Costs are for GPUs that are kept this busy all day. In brackets: where four in five real "
       "systems would be.");

@@ -114,7 +114,7 @@ Plot traffic_plot(Plans plans, const Demand& demand) {
             {fmt::format("Mean load, {}", demand.unit()), false, 0, kReach * demand.mean},
             {"US dollars an hour"}};
   plot.x_marks.push_back({"today", demand.mean});
-  plot.note = "A step is one or more nodes, added as the simulated load needs them.";
+  plot.note = "A step is one or more nodes, added in proportion to the load.";
   std::optional<double> api;
   for (const Assessment& plan : plans) {
     if (!plan.at_demand) continue;
@@ -128,8 +128,9 @@ Plot traffic_plot(Plans plans, const Demand& demand) {
       scaled.mean *= kReach * i / kPoints;
       scaled.peak *= kReach * i / kPoints;
       curve.points.push_back(
-          {scaled.mean,
-           Scalable{plan, plan.purchase, plan.max_load.value}.fleet_for(scaled).cost.usd_per_hour});
+          {scaled.mean, Scalable{plan, plan.purchase, plan.at_demand->dependable_load}
+                            .fleet_for(scaled)
+                            .cost.usd_per_hour});
     }
   }
   if (api)

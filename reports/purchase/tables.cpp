@@ -149,10 +149,13 @@ Table contender_table(const std::vector<Contender>& contenders) {
 }
 
 Table detail::alternatives_table(const Cheapest& cheapest) {
-  Table table{{"Choice", "Hardware", "Total cost", "Chance", "User tokens/s"}};
+  Table table{{"Choice", "Hardware", "Network", "Total cost", "Chance", "User tokens/s"}};
   for (const auto& [why, each] : alternatives_of(cheapest)) {
-    table.rows.push_back({why, hardware_text(each->scenario), dollars(each->cash_flow.present_usd),
-                          chance_cell(each->confidence), figure(each->tokens_per_s_per_user)});
+    const bool wired = purchase_of(each->scenario).nodes() > 1;
+    table.rows.push_back({why, nodes_text(each->scenario),
+                          wired ? figure(each->scenario.cluster.fabric.gbit_per_s) + " Gb/s" : "-",
+                          dollars(each->cash_flow.present_usd), chance_cell(each->confidence),
+                          figure(each->tokens_per_s_per_user)});
   }
   return table;
 }
@@ -165,12 +168,13 @@ std::vector<std::pair<std::string, const Contender*>> detail::alternatives_of(
   if (cheapest.unrounded) all.emplace_back("unrounded", &*cheapest.unrounded);
   for (std::size_t i = 0; i < cheapest.surer.size(); ++i)
     all.emplace_back(fmt::format("surer {}", i + 1), &cheapest.surer[i]);
-  for (std::size_t i = 1; i < cheapest.frontier.size(); ++i) {
+  for (std::size_t i = 1, place = 1; i < cheapest.frontier.size(); ++i) {
     const Contender& faster = cheapest.frontier[i];
     const auto listed = [&](const auto& other) {
       return other.second->tokens_per_s_per_user == faster.tokens_per_s_per_user;
     };
-    if (std::ranges::none_of(all, listed)) all.emplace_back(fmt::format("faster {}", i), &faster);
+    if (std::ranges::none_of(all, listed))
+      all.emplace_back(fmt::format("faster {}", place++), &faster);
   }
   return all;
 }
@@ -223,21 +227,17 @@ Table detail::token_cost_table(std::span<const Assessment> plans) {
 
 std::string interval_note(std::span<const Assessment> plans) {
   double error = 0;
-  double spread = 0;
   int seeds = 0;
   for (const Assessment& plan : plans) {
     if (!plan.meets_slo) continue;
     error = std::max(error, plan.profile_error);
-    spread = std::max(spread, plan.seed_loads.high / plan.seed_loads.value -
-                                  plan.seed_loads.low / plan.seed_loads.value);
     seeds = std::max(seeds, planning_of(plan.scenario).seeds);
   }
   if (seeds == 0) return {};
   return fmt::format(
-      "All figures are simulated. In brackets: the range over {} seeds (up to {:.0f}% wide), "
-      "widened by "
-      "GPUs that are slower or faster by their 80% interval (up to {:.0f}%).",
-      seeds, 100 * spread, 100 * error);
+      "All figures are simulated. In brackets: the range over {} seeds, widened by GPUs that are "
+      "slower or faster by their 80% interval (up to {:.0f}%).",
+      seeds, 100 * error);
 }
 
 }  // namespace moesim

@@ -1,4 +1,5 @@
-// The settings that only `compare` and `plan` read: hardware on offer, budgets and rival prices.
+// The settings that only `compare`, `plan` and `frontier` read: hardware on offer, budgets and
+// rival prices.
 #pragma once
 
 #include <optional>

@@ -45,7 +45,8 @@ void describe(Fields& fields, Scenario& scenario) {
   fields.object({"slo", "Limits that the result is checked against"}, scenario.slo);
   fields.object({"cost", "Prices. Default: owned, at catalog prices"}, scenario.cost);
   fields.object(
-      {"planning", "Read only by compare and plan: what to search, budgets and other prices"},
+      {"planning",
+       "Read only by compare, plan and frontier: what to search, budgets and other prices"},
       scenario.planning, expand_planning);
   if (fields.present("carried_over", !scenario.carried_over.empty())) {
     fields.texts({"carried_over",

@@ -17,7 +17,7 @@ TEST(StoppedSearch, IsReportedWithItsLeaderAndNoFrontier) {
   found.frontier = std::vector<Contender>();
   for (const std::string& report : {cheapest_page(found), cheapest_text(found)}) {
     EXPECT_THAT(report, testing::HasSubstr("1 x hgx-h100"));
-    EXPECT_THAT(report, testing::Not(testing::HasSubstr("The frontier")));
+    EXPECT_THAT(report, testing::Not(testing::HasSubstr("faster 1")));
   }
 }
 

@@ -31,6 +31,7 @@ while read -r command; do
   case $command in
     *--slurm* | *DATA*) continue ;; # slurm.sh runs the first, and the second needs the public data
     "moesim compare"* | "moesim plan"*) command+=" --set planning.seeds=2 --set planning.attempts=2" ;;
+    "moesim frontier"*) command+=" --set 'planning.nodes=[\"hgx-b200\"]' --set planning.max_gpus=8" ;;
   esac
   echo "$command"
   exits 0 eval "$command" </dev/null

@@ -54,6 +54,10 @@ cp results/result.json first.json
 exits 0 "$moesim" run results/result.json --out results
 cmp first.json results/result.json
 protects run results/result.json --set seed=2 --out results
+mkdir -p curves/points
+cp base.json curves/points/1-1.json
+protects frontier curves/points/1-1.json --out curves
+
 exits 0 "$moesim" plan s.json --out plan
 exits 0 "$moesim" plan plan/best.json --out plan
 protects plan plan/best.json --set seed=2 --out plan

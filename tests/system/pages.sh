@@ -62,6 +62,8 @@ has compare.html "cannot hold the model"
 
 exits 0 "$moesim" plan small.json --set "cluster.node.name=$name" --out plan
 check plan 6
+exits 0 "$moesim" frontier small.json --set "cluster.node.name=$name" --set planning.max_gpus=2 --out frontier
+check frontier 2
 exits 0 "$moesim" run plan/best.json --check
 # A search that finds nothing leaves no earlier winner behind.
 exits 3 "$moesim" plan small.json --set slo.ttft_p95_ms=1 --check --out plan
