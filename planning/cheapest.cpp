@@ -8,6 +8,7 @@
 #include "planning/alternatives.hpp"
 #include "planning/compare.hpp"
 #include "planning/search/offers.hpp"
+#include "sim/evidence/uncertainty.hpp"
 
 namespace moesim {
 namespace {
@@ -141,6 +142,7 @@ void Planner::report_node_types(const Outcome& winner) {
 void Planner::report_best() {
   if (!found_.best) return;
   const Assessment& best = *found_.best;
+  found_.unmeasured_layout = detail::layout_is_unmeasured(resolve(best.scenario));
   found_.roundings = detail::roundings_of(best.scenario);
   std::ranges::copy(best.warnings, std::back_inserter(found_.warnings));
   found_.launches = launch_commands(best.scenario, found_.warnings);

@@ -54,6 +54,7 @@ struct Cheapest {
   std::vector<std::string> roundings = {};
   std::optional<Contender> unrounded = {};
   std::vector<std::string> nodes_passed_over = {};  // as estimated to cost more
+  bool unmeasured_layout = false;                   // of the winner, on its GPUs
   CheapestWay way = {};                             // its plan is one of by_node
 };
 

@@ -58,6 +58,9 @@ std::string cheapest_json(Cheapest cheapest) {
     fields.list({"surer", "What a greater chance of meeting the SLO costs"}, cheapest.surer);
     fields.number({"chance_cheapest", "That real systems would rank the winner first of by_node"},
                   cheapest.chance_cheapest);
+    fields.flag(
+        {"unmeasured_layout", "No measured run has the winner's kind of layout on such GPUs"},
+        cheapest.unmeasured_layout);
     fields.texts({"roundings", "The winner's choices that can change the model's answers"},
                  cheapest.roundings);
     fields.object({"unrounded", "The cheapest without those that the search made"},

@@ -10,6 +10,7 @@
 #include "planning/compare.hpp"
 #include "planning/search/envelope.hpp"
 #include "planning/search/offers.hpp"
+#include "sim/evidence/uncertainty.hpp"
 #include "sim/intervals.hpp"
 
 namespace moesim {
@@ -120,7 +121,9 @@ FrontierCurve curve_of(Trials& trials, const Scenario& offer, Warnings& warnings
     point.scenario.name =
         fmt::format("{} at {:.0f} tokens/s a user", curve.node.name, point.user_tokens_per_s.value);
     point.roundings = detail::roundings_of(point.scenario);
-    point.launches = launch_commands(resolve(point.scenario), warnings);
+    const Scenario resolved = resolve(point.scenario);
+    point.launches = launch_commands(resolved, warnings);
+    point.unmeasured_layout = detail::layout_is_unmeasured(resolved);
   }
   return curve;
 }
@@ -179,6 +182,8 @@ void describe(Fields& fields, FrontierPoint& point) {
   });
   fields.flag({"meets_slo", "As simulated, leaving aside a floor on throughput"}, point.meets_slo);
   fields.texts({"roundings", "Choices that can change the model's answers"}, point.roundings);
+  fields.flag({"unmeasured_layout", "No measured run has this kind of layout on such GPUs"},
+              point.unmeasured_layout);
   fields.list({"launch", "One command for each pool"}, point.launches);
   fields.object({"scenario", "Whose steady state these figures are"}, point.scenario);
 }

@@ -18,6 +18,7 @@ struct FrontierPoint {
   bool meets_slo = true;
   std::vector<std::string> roundings = {};
   std::vector<Launch> launches = {};
+  bool unmeasured_layout = false;
 };
 
 struct FrontierCurve {

@@ -32,19 +32,25 @@ def simulated(moesim: Path, prompt: int) -> dict[str, list[Any]]:
     return {curve["node"]: curve["points"][::-1] for curve in json.loads(output)["curves"]}
 
 
+def point_of(row: dict[str, str]) -> Point:
+    """Where a run gives no throughput, its clients and latencies do, by Little's law."""
+    tpot_s = float(row["tpot_mean_ms"] or row["tpot_p50_ms"]) / 1000
+    if row["output_tokens_per_s"]:
+        return 1 / tpot_s, float(row["output_tokens_per_s"]) / int(row["gpus"])
+    reply = REPLY * (1 + float(row["min_length_ratio"])) / 2
+    request_s = float(row["ttft_mean_ms"]) / 1000 + tpot_s * (reply - 1)
+    return 1 / tpot_s, int(row["concurrency"]) * reply / request_s / int(row["gpus"])
+
+
 def measured(table: Path, node: str, prompt: int) -> list[Point]:
     with table.open(newline="") as file:
         return [
-            (
-                1000 / float(row["tpot_mean_ms"]),
-                float(row["output_tokens_per_s"]) / int(row["gpus"]),
-            )
+            point_of(row)
             for row in csv.DictReader(file)
             if row["series"].startswith("DeepSeek-R1/")
             and (row["node"], row["input_tokens"]) == (node, str(prompt))
             and row["output_tokens"] == str(REPLY)
-            and row["tpot_mean_ms"]
-            and row["output_tokens_per_s"]
+            and row["kind"] != "offline"  # such a run has no latencies
         ]
 
 
@@ -69,7 +75,9 @@ def table_row(node: str, prompt: int, points: list[Any], runs: list[Point]) -> s
 
 
 def draw(moesim: Path, table: Path, prompt: int) -> None:
-    figure, panels = plt.subplots(1, 3, figsize=(10, 3.6), sharex=True, sharey=True, layout="tight")
+    figure, panels = plt.subplots(
+        1, 3, figsize=(10, 3.9), sharex=True, sharey=True, layout="constrained"
+    )
     for axes, (node, points) in zip(panels, simulated(moesim, prompt).items(), strict=True):
         runs = measured(table, node, prompt)
         ends = [(point, "low") for point in points] + [(point, "high") for point in points[::-1]]
@@ -86,7 +94,9 @@ def draw(moesim: Path, table: Path, prompt: int) -> None:
         axes.grid(alpha=0.25)
         print(table_row(node, prompt, points, runs))
     panels[0].set(ylabel="Output tokens/s for each GPU", ylim=(0, None))
-    panels[-1].legend(frameon=False)
+    figure.legend(
+        *panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False
+    )
     figure.suptitle(f"DeepSeek-R1, up to {prompt:,} tokens in and {REPLY:,} out")
     figure.savefig(ROOT / f"docs/frontier-{prompt}.svg", metadata={"Date": None})
 

@@ -27,13 +27,25 @@ bool is_twin(const Design& other, const Design& of) {
          fabrics[other.stack.fabric].gbit_per_s <= fabrics[of.stack.fabric].gbit_per_s;
 }
 
+// No small change saves a design that misses by far, unless it is a smaller budget: that may let
+// its steps replay a CUDA graph.
+bool is_kin(const Design& other, const Design& of) {
+  return other.replica.shape == of.replica.shape &&
+         other.replica.storing.weights == of.replica.storing.weights &&
+         other.phase() == of.phase() && other.stack == of.stack &&
+         other.replica.max_batch_tokens >= of.replica.max_batch_tokens;
+}
+
 void note_failure(Design& design, const Duty& duty, const Goal& goal, const Showing& showing) {
   constexpr double kNoBetter = 0.99;
+  constexpr double kFarMiss = 1.5;
   const double needed = design.curve.speed_for(duty);
   const bool narrowly =
       !goal.thorough && showing.carried_share == 0 && showing.pressure < kNearMiss;
   for (Design& other : design.set->designs()) {
-    if (is_twin(other, design) && other.curve.speed_for(duty) >= kNoBetter * needed)
+    const bool alike =
+        is_twin(other, design) || (showing.pressure > kFarMiss && is_kin(other, design));
+    if (alike && other.curve.speed_for(duty) >= kNoBetter * needed)
       other.failures.push_back({duty.load, goal.confidence, narrowly || &other != &design});
   }
 }

@@ -122,11 +122,14 @@ void PlanSearch::improve(const Goal& goal, double usd, double attempts) {
   for (double spent = 0; spent < attempts;) {
     usd = std::min(usd, usd_of(best(goal)));
     const double least_chance = std::min(0.5, kEvenChance * weight_ / attempts);
+    // The estimate is far off more often than a normal distribution says, so small trials reach
+    // further.
+    const double least_margin =
+        deviations_for(std::isfinite(usd) ? least_chance : least_chance / 100) *
+        (weight_ < kSmallTrial ? 2 : 1);
     const bool first = outcomes_.empty() && !std::isfinite(usd);
-    const std::optional<Proposal> proposal = next(
-        goal, usd,
-        first ? -INFINITY : deviations_for(std::isfinite(usd) ? least_chance : least_chance / 100),
-        kBoldMargin);
+    const std::optional<Proposal> proposal =
+        next(goal, usd, first ? -HUGE_VAL : least_margin, kBoldMargin);
     gave_up_ = proposal.has_value();
     if (!proposal) return;
     Outcome* outcome = &attempt(*proposal, goal);

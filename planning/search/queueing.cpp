@@ -94,6 +94,7 @@ class ReplicaEstimate::Queueing {
     double mixed_share = 0;   // of the steps
     double mixed_spread = 0;  // the standard deviation of their times, over the mean
     Seconds mean{};
+    double room = 1;  // for prompt tokens, on a rank
   };
 
   double chunks() const { return std::max(1.0, length_ / of_.batch_tokens_); }
@@ -103,19 +104,21 @@ class ReplicaEstimate::Queueing {
     Steps steps;
     if (of_.decodes_) steps.mean = steps.decode = (*of_.curve_)({decoders, context_});
     if (!of_.prefills_) return steps;
-    const double room = of_.batch_tokens_ * of_.dp_;
-    steps.mixed_share = std::max(-std::expm1(-arrivals * chunks()), arrivals * length_ / room);
+    const bool alone = of_.prompts_run_alone_ || !of_.decodes_;
+    const double taken =
+        of_.budgets_decodes_ && !alone ? std::ceil(decoders) * of_.decode_tokens_ : 0;
+    steps.room = std::max(1.0, of_.batch_tokens_ - taken);
+    steps.mixed_share =
+        std::max(-std::expm1(-arrivals * chunks()), arrivals * length_ / (steps.room * of_.dp_));
     const double tokens = arrivals * length_ / steps.mixed_share;
     // All ranks wait for the one with the longest prompt.
     const double prompts = std::clamp(tokens / length_, 1.0, 1.0 * of_.dp_);
     const double longest =
         length_ * (1 + spread_of(demand_.uncached_tokens) * std::log(prompts) * 0.7);
-    const double busiest =
-        std::min({of_.batch_tokens_, tokens, std::hypot(tokens / of_.dp_, longest)});
-    steps.mixed_spread =
-        0.7 * std::hypot(spread_of(demand_.uncached_tokens), steps.mixed_share / 2) *
-        (1 - busiest / of_.batch_tokens_) / std::sqrt(std::max(1.0, busiest / length_));
-    const bool alone = of_.prompts_run_alone_ || !of_.decodes_;
+    const double busiest = std::min({steps.room, tokens, std::hypot(tokens / of_.dp_, longest)});
+    steps.mixed_spread = 0.7 *
+                         std::hypot(spread_of(demand_.uncached_tokens), steps.mixed_share / 2) *
+                         (1 - busiest / steps.room) / std::sqrt(std::max(1.0, busiest / length_));
     steps.mixed = (*of_.curve_)({alone ? 0 : decoders, context_, busiest, tokens, length_});
     steps.mean = of_.decodes_ ? steps.decode + (alone ? steps.mixed : steps.mixed - steps.decode) *
                                                    steps.mixed_share
@@ -128,9 +131,8 @@ class ReplicaEstimate::Queueing {
   Seconds mean_wait(double rate, const Steps& steps) const {
     constexpr double kMostUse = 0.99;
     if (!of_.prefills_ || demand_.kind == Demand::Kind::kClients) return {};
-    const Seconds decodes = of_.prompts_run_alone_ ? Seconds{} : steps.decode / 2;
     const Seconds service =
-        (full_step_ + decodes) * (length_ / of_.batch_tokens_ / of_.microbatches_);
+        std::max(full_step_, steps.mixed) * (length_ / steps.room / of_.microbatches_);
     const double use = std::min(kMostUse, rate / of_.dp_ * in_seconds(service));
     const double servers = std::sqrt(of_.dp_ * std::max(1.0, demand_.peak * demand_.turns / rate));
     const double variation = (1 + std::pow(spread_of(demand_.uncached_tokens), 2)) / 2;
@@ -141,8 +143,7 @@ class ReplicaEstimate::Queueing {
   Seconds ttft(const std::string& key, const Steps& steps, Seconds wait) const {
     if (!of_.prefills_) return {};
     const Statistic statistic = statistic_of(key);
-    const double own_chunks =
-        std::ceil(demand_.uncached_tokens.*statistic.length / of_.batch_tokens_);
+    const double own_chunks = std::ceil(demand_.uncached_tokens.*statistic.length / steps.room);
     const double unlucky = statistic.deviations * steps.mixed_spread;
     const Seconds among_others = steps.mixed * (steps.mixed_share * (1 + unlucky / 2) *
                                                 (1 + (own_chunks - 1) / of_.microbatches_));

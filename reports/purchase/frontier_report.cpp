@@ -75,6 +75,16 @@ Advice read_off(const Frontier& frontier) {
           fmt::format("{}: {}.", curve.node.name,
                       curve.points.empty() ? curve.problem : "no point meets the SLO"));
   }
+  for (const FrontierCurve& curve : frontier.curves) {
+    if (const auto count =
+            std::ranges::count(curve.points, true, &FrontierPoint::unmeasured_layout);
+        count > 0) {
+      advice.reasons.push_back(
+          fmt::format("No measured run on such GPUs is laid out like {} of {}'s points, marked ?. "
+                      "They may be further off than their intervals.",
+                      count, curve.node.name));
+    }
+  }
   const auto rounds = [](const FrontierCurve& curve) {
     return std::ranges::any_of(curve.points,
                                [](const FrontierPoint& point) { return !point.roundings.empty(); });
@@ -100,7 +110,8 @@ Table points_table(const Frontier& frontier, std::size_t index) {
   const std::vector<FrontierPoint>& points = frontier.curves[index].points;
   for (std::size_t i = 0; i < points.size(); ++i) {
     const FrontierPoint& point = points[i];
-    Cell name{point_name(index, i) + (point.roundings.empty() ? "" : "*"),
+    Cell name{point_name(index, i) + (point.roundings.empty() ? "" : "*") +
+                  (point.unmeasured_layout ? "?" : ""),
               point.meets_slo ? Tone::kPlain : Tone::kDoubtful};
     name.link = point_name(index, i);
     table.rows.push_back(

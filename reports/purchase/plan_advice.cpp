@@ -125,6 +125,12 @@ Advice advise(const Cheapest& cheapest) {
     reasons[0] = fmt::format("That hardware is {}. {}", hardware, reasons[0]);
   }
   reasons.push_back(certainty_sentence(cheapest, best));
+  if (cheapest.unmeasured_layout) {
+    reasons.emplace_back(
+        "No measured run spreads a model over such GPUs in this way, so the risk is greater than "
+        "that. Benchmark it before you commit.");
+    advice.tone = Tone::kDoubtful;
+  }
   if (!cheapest.roundings.empty()) reasons.push_back(rounding_sentence(cheapest));
   if (cheapest.by_node.size() > 1) reasons.push_back(runner_up_sentence(cheapest));
   std::ranges::copy(detail::dearer_way_sentences(best), std::back_inserter(reasons));

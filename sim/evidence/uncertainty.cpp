@@ -125,6 +125,20 @@ bool routing_is_guessed(const Scenario& resolved) {
          routing.load_cv == typical_load_cv(experts.count, experts.top_k);
 }
 
+bool layout_is_unmeasured(const Scenario& resolved) {
+  const Evidence& evidence = evidence_of(resolved.deployment);
+  return std::ranges::any_of(pools_of(resolved.deployment), [&](const auto& listed) {
+    const Traits traits = traits_of(resolved, *listed.pool);
+    const std::string_view exchange = trait_value(traits, "exchange");
+    const std::string generation = fmt::format("generation={}", trait_value(traits, "generation"));
+    return listed.pool->dp > 1 && !fitted_to_own_runs(profile_of(*listed.pool).engine_costs) &&
+           std::ranges::none_of(kEngines, [&](const Choice<Engine>& engine) {
+             return evidence.find({fmt::format("exchange={}", exchange),
+                                   fmt::format("engine={}", engine.name), generation}) != nullptr;
+           });
+  });
+}
+
 Circumstances circumstances_of(const Scenario& resolved) {
   return {traits_in_use(resolved, resolved.deployment.pool), borrowed_share(resolved),
           routing_is_guessed(resolved)};

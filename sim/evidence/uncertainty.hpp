@@ -46,6 +46,10 @@ StepDoubt step_doubt(const Scenario& resolved);
 // the names that the evidence has.
 double scatter_of(const Evidence& evidence, std::span<const std::string> names);
 
+// Whether no measured run has moved tokens between GPUs of this generation as some pool does. The
+// intervals come from layouts that were measured, so they may be too narrow for it.
+bool layout_is_unmeasured(const Scenario& resolved);
+
 // Whether the skew of the experts' load is only the usual one for so many experts.
 bool routing_is_guessed(const Scenario& resolved);
 

@@ -6,6 +6,7 @@
 #include "planning/search/load_curve.hpp"
 #include "planning/search/offers.hpp"
 #include "planning/search/speed_beliefs.hpp"
+#include "sim/evidence/uncertainty.hpp"
 #include "sim/intervals.hpp"
 #include "sim/simulate.hpp"
 #include "tests/support/files.hpp"
@@ -97,6 +98,17 @@ TEST(Confidence, TwinsAreEquallyLikelyToBeCheapest) {
   // It also wins the ties in the number of nodes.
   EXPECT_THAT(chance_against("30001"), testing::AllOf(testing::Gt(0.5), testing::Lt(0.85)));
   EXPECT_GT(chance_against("300000"), 0.99);
+}
+
+TEST(Confidence, KnowsWhichLayoutsWereNeverMeasured) {
+  const auto unmeasured = [](const std::string& node, const std::string& layout) {
+    return detail::layout_is_unmeasured(
+        resolve(parse_scenario(R"({"model": "deepseek-r1", "workload": {}})",
+                               {"cluster.node=" + node, "deployment=" + layout})));
+  };
+  EXPECT_TRUE(unmeasured("mi355x", R"({"dp": 8, "all_to_all": "mori"})"));
+  EXPECT_FALSE(unmeasured("mi355x", R"({"tp": 8})"));
+  EXPECT_FALSE(unmeasured("hgx-b200", R"({"dp": 8})"));
 }
 
 TEST(Spares, CarryThePeakWithAHostDown) {
