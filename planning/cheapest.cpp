@@ -59,6 +59,7 @@ class Planner {
   void report_winner(HardwareSearch::Found winner);
   void confirm_runners_up();
   void report_node_types(const Outcome& winner);
+  void add_surer_among(const std::vector<Contender*>& others, double chance);
   void report_best();
   void report_best_so_far();
   void report_nearest();
@@ -152,6 +153,21 @@ void Planner::report_best() {
   found_.way = cheapest_way(plans, 0);
 }
 
+// Another alternative may be safe for less than the search for surer plans found.
+void Planner::add_surer_among(const std::vector<Contender*>& others, double chance) {
+  std::vector<Contender>& surer = found_.surer;
+  for (const Contender* other : others) {
+    if (!other->safe || chance >= kSafeChance) continue;
+    const auto place = std::ranges::lower_bound(surer, kSafeChance, {}, &Contender::confidence);
+    if (place != surer.end() && place->cost.tco_usd <= other->cost.tco_usd) continue;
+    if (place != surer.end() && place->confidence <= other->confidence) {
+      *place = *other;
+    } else {
+      surer.insert(place, *other);
+    }
+  }
+}
+
 void Planner::report_winner(HardwareSearch::Found winner) {
   winner = best_over_the_years(winner);
   weigh_rounding(winner);
@@ -182,6 +198,7 @@ void Planner::report_winner(HardwareSearch::Found winner) {
     other.safe = other.safe || detail::meets_at_peak(trials_, other.scenario, kSafeChance);
     if (other.safe) other.confidence = std::max(other.confidence, kSafeChance);
   });
+  add_surer_among(others, chance);
   if (won.lengthened)
     found_.warnings.emplace_back(
         "The workload is too short to show the steady state, so the winner's scenario has no "

@@ -19,12 +19,31 @@ constexpr double kWorkOfAnAttempt = 4e4;
 constexpr double kSmallTrial = 3.5;
 // A search skips ahead to the cheapest proposal with this margin, which passes three times in five.
 constexpr double kBoldMargin = 0.25;
+// Until something has passed, each miss raises that by this much.
+constexpr double kCautionForAMiss = 0.75;
 
 double usd_of(const Outcome* outcome) {
   return outcome != nullptr ? outcome->proposal.usd : INFINITY;
 }
 
 bool reaches_slo(const Trial& trial) { return trial.holds && trial.result.slo.met; }
+
+// A trial passes only if it is within each limit by its own error. One that fails for that alone
+// could cost a node, so a much longer run has the last word.
+Trial test_to_the_end(Trials& trials, Scenario scenario, double load) {
+  constexpr int kTimesLonger = 4;
+  constexpr double kWithinError = 1.04;
+  Trial trial = trials.test(scenario, load);
+  if (trial.holds || trial.pressure > kWithinError || trials.demand().kind != Demand::Kind::kRate ||
+      has_one_off_events(scenario))
+    return trial;
+  scenario.workload = at_load(scenario.workload, trials.demand(), load,
+                              kTimesLonger * trial.result.requests.arrived);
+  if (Result longer = trials.run_as_written(scenario);
+      longer.slo.met && longer.steady_state.reached)
+    return {load, std::move(longer), true, 1};
+  return trial;
+}
 
 }  // namespace
 
@@ -64,7 +83,7 @@ std::optional<Proposal> PlanSearch::next(const Goal& goal, double usd, double le
     // With no price to beat, the likeliest is the largest cluster, where a small one may do as
     // well.
     const double enough =
-        std::isfinite(usd) ? bold_margin : std::min(bold_margin, proposal->margin - bold_margin);
+        std::isfinite(usd) ? bold_margin : std::min(bold_margin, proposal->margin - kBoldMargin);
     if (proposal->margin >= enough) proposal = sizing_.cheapest_with(enough, *proposal, goal);
     if (settle(*proposal)) return proposal;
   }
@@ -76,7 +95,8 @@ Outcome& PlanSearch::attempt(const Proposal& proposal, const Goal& goal) {
     const Scenario tried = put_to_the_test(outcome.scenario, goal.confidence);
     if (const LaunchCheck launch = check_launch(tried); !launch.possible)
       throw InputError("no layout that fits would start: " + launch.reasons[0]);
-    const Trial trial = trials_->test(goal.thorough ? tried : roughly(tried), goal.load);
+    const Trial trial = goal.thorough ? test_to_the_end(*trials_, tried, goal.load)
+                                      : trials_->test(roughly(tried), goal.load);
     const SloCheck* tightest = tightest_check(trial.result.slo);
     outcome.passed = reaches_slo(trial);
     outcome.pressure =
@@ -119,6 +139,7 @@ Outcome& PlanSearch::attempt(const Proposal& proposal, const Goal& goal) {
 void PlanSearch::improve(const Goal& goal, double usd, double attempts) {
   // A trial is worth its attempts if all that are left would together have about an even chance.
   constexpr double kEvenChance = 0.25;
+  int misses = 0;
   for (double spent = 0; spent < attempts;) {
     usd = std::min(usd, usd_of(best(goal)));
     const double least_chance = std::min(0.5, kEvenChance * weight_ / attempts);
@@ -129,7 +150,8 @@ void PlanSearch::improve(const Goal& goal, double usd, double attempts) {
         (weight_ < kSmallTrial ? 2 : 1);
     const bool first = outcomes_.empty() && !std::isfinite(usd);
     const std::optional<Proposal> proposal =
-        next(goal, usd, first ? -HUGE_VAL : least_margin, kBoldMargin);
+        next(goal, usd, first ? -HUGE_VAL : least_margin,
+             std::isfinite(usd) ? kBoldMargin : kBoldMargin + kCautionForAMiss * misses++);
     gave_up_ = proposal.has_value();
     if (!proposal) return;
     Outcome* outcome = &attempt(*proposal, goal);
@@ -217,7 +239,7 @@ bool PlanSearch::confirm(Outcome& outcome) {
     if (i == others.size()) {
       written = trials_->run_as_written(scenario);
     } else {
-      others[i] = trials_->test(reseeded(tried, static_cast<int>(i) + 1), goal.load);
+      others[i] = test_to_the_end(*trials_, reseeded(tried, static_cast<int>(i) + 1), goal.load);
     }
   });
   if (const auto failed = std::ranges::find_if_not(others, reaches_slo); failed != others.end()) {

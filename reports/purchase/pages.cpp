@@ -95,7 +95,8 @@ void add_alternatives(Page& page, const Cheapest& cheapest) {
   page.section("The alternatives");
   page.table(table);
   page.paragraph(
-      "Costs in this table are with every GPU busy. Chance is that of meeting the SLO, and the "
+      "Total costs are set against the cheapest, all with every GPU busy. Chance is that of "
+      "meeting the SLO, and the "
       "last column is how fast one user's reply is written.");
   page.chart(detail::alternative_bars(cheapest));
   page.chart(detail::speed_plot(cheapest));

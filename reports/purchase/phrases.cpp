@@ -264,8 +264,11 @@ std::vector<std::string> break_even_sentences(const Assessment& plan) {
   if (even.renting_beats_api)
     sentences.push_back(threshold_text("Renting all day", "the API", *even.renting_beats_api));
   if (sentences.size() > 1 && plan.at_demand)
-    sentences.push_back(
-        fmt::format("The demand gives {:.0f}%.", 100 * plan.at_demand->utilisation));
+    sentences.push_back(fmt::format("Today's demand gives {:.0f}%.{}",
+                                    100 * plan.at_demand->utilisation,
+                                    detail::counts_years(planning_of(plan.scenario))
+                                        ? " These leave out growth, discounting and resale."
+                                        : ""));
   return sentences;
 }
 

@@ -68,8 +68,10 @@ Table demand_table(std::span<const Assessment> plans, const Demand& demand) {
 }
 
 Table highest_load_table(std::span<const Assessment> plans, const Demand& demand) {
-  Table table{{"Plan", demand.kind == Demand::Kind::kClients ? "Clients" : "Requests/s", "Tokens/s",
-               "TTFT P95", "TPOT P95", "Reply P95", "Drops", "1M tokens out"}};
+  std::string unit(demand.unit());
+  unit[0] = static_cast<char>(std::toupper(unit[0]));
+  Table table{
+      {"Plan", unit, "Tokens/s", "TTFT P95", "TPOT P95", "Reply P95", "Drops", "1M tokens out"}};
   for (const Assessment& plan : plans) {
     const Service& service = plan.service;
     if (!plan.meets_slo) {
@@ -149,13 +151,20 @@ Table contender_table(const std::vector<Contender>& contenders) {
 }
 
 Table detail::alternatives_table(const Cheapest& cheapest) {
-  Table table{{"Choice", "Hardware", "Network", "Total cost", "Chance", "User tokens/s"}};
+  Table table{
+      {"Choice", "Hardware", "Network", "Up front", "Total cost", "Chance", "User tokens/s"}};
   for (const auto& [why, each] : alternatives_of(cheapest)) {
     const bool wired = purchase_of(each->scenario).nodes() > 1;
-    table.rows.push_back({why, nodes_text(each->scenario),
-                          wired ? figure(each->scenario.cluster.fabric.gbit_per_s) + " Gb/s" : "-",
-                          dollars(each->cash_flow.present_usd), chance_cell(each->confidence),
-                          figure(each->tokens_per_s_per_user)});
+    table.rows.push_back(
+        {why, nodes_text(each->scenario),
+         wired ? figure(each->scenario.cluster.fabric.gbit_per_s) + " Gb/s" : "-",
+         each->cost.capex_usd > 0 ? dollars(each->cost.capex_usd) : "-",
+         table.rows.empty()
+             ? "-"
+             : fmt::format("{:+.0f}%", 100 * (each->cash_flow.present_usd /
+                                                  cheapest.by_node[0].cash_flow.present_usd -
+                                              1)),
+         chance_cell(each->confidence), figure(each->tokens_per_s_per_user)});
   }
   return table;
 }

@@ -131,10 +131,15 @@ bool layout_is_unmeasured(const Scenario& resolved) {
     const Traits traits = traits_of(resolved, *listed.pool);
     const std::string_view exchange = trait_value(traits, "exchange");
     const std::string generation = fmt::format("generation={}", trait_value(traits, "generation"));
+    const auto measured = [&](const Choice<Engine>& engine, std::string_view kind) {
+      return evidence.find({fmt::format("exchange={}", kind), fmt::format("engine={}", engine.name),
+                            generation}) != nullptr;
+    };
     return listed.pool->dp > 1 && !fitted_to_own_runs(profile_of(*listed.pool).engine_costs) &&
            std::ranges::none_of(kEngines, [&](const Choice<Engine>& engine) {
-             return evidence.find({fmt::format("exchange={}", exchange),
-                                   fmt::format("engine={}", engine.name), generation}) != nullptr;
+             // "deepep" runs both of DeepEP's modes.
+             return measured(engine, exchange) ||
+                    (exchange.starts_with("deepep") && measured(engine, "deepep"));
            });
   });
 }
