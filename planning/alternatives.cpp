@@ -153,10 +153,10 @@ double chance_of_being_cheapest(const std::vector<const Outcome*>& outcomes) {
   return 1.0 * wins / kDraws;
 }
 
-std::vector<Contender> surer_plans(const HardwareSearch::Found& winner, double chance,
-                                   double attempts) {
+std::vector<Outcome*> surer_plans(const HardwareSearch::Found& winner, double chance,
+                                  double attempts) {
   constexpr std::size_t kMostSteps = 2;
-  std::vector<Contender> surer;
+  std::vector<Outcome*> surer;
   Goal goal = winner.outcome->goal;
   goal.faithful = winner.outcome->proposal.faithful();
   goal.thorough = false;
@@ -165,11 +165,10 @@ std::vector<Contender> surer_plans(const HardwareSearch::Found& winner, double c
     if (confidence <= chance || (confidence > 0.95 && steps > 0) || ++steps > kMostSteps) continue;
     goal.confidence = confidence;
     winner.search->improve(goal, INFINITY, attempts);
-    const Outcome* best = winner.search->best(goal);
+    Outcome* best = winner.search->best(goal);
     if (best == nullptr || best->proposal.usd > winner.usd() * kDearestAlternative) break;
-    Contender found = contender_of(*best);
-    if (!surer.empty() && found.cost.tco_usd <= surer.back().cost.tco_usd) surer.pop_back();
-    surer.push_back(std::move(found));
+    if (!surer.empty() && best->proposal.usd <= surer.back()->proposal.usd) surer.pop_back();
+    surer.push_back(best);
   }
   return surer;
 }

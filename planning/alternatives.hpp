@@ -25,8 +25,8 @@ std::vector<const Outcome*> best_of_each_node(HardwareSearch& search, const Goal
 double chance_of_being_cheapest(const std::vector<const Outcome*>& outcomes);
 
 // For greater chances than the winner's own, the cheapest found on its hardware.
-std::vector<Contender> surer_plans(const HardwareSearch::Found& winner, double chance,
-                                   double attempts);
+std::vector<Outcome*> surer_plans(const HardwareSearch::Found& winner, double chance,
+                                  double attempts);
 // The winner, and then ever dearer plans with a lower TPOT.
 std::vector<Contender> faster_plans(const HardwareSearch::Found& winner);
 

@@ -20,9 +20,7 @@ constexpr int kBilledPartsOfDay = 12;  // each is two hours: one of rising load,
 double load_if_slower(Trials& trials, const Scenario& scenario, double load, double slowdown) {
   if (slowdown == 1) return load;
   const SlowedDown slowed = slowed_down(scenario, trials.demand(), slowdown);
-  return find_edge(trials, detail::roughly(slowed.scenario), load / slowdown, kRoughLoads,
-                   kRoughLoads)
-             .load() /
+  return find_edge(trials, slowed.scenario, load / slowdown, kRoughLoads, kRoughLoads).load() /
          slowed.load_factor;
 }
 

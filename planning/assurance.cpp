@@ -11,7 +11,7 @@
 namespace moesim::detail {
 namespace {
 
-// Of a limit on latency or throughput. The others are taken at their word.
+// Of a limit on latency or throughput.
 std::optional<FigureType> figure_limited_by(std::string_view key) {
   const bool tail = !key.ends_with("_mean_ms") && !key.ends_with("_p50_ms");
   for (const auto& [start, kind] : {std::pair{"ttft", FigureKind::kTtft},
@@ -75,6 +75,10 @@ Scenario put_to_the_test(const Scenario& scenario, double chance) {
     const double room = room_for(scatter_in(worse, *type), steps, deviations);
     limit *= type->kind == FigureKind::kRate ? room : 1 / room;
   }
+  if (const auto drops = worse.slo.limits.find("drop_rate"); drops != worse.slo.limits.end()) {
+    shift_skew(worse, deviations);
+    drops->second /= std::pow(kRouterDropError, deviations / kEightyPercent);
+  }
   for (const auto& listed : pools_of(worse.deployment)) {
     Pool& pool = *listed.pool;
     pool.replicas = std::max(
@@ -90,7 +94,7 @@ Scenario roughly(Scenario scenario) {
 
 bool meets_at_peak(Trials& trials, const Scenario& scenario, double chance) {
   const Demand& demand = trials.demand();
-  const Trial trial = trials.test(roughly(put_to_the_test(scenario, chance)), demand.peak);
+  const Trial trial = trials.test(put_to_the_test(scenario, chance), demand.peak);
   // In an open loop the demand sets the throughput, so a floor on it says nothing about a plan.
   return trial.holds && (demand.kind != Demand::Kind::kClients ||
                          std::ranges::none_of(missed_checks(trial), &SloCheck::floor));

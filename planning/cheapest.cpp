@@ -57,6 +57,7 @@ class Planner {
   HardwareSearch::Found best_over_the_years(HardwareSearch::Found winner);
   void weigh_rounding(HardwareSearch::Found& winner);
   void report_winner(HardwareSearch::Found winner);
+  double weigh_certainty(HardwareSearch::Found& winner);
   void confirm_runners_up();
   void report_node_types(const Outcome& winner);
   void add_surer_among(const std::vector<Contender*>& others, double chance);
@@ -126,6 +127,22 @@ void Planner::weigh_rounding(HardwareSearch::Found& winner) {
   }
 }
 
+// Returns the winner's chance. A surer plan that is no dearer and no more unusual takes its place.
+double Planner::weigh_certainty(HardwareSearch::Found& winner) {
+  double chance = detail::chance_at_peak(trials_, winner.outcome->scenario, goal_.confidence);
+  for (Outcome* surer : detail::surer_plans(winner, chance, planning_.attempts / 5.0)) {
+    const bool free = surer->proposal.usd <= winner.usd() &&
+                      surer->proposal.main->novelty <= winner.outcome->proposal.main->novelty;
+    if (!free) {
+      found_.surer.push_back(detail::contender_of(*surer));
+    } else if (winner.search->confirm(*surer)) {
+      winner.outcome = surer;
+      chance = surer->goal.confidence;
+    }
+  }
+  return chance;
+}
+
 // With the usual confidence, its margin covers the error of their rough trials.
 void Planner::confirm_runners_up() {
   if (goal_.confidence >= kUsualConfidence) return;
@@ -171,18 +188,17 @@ void Planner::add_surer_among(const std::vector<Contender*>& others, double chan
 void Planner::report_winner(HardwareSearch::Found winner) {
   winner = best_over_the_years(winner);
   weigh_rounding(winner);
-  const Outcome& won = *winner.outcome;
   confirm_runners_up();
+  const double chance = weigh_certainty(winner);
+  const Outcome& won = *winner.outcome;
   report_node_types(won);
   const Scenario scenario = detail::named_scenario(won);
-  const double chance = detail::chance_at_peak(trials_, scenario, goal_.confidence);
   const double near_load = detail::likely_highest_load(won);
   for_each_index(2, [&](std::size_t job) {
     if (job == 0) {
       found_.best =
           detail::assess_plan(trials_, scenario, {near_load, &scenario, goal_.confidence, chance});
     } else {
-      found_.surer = detail::surer_plans(winner, chance, planning_.attempts / 5.0);
       found_.frontier = detail::faster_plans(winner);
     }
   });
@@ -195,7 +211,8 @@ void Planner::report_winner(HardwareSearch::Found winner) {
   if (found_.unrounded) others.push_back(&*found_.unrounded);
   for_each_index(others.size(), [&](std::size_t i) {
     Contender& other = *others[i];
-    other.safe = other.safe || detail::meets_at_peak(trials_, other.scenario, kSafeChance);
+    other.safe =
+        other.safe || detail::meets_at_peak(trials_, detail::roughly(other.scenario), kSafeChance);
     if (other.safe) other.confidence = std::max(other.confidence, kSafeChance);
   });
   add_surer_among(others, chance);

@@ -90,18 +90,6 @@ FrontierCurve curve_of(Trials& trials, const Scenario& offer, Warnings& warnings
       continue;
     try {
       Trial trial = trials.run(detail::roughly(scenario), choice->clients);
-      if (getenv("TRACE"))
-        fmt::print(
-            stderr,
-            "{:.2f}s {} N{} {}x{}g {}x{}g aim {:.1f} got {:.1f} eff {:.0f} got {:.0f} ttft {:.0f} "
-            "req {}\n",
-            clock() / 1e6, offer.cluster.node.name, choice->clients, choice->replicas,
-            choice->main->gpus(), choice->prefill_replicas,
-            choice->prefill ? choice->prefill->gpus() : 0, choice->tpot_ms,
-            trial.result.latency_ms.tpot.mean,
-            choice->rate_per_gpu * trials.demand().output_tokens.mean,
-            trial.result.throughput.output_tokens_per_s / detail::gpus_in_use(scenario.deployment),
-            trial.result.latency_ms.ttft.mean, trial.result.requests.arrived);
       envelope.learn_from(*choice, trial.result);
       if (trial.result.requests.completed == 0 || trial.result.requests.rejected > 0) {
         curve.problem = "every layout that was tried turns requests away";

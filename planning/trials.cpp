@@ -167,18 +167,7 @@ Trial Trials::run(Scenario scenario, double load, bool gives_up) {
   }
   MissCounter counter(gives_up && !open_ended ? scenario.slo : Slo{}, workload.requests.value_or(0),
                       stopped_);
-  timespec t0, t1;
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &t0);
   Result result = detail::simulate_with(scenario, counter, options);
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &t1);
-  if (getenv("TRIALS"))
-    fprintf(stderr,
-            "T %.2f load %.1f rough %d gives %d seed %ld req %ld dur %.0f from %.0f over %d met %d "
-            "k %.2f\n",
-            t1.tv_sec - t0.tv_sec + (t1.tv_nsec - t0.tv_nsec) / 1e9, load,
-            scenario.deployment.rough, gives_up, scenario.seed, result.requests.arrived,
-            result.duration_s, result.steady_state.from_s, result.overloaded, result.slo.met,
-            scenario.deployment.slowdown);  // TRACE
   throw_if_stopped();
   if (open_ended) allow_for_chance(result);
   return judge(std::move(result), load);

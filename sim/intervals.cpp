@@ -102,6 +102,14 @@ double prefill_busy_share(const Result& result) {
 
 }  // namespace
 
+void shift_skew(Scenario& resolved, double deviations) {
+  if (!skew_decides_drops(resolved)) return;
+  const Experts& experts = resolved.model.experts;
+  const double cv = resolved.routing.load_cv.value_or(0);
+  const double most = std::max(cv, 0.9 * greatest_load_cv(experts.count, experts.top_k));
+  resolved.routing.load_cv = std::min(most, cv * std::exp(deviations * skew_deviation(resolved)));
+}
+
 std::vector<std::string> scatter_names(FigureType type, const Scenario& scenario) {
   static constexpr std::array<Choice<FigureKind>, 9> kNames{{
       {"ttft", "", FigureKind::kTtft},
@@ -136,12 +144,7 @@ ErrorPropagation::ErrorPropagation(const Result& result, double step_error,
     auto [scenario, options] = repeat_of(result, reruns.share);
     const double side = std::array{1, -1, 0}[index];
     scenario.deployment.slowdown *= std::exp(side * error_);
-    if (const Experts& experts = whole.model.experts; skew_decides_drops(whole) && side != 0) {
-      const double cv = whole.routing.load_cv.value_or(0);
-      const double most = std::max(cv, 0.9 * greatest_load_cv(experts.count, experts.top_k));
-      scenario.routing.load_cv =
-          std::min(most, cv * std::exp(side * kEightyPercent * skew_deviation(whole)));
-    }
+    if (side != 0) shift_skew(scenario, side * kEightyPercent);
     Searcher quiet(stopped);
     *runs[index] = simulate_with(scenario, quiet, options);
   });
@@ -195,9 +198,8 @@ Interval ErrorPropagation::interval(FigureType type, const FigureOf& of, double 
 }
 
 Interval ErrorPropagation::drop_rate() const {
-  constexpr double kOfRouter = 1.2;  // a factor: the simulated router against a recording
   const double rate = result_->routing.drop_rate;
-  Interval ends{rate / kOfRouter, std::min(1.0, rate * kOfRouter)};
+  Interval ends{rate / kRouterDropError, std::min(1.0, rate * kRouterDropError)};
   if (!reruns_) return ends;
   for (const Result* run : {&reruns_->faster, &reruns_->slower}) {
     const double usual = reruns_->usual.routing.drop_rate;

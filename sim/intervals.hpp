@@ -25,6 +25,12 @@ struct FigureType {
 
 using FigureOf = std::function<double(const Result&)>;
 
+// A factor: the simulated router's drops against a recording's, at the end of the interval.
+constexpr double kRouterDropError = 1.2;
+
+// Where the experts' skew decides drops, moves it by that many of its own standard deviations.
+void shift_skew(Scenario& resolved, double deviations);
+
 // Under which the evidence keeps such figures' own scatter, the most particular name first.
 std::vector<std::string> scatter_names(FigureType type, const Scenario& scenario);
 

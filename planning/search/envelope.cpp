@@ -60,6 +60,7 @@ void keep_worthier(std::optional<Envelope::Choice>& best,
 
 Envelope::Envelope(const Scenario& scenario, const Demand& demand)
     : slo_(scenario.slo),
+      sessions_(session_shape(scenario.workload)),
       most_gpus_(planning_of(scenario).max_gpus),
       designs_(without_limits(scenario), demand, LayoutSpace::Precisions::kSearched) {
   designs_.seed(most_gpus_, DesignSet::Breadth::kAllEngines);
@@ -192,6 +193,11 @@ std::optional<Envelope::Choice> Envelope::next() {
   std::optional<Choice> best = best_at(ms);
   if (!best) best = fastest();
   targets_[ms] = best ? best->rate_per_gpu : 0;
+  if (best && sessions_.turns > 1) {  // users who are thinking keep their places
+    const double reply_s = best->tpot_ms / 1e3 * designs_.demand().output_tokens.mean;
+    best->clients = static_cast<int>(std::lround(best->clients * sessions_.lifetime_s(reply_s) /
+                                                 (sessions_.weighted_turns * reply_s)));
+  }
   return best;
 }
 
@@ -211,8 +217,9 @@ void Envelope::learn_from(const Choice& choice, const Result& result) {
   const double rate = result.throughput.requests_per_s;
   const double running = choice.prefill != nullptr
                              ? result.throughput.output_tokens_per_s * ms.tpot.mean / 1e3
-                             : choice.clients;
+                             : rate * ms.e2e.mean / 1e3;
   const LoadPoint estimated = choice.main->curve.at({running / choice.replicas, true});
+  if (running < 0.9) return;  // the curve begins at one request
   // Throughput also shows what TPOT does not: time in a queue.
   const double speed = std::min(
       estimated.tpot_ms / ms.tpot.mean,

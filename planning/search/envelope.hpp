@@ -3,6 +3,7 @@
 #pragma once
 
 #include "planning/search/designs.hpp"
+#include "sim/steady/timescales.hpp"
 
 namespace moesim::detail {
 
@@ -38,6 +39,7 @@ class Envelope {
   double widest_gap_ms() const;
 
   Slo slo_;
+  SessionShape sessions_;
   int most_gpus_;
   DesignSet designs_;
   std::set<const Design*> ruled_out_;

@@ -1,7 +1,5 @@
 #include "planning/search/plan_search.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cmath>
 
@@ -104,28 +102,6 @@ Outcome& PlanSearch::attempt(const Proposal& proposal, const Goal& goal) {
     outcome.near_miss = !outcome.passed && !goal.thorough && outcome.pressure < kNearMiss;
     outcome.tpot_ms = trial.result.latency_ms.tpot.mean / tried.deployment.slowdown;
     weight_ = 1 + trial.result.detail.work / kWorkOfAnAttempt;
-    if (getenv("TRACE")) {
-      std::string c;
-      for (auto& k : trial.result.slo.checks)
-        c += fmt::format(" {}={:.2f}", k.key, slo_pressure(k));
-      auto d = [](const Design* x, int n) {
-        if (!x) return std::string();
-        auto& s = x->replica.shape;
-        return fmt::format("{}x[{} tp{} dp{} ep{} pp{} a{} b{}/{} r{} {}/{} d{} f{} {} s{:.2f}]", n,
-                           x->set->base().cluster.node.name, s.tp, s.dp, s.ep, s.pp,
-                           int(s.all_to_all), x->replica.max_batch_tokens,
-                           x->replica.max_batch_requests, x->replica.storing.redundant_experts,
-                           name_of(kDtypes, x->replica.storing.weights),
-                           name_of(kDtypes, x->replica.storing.kv), x->stack.drafts,
-                           x->stack.fabric, name_of(kEngines, x->stack.engine), x->speed.mean);
-      };
-      fmt::print(stderr, "{:.2f}s c{} n{} ${:.2f}M m{:.1f} {} {} {}{}{} w{:.1f} D{} k{:.2f}\n",
-                 clock() / 1e6, goal.confidence, outcome.scenario.cluster.nodes, proposal.usd / 1e6,
-                 proposal.margin, d(proposal.main, proposal.replicas),
-                 d(proposal.prefill, proposal.prefill_replicas), outcome.passed ? "PASS" : "fail",
-                 trial.result.overloaded ? " over" : "", c, weight_, main_->designs().size(),
-                 tried.deployment.slowdown);
-    }
     learn_from(trial, outcome.passed, proposal, goal);
   } catch (const InputError& error) {  // a setting of the scenario rules this layout out
     if (refusal_.empty()) refusal_ = error.what();

@@ -100,6 +100,14 @@ TEST(Confidence, TwinsAreEquallyLikelyToBeCheapest) {
   EXPECT_GT(chance_against("300000"), 0.99);
 }
 
+TEST(Confidence, CountsTheDoubtInADropRate) {
+  const Scenario scenario =
+      resolve(one_gpu_nodes({"model=olmoe-1b-7b", "capacity.factor=1.25", "slo.drop_rate=0.012"}));
+  const Scenario tested = detail::put_to_the_test(scenario, 0.9);
+  EXPECT_NEAR(tested.slo.limits.at("drop_rate"), 0.01, 1e-6);
+  EXPECT_GT(tested.routing.load_cv, scenario.routing.load_cv);
+}
+
 TEST(Confidence, KnowsWhichLayoutsWereNeverMeasured) {
   const auto unmeasured = [](const std::string& node, const std::string& layout) {
     return detail::layout_is_unmeasured(
