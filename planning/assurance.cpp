@@ -103,8 +103,9 @@ bool meets_at_peak(Trials& trials, const Scenario& scenario, double chance) {
 double chance_at_peak(Trials& trials, const Scenario& scenario, double known) {
   std::vector<double> chances{0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99};
   std::erase_if(chances, [&](double chance) { return chance <= known; });
-  const auto missed = std::ranges::partition_point(
-      chances, [&](double chance) { return meets_at_peak(trials, scenario, chance); });
+  auto missed = std::ranges::partition_point(
+      chances, [&](double chance) { return meets_at_peak(trials, roughly(scenario), chance); });
+  while (missed != chances.begin() && !meets_at_peak(trials, scenario, *(missed - 1))) --missed;
   return missed == chances.begin() ? known : *(missed - 1);
 }
 

@@ -51,6 +51,13 @@ FrontierPoint point_of(Scenario scenario, Trial trial) {
                                [](const SloCheck& check) { return !check.met && !check.floor; })};
 }
 
+// TPOT then says little of the speed that a user sees.
+bool mostly_queues(const Latencies& ms) {
+  constexpr double kTimesThePrompt = 5;
+  return ms.queue.mean > ms.e2e.mean / 2 &&
+         ms.queue.mean > kTimesThePrompt * (ms.ttft.mean - ms.queue.mean);
+}
+
 // Those that no other is both faster and more efficient than, the fastest first.
 std::vector<FrontierPoint> undominated(std::vector<FrontierPoint> points) {
   std::ranges::stable_sort(points, std::greater{},
@@ -95,6 +102,7 @@ FrontierCurve curve_of(Trials& trials, const Scenario& offer, Warnings& warnings
         curve.problem = "every layout that was tried turns requests away";
         continue;
       }
+      if (mostly_queues(trial.result.latency_ms)) continue;
       add_new_kinds(trial.result.warnings, warnings);
       curve.points.push_back(point_of(std::move(scenario), std::move(trial)));
       curve.points = undominated(std::move(curve.points));

@@ -59,10 +59,10 @@ TEST(Confidence, NineInTenPutsTheIntervalWithinTheLimit) {
   EXPECT_LE(worst_ttft_ms(sure), 500);
   EXPECT_TRUE(sure.by_node[0].safe);
   // What the less sure search says that certainty costs is what asking for it buys.
-  ASSERT_FALSE(even.surer.empty());
-  EXPECT_EQ(even.surer.back().confidence, 0.9);
-  EXPECT_NEAR(even.surer.back().scenario.cluster.nodes, winner_of(sure).cluster.nodes, 1);
-  EXPECT_GT(even.surer.back().cost.tco_usd, even.by_node[0].cost.tco_usd);
+  const auto surer = std::ranges::find(even.surer, 0.9, &Contender::confidence);
+  ASSERT_NE(surer, even.surer.end());
+  EXPECT_NEAR(surer->scenario.cluster.nodes, winner_of(sure).cluster.nodes, 1);
+  EXPECT_GT(surer->cost.tco_usd, even.by_node[0].cost.tco_usd);
 }
 
 TEST(Confidence, IsGivenUpOnlyIfItWasNotAskedFor) {
@@ -87,7 +87,7 @@ TEST(Confidence, ScatterAndTheStepsErrorAddInSquares) {
   EXPECT_NEAR(worse.token, 1, 1e-12);
 }
 
-TEST(Confidence, TwinsAreEquallyLikelyToBeCheapest) {
+TEST(Confidence, ATwinMayTurnOutCheaperButNotATenTimesDearerOne) {
   const auto chance_against = [](const std::string& price) {
     return plan_for(
                {R"(planning.nodes=[{"base": "hgx-h100", "gpus": 1, "price": 30000}, {"base": "hgx-h100", "name": "twin", "gpus": 1, "price": )" +
@@ -95,8 +95,8 @@ TEST(Confidence, TwinsAreEquallyLikelyToBeCheapest) {
                 "planning.mixed_gpus=false"})
         .chance_cheapest.value_or(0);
   };
-  // It also wins the ties in the number of nodes.
-  EXPECT_THAT(chance_against("30001"), testing::AllOf(testing::Gt(0.5), testing::Lt(0.85)));
+  // It wins half of the draws in which they need different numbers of nodes, and all the rest.
+  EXPECT_THAT(chance_against("30001"), testing::AllOf(testing::Gt(0.5), testing::Lt(0.95)));
   EXPECT_GT(chance_against("300000"), 0.99);
 }
 
@@ -136,7 +136,7 @@ TEST(Rounding, IsNamedBesideTheBestWithoutAndOnlyIfItSaves) {
   const std::vector<std::string> open{
       "deployment.weight_dtype=null",
       R"(planning.nodes=[{"base": "hgx-b200", "gpus": 1, "price": 45000}])"};
-  const Cheapest heavy = plan_for(open);
+  const Cheapest heavy = plan_for({open[0], open[1], "workload.rate_per_s=240"});
   EXPECT_THAT(heavy.roundings, ElementsAre(HasSubstr("not 16-bit bf16")));
   const Contender unrounded = heavy.unrounded.value_or(Contender{});
   EXPECT_EQ(unrounded.scenario.deployment.weight_dtype, Dtype::kBf16);

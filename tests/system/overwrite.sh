@@ -45,6 +45,9 @@ done
 protects run named/result.json --out named
 protects compare s.json named/comparison.json --out named
 for name in plan best runner-up-2; do protects plan named/$name.json --out named; done
+mkdir -p curves/points
+echo '{"base": "../../base.json"}' >curves/points/1-1.json
+protects frontier curves/points/1-1.json --out curves
 cp requests.csv sweep.csv
 protects sweep trace.json --vary workload.trace=requests.csv,sweep.csv --out .
 
@@ -54,10 +57,6 @@ cp results/result.json first.json
 exits 0 "$moesim" run results/result.json --out results
 cmp first.json results/result.json
 protects run results/result.json --set seed=2 --out results
-mkdir -p curves/points
-cp base.json curves/points/1-1.json
-protects frontier curves/points/1-1.json --out curves
-
 exits 0 "$moesim" plan s.json --out plan
 exits 0 "$moesim" plan plan/best.json --out plan
 protects plan plan/best.json --set seed=2 --out plan
