@@ -117,9 +117,9 @@ int run_serving_fit(const Arguments& arguments, const std::vector<Path>& files, 
 int run_fit(const Arguments& arguments) {
   const Path out = arguments.text("out");
   const std::vector<Path> files(arguments.operands.begin(), arguments.operands.end());
-  if (holds_serving_runs(files)) return run_serving_fit(arguments, files, out);
-  refuse_fit_options(arguments, {"scenario", "from-scratch", "evidence"},
-                     "anything but serving runs");
+  if (arguments.has("scenario") || holds_serving_runs(files))
+    return run_serving_fit(arguments, files, out);
+  refuse_fit_options(arguments, {"from-scratch", "evidence"}, "anything but serving runs");
   if (holds_routing(files)) return run_routing_fit(arguments, files, out);
   return run_timing_fit(arguments, files, out);
 }

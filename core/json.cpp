@@ -123,8 +123,12 @@ Json parse_record(std::string_view text) {
 
 Json read_json(const Path& path) { return parse_json(read_file(path), path.string()); }
 
+Json detail::parse_python_json(std::string_view text, std::string_view origin) {
+  return parse_json(with_non_finite_quoted(text), origin);
+}
+
 Json read_python_json(const Path& path) {
-  return parse_json(with_non_finite_quoted(read_file(path)), path.string());
+  return detail::parse_python_json(read_file(path), path.string());
 }
 
 // A list of numbers stands on one line.

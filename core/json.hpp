@@ -42,4 +42,9 @@ std::string json_string(std::string_view text);
 // key. A key below a catalog name turns the name into {"base": name}.
 void set_key(Json& document, std::string_view assignment);
 
+namespace detail {
+// Python writes Infinity and NaN, which are not JSON. They are read as text.
+Json parse_python_json(std::string_view text, std::string_view origin);
+}  // namespace detail
+
 }  // namespace moesim

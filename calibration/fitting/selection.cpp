@@ -151,7 +151,10 @@ std::vector<int> FitTarget::preference(const KernelSample& sample) const {
 
 // Only the all-reduce is an engine's own; the libraries of the others serve any.
 std::vector<int> FitTarget::preference(const CollectiveSample& sample) const {
-  if (sample.gpu != gpu && !sample.gpu.empty()) return {};
+  // A variant that differs only in memory, such as "a100-40gb", has its model's links.
+  const bool variant = sample.gpu.starts_with(gpu + "-") && sample.gpu.ends_with("gb") &&
+                       !gpu_catalog().contains(sample.gpu);
+  if (sample.gpu != gpu && !sample.gpu.empty() && !variant) return {};
   return backend_preference(sample.backend, sample.key.operation != Collective::kEngineAllReduce);
 }
 

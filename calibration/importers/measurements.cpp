@@ -85,7 +85,15 @@ const FileKind* kind_of(const Path& file) {
   return nullptr;
 }
 
-std::string unknown_kind_text() {
+std::string unknown_kind_text(const Path& file) {
+  for (LineReader lines(file); const auto line = lines.next();) {
+    if (line->find("Test NCCL failure") != std::string_view::npos) {
+      return fmt::format(
+          "is the log of an nccl-tests run that failed, at line {}, before it timed anything; run "
+          "it again with NCCL_DEBUG=INFO to see why",
+          lines.line_number());
+    }
+  }
   std::string text = "is not a kind of file that moesim can fit. It reads:";
   for (const FileKind& kind : file_kinds()) text += fmt::format("\n  {}", kind.name);
   return text;
@@ -132,7 +140,7 @@ Measurements read_measurements(const std::vector<Path>& paths, Warnings& warning
     if (std::filesystem::is_directory(path)) {
       read_folder(path, measurements, warnings);
     } else if (!read_if_known(path, measurements, warnings)) {
-      throw InputError(path.string(), unknown_kind_text());
+      throw InputError(path.string(), unknown_kind_text(path));
     }
   }
   return measurements;

@@ -154,11 +154,25 @@ class NcclLog {
     }
   }
 
+  // The rows of these two look alike.
+  std::optional<Collective> operation_in_file_name() {
+    const std::string name = folded(Path(file_).stem().string());
+    const bool gathers = name.find("allgather") != std::string::npos;
+    if (gathers == (name.find("alltoall") != std::string::npos)) return {};
+    warn(fmt::format("the operation is not named, and is taken from the file's name to be {}",
+                     gathers ? "all_gather" : "alltoall"));
+    return collective_named(gathers ? "all_gather" : "alltoall");
+  }
+
   std::optional<CollectiveSample> identify(const LogTest& test) {
     constexpr int kAssumedNodeGpus = 8;
-    const std::optional<Collective> operation = operation_of(test);
+    std::optional<Collective> operation = operation_of(test);
+    if (!operation && test.name.empty() && !test.rows.back().reduces)
+      operation = operation_in_file_name();
     if (!operation) {
-      warn("a test is left out: its operation is not named, or is not one that serving uses");
+      warn(test.name.empty() ? "a test is left out, as its operation is not named; if it is "
+                               "all_gather or alltoall, put that in the file's name"
+                             : "a test is left out, as its operation is not one that serving uses");
       return {};
     }
     CollectiveSample sample{{test.gpu, "nccl"}};

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "calibration/validation/bench_tools.hpp"
 #include "core/lines.hpp"
 
 namespace moesim {
@@ -21,34 +22,6 @@ std::array<std::string, 2> bench_keys(std::string_view column) {
   if (statistic == "p50") statistic = "median";
   return {fmt::format("{}_{}_ms", statistic, latency == "e2e" ? "e2el" : latency),
           fmt::format("{}_{}_latency_ms", statistic, latency)};
-}
-
-// Python writes an endless rate as Infinity, which is not JSON.
-std::string without_infinities(std::string text) {
-  for (const std::string_view word : {": Infinity", ": NaN"}) {
-    for (std::size_t at = 0; (at = text.find(word, at)) != std::string::npos;)
-      text.replace(at, word.size(), ": null");
-  }
-  return text;
-}
-
-std::vector<Json> read_documents(const Path& file) {
-  LineReader reader(file);
-  std::vector<std::string> lines;
-  std::string whole;
-  while (const auto line = reader.next()) {
-    whole += lines.emplace_back(without_infinities(std::string(*line))) + '\n';
-  }
-  const auto one_a_line = [](std::string_view line) {
-    return trimmed(line).empty() || trimmed(line).starts_with("{\"");
-  };
-  if (!std::ranges::all_of(lines, one_a_line)) return {parse_json(whole, file.string())};
-  std::vector<Json> documents;
-  for (std::size_t i = 0; i < lines.size(); ++i) {
-    if (!trimmed(lines[i]).empty())
-      documents.push_back(parse_json(lines[i], fmt::format("{}: line {}", file.string(), i + 1)));
-  }
-  return documents;
 }
 
 std::optional<double> positive(const Json& bench, const char* key) {
@@ -107,11 +80,23 @@ void set_load(const Json& bench, const Place& place, Json& workload) {
   workload["output_tokens"] = length_of(bench, "output", place);
 }
 
+// A hub name adds an owner, a revision and a format to a catalog's, so one need only hold the
+// other.
+void check_model(const Json& bench, const Path& file, MeasuredRun& run, const Model& model) {
+  const Json named = bench.value("model_id", Json());
+  if (!named.is_string()) return;
+  const std::string theirs = folded(named.get<std::string>());
+  const std::string ours = folded(model.name);
+  if (theirs.find(ours) != std::string::npos || ours.find(theirs) != std::string::npos) return;
+  run.warnings.push_back(fmt::format("{} was measured on the model {}, and the scenario has {}.",
+                                     file.string(), named.get<std::string>(), model.name));
+}
+
 }  // namespace
 
 std::vector<MeasuredRun> read_bench_results(const Path& file, const Path& scenario,
                                             const std::vector<std::string>& settings) {
-  const std::vector<Json> documents = read_documents(file);
+  const std::vector<Json> documents = detail::read_bench_runs(file);
   std::vector<MeasuredRun> runs;
   for (const Json& bench : documents) {
     MeasuredRun& run = runs.emplace_back();
@@ -135,6 +120,7 @@ std::vector<MeasuredRun> read_bench_results(const Path& file, const Path& scenar
     run.scenario = resolved;
     run.release = release_of(resolved.deployment.engine, resolved.deployment.engine_version);
     run.scenario = with_costs(run, costs_of(resolved));
+    check_model(bench, file, run, resolved.model);
     const bool drafted =
         positive(bench, "spec_decode_acceptance_length") || positive(bench, "accept_length") > 1;
     if (drafted && !resolved.deployment.speculative) {
@@ -153,7 +139,7 @@ bool is_bench_result(const Path& file) {
   for (int i = 0; i < kLinesRead; ++i) {
     const auto line = reader.next();
     if (!line) break;
-    if (line->find("\"total_output_tokens\"") != std::string_view::npos) return true;
+    if (detail::marks_bench_result(*line)) return true;
   }
   return false;
 }

@@ -6,7 +6,7 @@
 
 namespace moesim {
 
-// What `vllm bench serve --save-result` or SGLang's bench_serving wrote: one run, or one a line.
+// What vLLM's or SGLang's benchmark, guidellm, aiperf or inference-perf wrote: one run, or several.
 // `scenario` is the deployment that was measured. The file's load replaces its own, and so do the
 // file's lengths unless the scenario has a trace or classes.
 std::vector<MeasuredRun> read_bench_results(const Path& file, const Path& scenario,

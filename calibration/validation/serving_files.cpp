@@ -50,6 +50,14 @@ Profile choose_profile(std::vector<MeasuredRun>& runs, std::string_view engine,
       runs, [](const MeasuredRun& run) { return std::string_view(profile_of(run)->name); }));
 }
 
+[[noreturn]] void refuse_as_bench_result(const Path& file) {
+  throw InputError(file.string(),
+                   "is no benchmark result that moesim reads; give what vllm bench serve or "
+                   "SGLang's bench_serving saved or "
+                   "printed, guidellm's report, aiperf's profile_export_aiperf.json, or a stage of "
+                   "inference-perf");
+}
+
 }  // namespace
 
 bool holds_serving_runs(const std::vector<Path>& files) {
@@ -61,10 +69,11 @@ std::vector<MeasuredRun> read_serving_runs(const std::vector<Path>& files, const
   std::vector<MeasuredRun> runs;
   for (const Path& file : files) {
     const bool bench = is_bench_result(file);
+    if (!bench && !scenario.empty() && !is_serving_table(file)) refuse_as_bench_result(file);
     if (bench == scenario.empty()) {
-      throw InputError(file.string(),
-                       bench ? "does not say what was deployed; add --scenario FILE"
-                             : "is no benchmark result, so it takes no --scenario; remove that");
+      throw InputError(file.string(), bench ? "does not say what was deployed; add --scenario FILE"
+                                            : "is a table whose rows say what was deployed, so it "
+                                              "takes no --scenario; remove that");
     }
     std::ranges::move(
         bench ? read_bench_results(file, scenario, settings) : read_serving_table(file, settings),
