@@ -135,7 +135,7 @@ std::vector<MeasuredRun> read_bench_results(const Path& file, const Path& scenar
 bool is_bench_result(const Path& file) {
   if (!std::filesystem::is_regular_file(file)) return false;
   LineReader reader(file);
-  constexpr int kLinesRead = 200;
+  constexpr int kLinesRead = 5000;
   for (int i = 0; i < kLinesRead; ++i) {
     const auto line = reader.next();
     if (!line) break;
