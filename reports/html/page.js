@@ -110,7 +110,8 @@ function drawPlot(canvas, plot) {
     borderDash: curve.stroke === 'dashed' ? [5, 4] : [],
     showLine: curve.stroke !== 'dots' && curve.stroke !== 'stars',
     pointStyle: curve.stroke === 'stars' ? 'star' : 'circle',
-    pointRadius: {both: 3, dots: 3.5, stars: 10}[curve.stroke] ?? (curve.points.length > 1 ? 0 : 3),
+    pointRadius: {both: curve.points.length > 100 ? 1.5 : 3, dots: 3.5, stars: 10}[curve.stroke] ??
+      (curve.points.length > 1 ? 0 : 3),
     clip: false,
   }));
   const label = ({raw, dataset}) =>

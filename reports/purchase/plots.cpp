@@ -120,9 +120,11 @@ Plot traffic_plot(Plans plans, const Demand& demand) {
     if (!plan.at_demand) continue;
     if (!api) api = plan.at_demand->api_usd_per_hour;
     const std::string colour = colour_for(plan.scenario);
-    const bool taken = std::ranges::count(plot.curves, colour, &Curve::colour) % 2 == 1;
-    Curve& curve = plot.curves.emplace_back(
-        Curve{plan.name, {}, taken ? Stroke::kDashed : Stroke::kLine, colour});
+    // Plans on one GPU share its colour, and differ in their strokes.
+    constexpr std::array kStrokes{Stroke::kLine, Stroke::kDashed, Stroke::kLineAndDots};
+    const auto earlier = std::ranges::count(plot.curves, colour, &Curve::colour);
+    Curve& curve =
+        plot.curves.emplace_back(Curve{plan.name, {}, kStrokes[earlier % kStrokes.size()], colour});
     for (int i = 1; i <= kPoints; ++i) {
       Demand scaled = demand;
       scaled.mean *= kReach * i / kPoints;
