@@ -67,7 +67,8 @@ Arguments parse(const Command& command, const std::vector<std::string>& words) {
 void check_counts(const Command& command, const Arguments& arguments) {
   const std::size_t given = arguments.operands.size();
   const bool optional = command.operands.empty() || command.operands.starts_with('[');
-  const std::size_t most = command.operands.ends_with("...") ? given : !command.operands.empty();
+  const std::size_t most =
+      command.operands.find("...") != std::string_view::npos ? given : !command.operands.empty();
   if ((given == 0 && !optional) || given > most) throw InputError("usage", usage(command));
   for (const Option& option : command.options) {
     if (!option.repeats && arguments.all(option.name).size() > 1) {

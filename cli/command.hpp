@@ -35,7 +35,8 @@ class Arguments {
 // Every command also takes --json and --help.
 struct Command {
   std::string_view name;
-  std::string_view operands;  // "", "MODEL", "[FILE]" or "FILE...": it sets how many are taken
+  std::string_view
+      operands;  // "", "MODEL", "[FILE]", "FILE..." or "[FILE...]": it sets how many are taken
   std::string_view summary;
   std::vector<Option> options;
   std::vector<std::string_view> examples;

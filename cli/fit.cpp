@@ -7,9 +7,11 @@
 #include "cli/outputs.hpp"
 #include "cli/progress.hpp"
 #include "core/overwrite.hpp"
+#include "reports/benchmark_report.hpp"
 #include "reports/engine_fit_report.hpp"
 #include "reports/fit_report.hpp"
 #include "reports/routing_fit_report.hpp"
+#include "sim/scenario/document.hpp"
 
 namespace moesim {
 namespace {
@@ -24,8 +26,10 @@ void refuse_fit_options(const Arguments& arguments, std::initializer_list<std::s
 }
 
 int run_routing_fit(const Arguments& arguments, const std::vector<Path>& files, const Path& out) {
-  refuse_fit_options(arguments, {"gpu", "twin", "engine", "backend", "base", "node", "fabric"},
-                     "a routing recording");
+  refuse_fit_options(
+      arguments,
+      {"gpu", "twin", "engine", "backend", "base", "node", "fabric", "scenario", "own-kernels"},
+      "a routing recording");
   std::optional<Experts> experts;
   if (arguments.has("model"))
     experts = model_catalog().load<Model>(arguments.text("model")).experts;
@@ -49,6 +53,9 @@ std::vector<Path> files_behind(const FitRequest& request) {
   if (is_file(request.base)) profile_catalog().load<Profile>(request.base);
   if (is_file(request.node)) node_catalog().load<Node>(request.node);
   if (is_file(request.fabric)) fabric_catalog().load<Fabric>(request.fabric);
+  if (request.scenario) {
+    for (const Path& file : detail::files_named_in(*request.scenario)) detail::note_input(file);
+  }
   return detail::noted_inputs();
 }
 
@@ -57,14 +64,16 @@ int run_timing_fit(const Arguments& arguments, const std::vector<Path>& files, c
   const auto option = [&](std::string_view name) {
     return arguments.has(name) ? arguments.text(name) : "";
   };
-  const FitRequest request{.name = out.stem().string(),
-                           .gpu = option("gpu"),
-                           .twin = option("twin"),
-                           .engine = option("engine"),
-                           .backend = option("backend"),
-                           .base = option("base"),
-                           .node = option("node"),
-                           .fabric = option("fabric")};
+  FitRequest request{.name = out.stem().string(),
+                     .gpu = option("gpu"),
+                     .twin = option("twin"),
+                     .engine = option("engine"),
+                     .backend = option("backend"),
+                     .base = option("base"),
+                     .node = option("node"),
+                     .fabric = option("fabric"),
+                     .own_kernels = arguments.has("own-kernels")};
+  if (arguments.has("scenario")) request.scenario = resolve(load_scenario(option("scenario")));
   Warnings warnings;
   // Of a folder, only the files with measurements are inputs: it may hold an earlier profile.
   std::vector<Path> inputs = files_behind(request);
@@ -82,7 +91,8 @@ int run_timing_fit(const Arguments& arguments, const std::vector<Path>& files, c
 }
 
 int run_serving_fit(const Arguments& arguments, const std::vector<Path>& files, const Path& out) {
-  refuse_fit_options(arguments, {"model", "twin", "backend", "node", "fabric"}, "serving runs");
+  refuse_fit_options(arguments, {"model", "twin", "backend", "node", "fabric", "own-kernels"},
+                     "serving runs");
   const auto option = [&](std::string_view name) {
     return arguments.has(name) ? arguments.text(name) : "";
   };
@@ -114,10 +124,30 @@ int run_serving_fit(const Arguments& arguments, const std::vector<Path>& files, 
   return kDone;
 }
 
+int run_benchmark_advice(const Arguments& arguments) {
+  if (!arguments.has("scenario"))
+    throw InputError("usage",
+                     "moesim fit FILE... --out PROFILE, or moesim fit --scenario FILE for the "
+                     "benchmarks to run");
+  refuse_fit_options(arguments,
+                     {"gpu", "twin", "engine", "backend", "base", "node", "fabric", "model",
+                      "own-kernels", "evidence", "from-scratch"},
+                     "a scenario without runs");
+  const Path scenario = arguments.text("scenario");
+  const Path out = arguments.has("out") ? arguments.text("out") : "my-engine.json";
+  const std::vector<detail::Benchmark> advised =
+      detail::advise_benchmarks(resolve(load_scenario(scenario)));
+  fmt::print("{}", arguments.has("json") ? detail::benchmarks_json(advised, scenario, out)
+                                         : detail::benchmarks_text(advised, scenario, out));
+  return kDone;
+}
+
 int run_fit(const Arguments& arguments) {
+  if (arguments.operands.empty()) return run_benchmark_advice(arguments);
   const Path out = arguments.text("out");
   const std::vector<Path> files(arguments.operands.begin(), arguments.operands.end());
-  if (arguments.has("scenario") || holds_serving_runs(files))
+  if (holds_serving_runs(files) ||
+      (arguments.has("scenario") && !detail::holds_timings(files[0]) && !holds_routing(files)))
     return run_serving_fit(arguments, files, out);
   refuse_fit_options(arguments, {"from-scratch", "evidence"}, "anything but serving runs");
   if (holds_routing(files)) return run_routing_fit(arguments, files, out);
@@ -129,7 +159,7 @@ int run_fit(const Arguments& arguments) {
 Command fit_command() {
   return {
       "fit",
-      "FILE...",
+      "[FILE...]",
       "Fit a profile to timings or serving runs, or the synthetic router to a recording",
       {{"out", "FILE", "The profile or the routing settings to write"},
        {"gpu", "NAME|FILE", "The GPU whose rows to fit"},
@@ -140,13 +170,16 @@ Command fit_command() {
        {"node", "NAME|FILE", "The node that collectives were timed on"},
        {"fabric", "NAME|FILE", "The network that they were timed on"},
        {"model", "NAME|FILE", "The model whose routing was recorded"},
-       {"scenario", "FILE", "The deployment that a serving benchmark measured"},
+       {"scenario", "FILE",
+        "What was benchmarked, or what to show a node's effect on; alone, the benchmarks to run"},
+       {"own-kernels", "", "Replace the engine's kernels with those of moesim-calibrate"},
        {"evidence", "", "Fit the serving evidence to tables of runs, for deployment.evidence_file"},
        {"from-scratch", "",
         "Fit costs for every engine that need no evidence, into the folder --out"}},
       {"moesim fit measured/ --out my-node.json",
        "moesim fit all_reduce.log --base h100-vllm --fabric ib-ndr --out my-cluster.json",
-       "moesim fit bench-*.json --scenario my-node.json --out my-engine.json",
+       "moesim fit --scenario mine.json",
+       "moesim fit bench.json --scenario mine.json --out my-engine.json",
        "moesim fit tokens.jsonl --model mixtral-8x7b --out routing.json"},
       run_fit};
 }

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "calibration/evidence/evidence_fit.hpp"
+#include "calibration/evidence/own_fit.hpp"
 #include "calibration/validation/serving_files.hpp"
 #include "cli/commands.hpp"
 #include "cli/outputs.hpp"
@@ -31,8 +32,9 @@ int run_validate(const Arguments& arguments) {
   check_validate_outputs(arguments, runs);
   ProgressBar bar("Validating");
   const Progress progress = [&](double share) { bar.show(share); };
-  const Validation validation =
+  Validation validation =
       unit ? hold_out(std::move(runs), *unit, progress) : validate(std::move(runs), {}, progress);
+  if (arguments.has("after-one-run")) validation = detail::after_one_run(validation, progress);
   bar.clear();
   print_warnings(validation.warnings);
   if (arguments.has("out")) save_validation(validation, arguments.text("out"));
@@ -51,6 +53,7 @@ Command validate_command() {
       {{"hold-out", "UNIT",
         "Predict each of the families, models, gpus, quarters or series by a fit to the others"},
        {"leave-one-series-out", "", "The same as --hold-out series"},
+       {"after-one-run", "", "Fit each series to its middle run, and predict its others"},
        {"scenario", "FILE", "What was deployed, if the files are a benchmark's results"},
        {"set", "KEY=VALUE", "Change a key of every run's scenario", true},
        {"out", "DIR", "Write the results, a plot, a report and each run's scenario there"}},

@@ -32,6 +32,9 @@ void describe(Fields& fields, Profile& profile) {
                "must be vllm, sglang, trtllm or atom");
   describe_engine_costs(fields, profile);
   fields.texts({"sources", "The files that were fitted, and versions"}, profile.sources);
+  fields.object({"node_scales", "The node that was measured / a healthy one"}, profile.node_scales);
+  fields.object({"own_runs", "What serving runs of your own add to the evidence"},
+                profile.own_runs);
   fields.list({"kernels", "One entry for each family and format"}, profile.kernels);
   fields.list({"collectives", "One entry for each operation and transport"}, profile.collectives);
 }

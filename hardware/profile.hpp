@@ -9,6 +9,8 @@
 #include "hardware/cluster.hpp"
 #include "hardware/engine_costs.hpp"
 #include "hardware/fits.hpp"
+#include "hardware/node_scales.hpp"
+#include "hardware/own_runs.hpp"
 
 namespace moesim {
 
@@ -22,6 +24,8 @@ struct Profile {
   std::vector<std::string> sources;
   std::vector<KernelFit> kernels;
   std::vector<CollectiveFit> collectives;
+  std::optional<NodeScales> node_scales = {};
+  std::optional<OwnRuns> own_runs = {};
 };
 
 void describe(Fields& fields, Profile& profile);
@@ -45,6 +49,9 @@ void check_extent(const Extent& extent, double value, std::string_view subject,
                   std::string_view dimension, Warnings& warnings);
 
 namespace detail {
+
+// The backend of the rows that moesim-calibrate writes.
+constexpr std::string_view kCalibratorBackend = "moesim";
 
 std::vector<std::string_view> profile_engines();
 // The entry of engine_costs_catalog() that an engine takes: vLLM's for ATOM, unless it has its own.

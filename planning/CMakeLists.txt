@@ -1,4 +1,6 @@
-moesim_library(planning PUBLIC moesim::sim PRIVATE Boost::headers)
+find_package(yaml-cpp REQUIRED)
+
+moesim_library(planning PUBLIC moesim::sim PRIVATE moesim::calibration Boost::headers yaml-cpp)
 
 # What stands behind the deprecated headers of the search.
 file(GLOB deprecated_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/compat/planning/search/*.cpp)

@@ -59,11 +59,12 @@ double Purchase::fabric_gb_per_s() const {
 
 Purchase purchase_of(const Scenario& scenario) {
   // The cluster is bought whole, and a pool's own nodes as it needs them.
-  std::vector<Cluster> parts{scenario.cluster};
+  const Cluster cluster = scenario.measured_cluster(scenario.deployment.pool);
+  std::vector<Cluster> parts{cluster};
   const auto has_own_nodes = [](const auto& each) { return each.pool->node.has_value(); };
   if (std::ranges::any_of(detail::pools_of(scenario.deployment), has_own_nodes)) {
     parts = site_replicas(scenario).parts;
-    parts[0] = scenario.cluster;
+    parts[0] = cluster;
   }
   Purchase purchase{scenario.cost, {}, weight_bytes(served_model(scenario))};
   for (const Cluster& part : parts) purchase.hardware.push_back({part, part.gpus(), 1});

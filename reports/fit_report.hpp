@@ -10,4 +10,10 @@ namespace moesim {
 std::string fit_text(const FitResult& result, const Path& out);
 std::string fit_json(FitResult result, Path out);
 
+void describe(Fields& fields, ScenarioEffect& effect);
+
+namespace detail {
+std::string effect_text(const ScenarioEffect& effect);
+}
+
 }  // namespace moesim

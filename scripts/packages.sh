@@ -6,7 +6,7 @@ build_packages=(
   g++ cmake ninja-build
   libboost-dev libboost-program-options-dev
   libfmt-dev nlohmann-json3-dev libhwy-dev libeigen3-dev libtbb-dev
-  libcsv-dev zlib1g-dev libhowardhinnant-date-dev libopenblas-dev libjs-chart.js
+  libcsv-dev libyaml-cpp-dev zlib1g-dev libhowardhinnant-date-dev libopenblas-dev libjs-chart.js
 )
 test_packages=(
   libgtest-dev libgmock-dev libbenchmark-dev libvalijson-dev

@@ -8,7 +8,7 @@
 
 #include "core/parallel.hpp"
 #include "models/routing/load_curves.hpp"
-#include "sim/evidence/uncertainty.hpp"
+#include "sim/evidence/own_evidence.hpp"
 #include "sim/run_options.hpp"
 
 namespace moesim {
@@ -92,6 +92,10 @@ std::pair<Scenario, RunOptions> repeat_of(const Result& result, double share) {
   return {scenario, options};
 }
 
+bool is_a_time(FigureKind kind) {
+  return kind != FigureKind::kPower && kind != FigureKind::kCached && kind != FigureKind::kCapacity;
+}
+
 double prefill_busy_share(const Result& result) {
   double busy = 0;
   for (const ReplicaResult& replica : result.replicas) {
@@ -133,7 +137,9 @@ std::vector<std::string> scatter_names(FigureType type, const Scenario& scenario
 
 ErrorPropagation::ErrorPropagation(const Result& result, double step_error,
                                    const std::function<bool()>& stopped)
-    : result_(&result), error_(step_error) {
+    : result_(&result),
+      error_(step_error),
+      scatter_share_(std::sqrt(own_knowledge(result.scenario).scatter_left)) {
   const Scenario& whole = result.scenario;
   if (scales_with_steps(whole.workload) && !skew_decides_drops(whole)) return;
   Reruns reruns{.share = share_to_repeat(result)};
@@ -155,8 +161,7 @@ ErrorPropagation::ErrorPropagation(const Result& result, double step_error,
 // whole time is then the clients over that pool's rate (Little's law), and TTFT takes all of its
 // change.
 Interval ErrorPropagation::in_closed_loop(FigureKind kind) const {
-  if (kind == FigureKind::kPower || kind == FigureKind::kCached || kind == FigureKind::kCapacity)
-    return {};
+  if (!is_a_time(kind)) return {};
   const Latencies& ms = result_->latency_ms;
   if (kind != FigureKind::kTtft || !hands_on_kv(result_->scenario.deployment))
     return {-error_, error_};
@@ -190,7 +195,8 @@ Interval ErrorPropagation::through_queue(FigureType type, const FigureOf& of) co
 Interval ErrorPropagation::interval(FigureType type, const FigureOf& of, double value) const {
   const Scenario& scenario = result_->scenario;
   const double scatter =
-      kEightyPercent * scatter_of(evidence_of(scenario.deployment), scatter_names(type, scenario));
+      kEightyPercent * scatter_of(evidence_of(scenario.deployment), scatter_names(type, scenario)) *
+      (is_a_time(type.kind) ? scatter_share_ : 1);
   const Interval queue = through_queue(type, of);
   const double high = value * std::exp(std::hypot(queue.high, scatter));
   return {value * std::exp(-std::hypot(queue.low, scatter)),

@@ -58,6 +58,7 @@ class ErrorPropagation {
 
   const Result* result_;
   double error_;
+  double scatter_share_;  // that the user's own runs leave
   std::optional<Reruns> reruns_;
 };
 

@@ -1,6 +1,7 @@
 #include "workloads/endless.hpp"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "workloads/arrivals.hpp"
@@ -22,15 +23,41 @@ class RepeatedTrace final : public ForwardingSource {
     if (!request) return {};
     ++rows_;
     span_ = request->arrival;
-    request->id = next_id_++;
     request->arrival += start_;
-    for (std::uint64_t& hash : request->block_hashes) hash += salt_;
-    request->topic += static_cast<std::uint32_t>(salt_);
-    if (request->conversation >= 0) request->conversation ^= static_cast<std::int64_t>(salt_ >> 1);
-    return request;
+    const std::int64_t id = std::exchange(next_id_, next_id_ + 1 + request->later_turns);
+    return in_pass(std::move(*request), id, {inner_.get(), start_, salt_});
+  }
+
+  // A session goes on in the pass that began it.
+  std::optional<Request> after(const Request& ended, Duration now) override {
+    const auto session = sessions_.extract(ended.id);
+    if (!session) return {};
+    const Pass& pass = session.mapped().first;
+    Request own = ended;
+    own.id = session.mapped().second;
+    std::optional<Request> turn = pass.source->after(own, now - pass.start);
+    if (!turn) return {};
+    turn->arrival += pass.start;
+    return in_pass(std::move(*turn), ended.id + 1, pass);
   }
 
  private:
+  struct Pass {
+    RequestSource* source;
+    Duration start;
+    std::uint64_t salt;
+  };
+
+  Request in_pass(Request request, std::int64_t id, const Pass& pass) {
+    if (request.later_turns > 0) sessions_[id] = {pass, request.id};
+    request.id = id;
+    for (std::uint64_t& hash : request.block_hashes) hash += pass.salt;
+    request.topic += static_cast<std::uint32_t>(pass.salt);
+    if (request.conversation >= 0)
+      request.conversation ^= static_cast<std::int64_t>(pass.salt >> 1);
+    return request;
+  }
+
   // It follows the last after the mean gap. False if no time would pass, or too much has.
   bool begin_pass() {
     const Duration gap = workload_.rate_per_s ? to_clock(Seconds{1 / *workload_.rate_per_s})
@@ -39,12 +66,15 @@ class RepeatedTrace final : public ForwardingSource {
     if (gap == Duration{} || start_ > kLatestArrival) return false;
     rows_ = 0;
     salt_ = seed_.stream("passes", next_id_)();
-    inner_ = open_workload(workload_, Seed(salt_));
+    if (sessions_.empty()) earlier_.clear();
+    earlier_.push_back(std::exchange(inner_, open_workload(workload_, Seed(salt_))));
     return true;
   }
 
   Workload workload_;
   Seed seed_;
+  std::vector<std::unique_ptr<RequestSource>> earlier_;  // passes whose sessions may go on
+  std::map<std::int64_t, std::pair<Pass, std::int64_t>> sessions_;  // with the id in that pass
   std::int64_t next_id_ = 0;
   std::int64_t rows_ = 0;  // of this pass, as are the rest
   std::uint64_t salt_ = 0;

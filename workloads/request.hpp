@@ -44,7 +44,8 @@ struct Request {
   // Of the prompt, tokens whose KV is taken to exist: the history of a session that was already
   // under way when the run began.
   int precomputed_tokens = 0;
-  bool scored = true;  // otherwise it loads the system, but counts in no latency of requests
+  bool scored = true;   // otherwise it loads the system, but counts in no latency of requests
+  int later_turns = 0;  // of a trace, that wait for this one; they take the ids after it
 };
 
 }  // namespace moesim

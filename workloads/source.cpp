@@ -34,6 +34,8 @@ class WorkloadSource final : public RequestSource {
   }
 
   std::optional<Request> after(const Request& ended, Duration now) override {
+    if (auto waiting = waiting_turns_.extract(ended.id); waiting && ended.id + 1 < limit_)
+      return next_of(ended, std::move(waiting.mapped()), now);
     if (!trace_ && ended.turn + 1 < mix_.turns(ended) && ended.id + 1 < limit_) {
       Request turn = mix_.next_turn(ended, now);
       return turn.arrival <= end_ ? std::optional(std::move(turn)) : std::nullopt;
@@ -91,13 +93,31 @@ class WorkloadSource final : public RequestSource {
     latest_ = std::max(latest_, time.value_or(latest_));
     if (latest_ > end_) return {};
     const auto arrival = std::chrono::round<Duration>(latest_);
-    Request request = row ? from_row(std::move(*row), arrival) : mix_.opening(next_id_, arrival);
-    next_id_ += mix_.turns(request);
+    const std::int64_t later = row ? std::ssize(row->later_turns) : 0;
+    if (row && later > 0)
+      waiting_turns_[next_id_].assign(row->later_turns.rbegin(), row->later_turns.rend());
+    Request request =
+        row ? from_row(std::move(*row), next_id_, arrival) : mix_.opening(next_id_, arrival);
+    request.later_turns = static_cast<int>(later);
+    next_id_ += mix_.turns(request) + later;
     return request;
   }
 
-  Request from_row(TraceRow row, Duration arrival) {
-    Request request = mix_.classified(next_id_, arrival, row.request_class);
+  std::optional<Request> next_of(const Request& ended, std::vector<TraceRow> turns, Duration now) {
+    TraceRow row = std::move(turns.back());
+    turns.pop_back();
+    const Seconds arrival = now + row.delay.value_or(Seconds{}) * workload_.time_scale;
+    if (arrival > end_) return {};
+    row.turn = ended.turn + 1;
+    Request turn = from_row(std::move(row), ended.id + 1,
+                            std::max(now, std::chrono::round<Duration>(arrival)));
+    turn.later_turns = static_cast<int>(turns.size());
+    if (!turns.empty()) waiting_turns_[turn.id] = std::move(turns);
+    return turn;
+  }
+
+  Request from_row(TraceRow row, std::int64_t id, Duration arrival) {
+    Request request = mix_.classified(id, arrival, row.request_class);
     request.input_tokens = row.input_tokens;
     request.output_tokens = row.output_tokens;
     request.scored = row.scored;
@@ -124,6 +144,8 @@ class WorkloadSource final : public RequestSource {
   ArrivalClock clock_;
   std::optional<Trace> trace_;
   std::unordered_map<std::uint64_t, std::uint64_t> roots_;
+  std::unordered_map<std::int64_t, std::vector<TraceRow>>
+      waiting_turns_;  // for a request; the next is last
   std::int64_t limit_;
   Seconds end_;
   Seconds latest_{};

@@ -182,6 +182,14 @@ std::vector<Seconds> included_times(const std::vector<const KernelSample*>& samp
 
 }  // namespace
 
+std::vector<std::pair<LinkLoad, Bytes>> detail::link_loads_of(
+    const std::vector<const CollectiveSample*>& samples, const Cluster& cluster) {
+  std::vector<std::pair<LinkLoad, Bytes>> sized;
+  for (const LinkLoad& load : loads_of(samples, cluster))
+    sized.emplace_back(load, message_size(*samples[sized.size()]));
+  return sized;
+}
+
 FittedEntry<KernelFit> fit_entry(const std::vector<const KernelSample*>& samples, const Gpu& gpu) {
   return detail::fit_entry_in(Profile{.gpu = gpu.name}, samples, gpu);
 }

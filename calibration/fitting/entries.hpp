@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "calibration/fitting/held_out.hpp"
+#include "hardware/link_loads.hpp"
 
 namespace moesim {
 
@@ -19,6 +20,11 @@ FittedEntry<CollectiveFit> fit_entry(const std::vector<const CollectiveSample*>&
                                      const Cluster& cluster);
 
 namespace detail {
+
+// What each sample puts on the links of `cluster`, and the size that collective_time() takes with
+// it.
+std::vector<std::pair<LinkLoad, Bytes>> link_loads_of(
+    const std::vector<const CollectiveSample*>& samples, const Cluster& cluster);
 
 // The kernels that the samples include are timed by `profile`.
 FittedEntry<KernelFit> fit_entry_in(const Profile& profile,

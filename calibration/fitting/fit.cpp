@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "calibration/fitting/entries.hpp"
+#include "calibration/fitting/node_health.hpp"
+#include "calibration/fitting/scenario_effect.hpp"
 #include "calibration/fitting/selection.hpp"
 #include "core/statistics.hpp"
 #include "hardware/kernel_work.hpp"
@@ -61,9 +63,8 @@ class ProfileFitter {
  public:
   ProfileFitter(const FitTarget& target, FitResult& result) : target_(target), result_(result) {}
 
-  template <class Timing, class Fit, class Hardware>
-  void fit_all(const std::vector<Timing>& samples, const Hardware& hardware,
-               std::vector<Fit>& entries) {
+  template <class Timing, class Fit>
+  void fit_all(const std::vector<Timing>& samples, std::vector<Fit>& entries) {
     const auto by_name = preferred(samples);
     std::vector<std::pair<std::string, std::vector<const Timing*>>> in_order(by_name.begin(),
                                                                              by_name.end());
@@ -76,7 +77,7 @@ class ProfileFitter {
                         chosen.size(), kMinPoints));
         continue;
       }
-      const FittedEntry<Fit> entry = fit_one(chosen, hardware);
+      const FittedEntry<Fit> entry = fit_one(chosen, cluster_of(*chosen.front()));
       std::erase_if(entries, [&](const Fit& old) { return old.key == entry.fit.key; });
       entries.push_back(entry.fit);
       record(name, family_title(entry.fit.key), entry.solution);
@@ -88,25 +89,46 @@ class ProfileFitter {
   }
 
  private:
-  FittedEntry<KernelFit> fit_one(const std::vector<const KernelSample*>& samples,
-                                 const Gpu& gpu) const {
-    return detail::fit_entry_in(result_.profile, samples, gpu);
+  // An entry is a share of the rates where it was timed, or the node's scales would count twice.
+  template <class Timing>
+  Cluster cluster_of(const Timing& sample) const {
+    return result_.node && target_.is_of_node(sample)
+               ? as_measured(target_.cluster, result_.node->scales)
+               : target_.cluster;
   }
-  static FittedEntry<CollectiveFit> fit_one(const std::vector<const CollectiveSample*>& samples,
-                                            const Cluster& cluster) {
-    return fit_entry(samples, cluster);
+
+  FittedEntry<KernelFit> fit_one(const std::vector<const KernelSample*>& samples,
+                                 const Cluster& cluster) const {
+    return detail::fit_entry_in(result_.profile, samples, cluster.node.gpu);
+  }
+  FittedEntry<CollectiveFit> fit_one(const std::vector<const CollectiveSample*>& samples,
+                                     const Cluster& cluster) const {
+    std::vector<CollectiveSample> scaled;  // some state their NICs' nominal rate
+    scaled.reserve(samples.size());
+    std::vector<const CollectiveSample*> addresses;
+    for (const CollectiveSample* sample : samples) {
+      scaled.emplace_back(*sample).gbit_per_s *=
+          cluster.fabric.gbit_per_s / target_.cluster.fabric.gbit_per_s;
+      addresses.push_back(&scaled.back());
+    }
+    return fit_entry(addresses, cluster);
   }
 
   // For each key, the samples of its most preferred backend.
   template <class Timing>
   std::map<std::string, std::vector<const Timing*>> preferred(const std::vector<Timing>& samples) {
     std::map<std::string, std::map<std::vector<int>, std::vector<const Timing*>>> ranked;
+    std::size_t unused = samples.size();
     for (const Timing& sample : samples) {
       const std::vector<int> rank = target_.preference(sample);
-      if (!rank.empty()) ranked[title(sample.key)][rank].push_back(&sample);
+      if (!rank.empty() && sample.backend == kOwnBackend && target_.keeps_engine_kernels) {
+        ++result_.unused_rows
+              ["of moesim's own kernels, which only scale the engine's; see --own-kernels"];
+        --unused;
+      } else if (!rank.empty())
+        ranked[title(sample.key)][rank].push_back(&sample);
     }
     std::map<std::string, std::vector<const Timing*>> best;
-    std::size_t unused = samples.size();
     for (const auto& [name, by_rank] : ranked)
       unused -= (best[name] = by_rank.rbegin()->second).size();
     if (unused > 0) {
@@ -136,6 +158,11 @@ Profile starting_profile(const FitRequest& request, const FitTarget& target,
                                            base->gpu, base->engine, gpu, target.engine));
   }
   Profile profile = base.value_or(Profile{.gpu = gpu, .engine = target.engine});
+  if (!base && target.scales_node) {
+    const Profile built_in = default_profile(target.cluster.node.gpu, target.engine);
+    if (built_in.gpu == gpu) profile = built_in;
+  }
+  if (profile.own_runs) profile.own_runs->built_in_timings = false;
   profile.name = request.name;
   if (!base || profile_catalog().contains(request.base)) {
     profile.engine_costs_name = detail::costs_name_of(target.engine);
@@ -163,6 +190,45 @@ void warn_of_assumed_fabric(const Measurements& measurements, const FitTarget& t
   }
 }
 
+void scale_to_node(const Measurements& measurements, const FitTarget& target, FitResult& result) {
+  detail::NodeEvidence evidence;
+  if (measurements.device) evidence.device = &*measurements.device;
+  for (const KernelSample& sample : measurements.kernels) {
+    if (target.is_of_node(sample) && sample.key.family == KernelFamily::kGemm)
+      evidence.gemms.push_back(&sample);
+  }
+  for (const CollectiveSample& sample : measurements.collectives) {
+    if (target.is_of_node(sample)) evidence.collectives.push_back(&sample);
+  }
+  const NodeScales before = result.profile.node_scales.value_or(NodeScales{});
+  NodeHealth health = detail::check_node(
+      evidence, target.cluster, default_profile(target.cluster.node.gpu, target.engine), before);
+  if (health.figures.empty()) return;
+  result.profile.node_scales = health.scales;
+  for (const std::string& fault : health.faults)
+    result.warnings.push_back("The node looks sick. " + fault);
+  if (result.profile.own_runs && health.scales != before) {
+    result.warnings.emplace_back(
+        "The base was fitted to serving runs, which may hold these differences already. Fit those "
+        "runs again, on the new profile.");
+  }
+  result.node = std::move(health);
+}
+
+void add_effect(const FitRequest& request, const FitTarget& target, FitResult& result) {
+  if (request.scenario) {
+    const std::string& gpu = request.scenario->cluster.node.gpu.name;
+    request.scenario->require(
+        gpu == result.profile.gpu, "cluster.node",
+        fmt::format("has {} GPUs, and the measurements are of {}; give a scenario on that node",
+                    gpu, result.profile.gpu));
+    result.effect = detail::effect_on(*request.scenario, result.profile);
+  } else if (result.node && gpu_catalog().contains(result.profile.gpu)) {
+    result.effect =
+        detail::effect_on(detail::example_on(target.cluster, result.profile), result.profile);
+  }
+}
+
 [[noreturn]] void refuse_too_few(const FitResult& result) {
   std::string text = fmt::format(
       "too few points to fit anything for {} with {}; measure more "
@@ -179,7 +245,8 @@ FitResult fit_profile(const Measurements& measurements, const FitRequest& reques
   std::optional<Profile> base;
   if (!request.base.empty()) base = profile_catalog().load<Profile>(request.base);
   const FitTarget target = choose_target(measurements, request, base, warnings);
-  if (request.fabric.empty()) warn_of_assumed_fabric(measurements, target, warnings);
+  if (request.fabric.empty() && !request.scenario)
+    warn_of_assumed_fabric(measurements, target, warnings);
   const Gpu& gpu = target.cluster.node.gpu;
   FitResult result{.profile = starting_profile(request, target, base),
                    .published = compare_with_published(measurements.kernels, gpu.name),
@@ -188,11 +255,18 @@ FitResult fit_profile(const Measurements& measurements, const FitRequest& reques
   if (target.own_device) result.device = gpu;
   note_sources(measurements, result.profile.sources);
 
+  if (target.scales_node) scale_to_node(measurements, target, result);
   ProfileFitter fitter(target, result);
-  fitter.fit_all(measurements.kernels, gpu, result.profile.kernels);
-  fitter.fit_all(measurements.collectives, target.cluster, result.profile.collectives);
+  fitter.fit_all(measurements.kernels, result.profile.kernels);
+  fitter.fit_all(measurements.collectives, result.profile.collectives);
   fitter.summarise_families();
-  if (result.entries.empty()) refuse_too_few(result);
+  if (result.entries.empty() && !result.node) refuse_too_few(result);
+  if (target.scales_node && request.own_kernels) {
+    result.warnings.emplace_back(
+        "The times are now those of moesim's kernels, which no engine runs; what published runs "
+        "say of the engine's experts and attention is left out.");
+  }
+  add_effect(request, target, result);
   return result;
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "calibration/importers/measurements.hpp"
+#include "sim/scenario/scenario.hpp"
 
 namespace moesim {
 
@@ -19,6 +20,9 @@ struct FitRequest {
   std::string base;     // a profile that gives whatever was not measured
   std::string node;
   std::string fabric;
+  bool own_kernels = false;  // those of moesim-calibrate replace a built-in profile's
+  std::optional<Scenario> scenario =
+      {};  // resolved; it gives the hardware and engine that are not named
 };
 
 // The error on held-out measurements, of one profile entry or of a whole family.
@@ -42,6 +46,33 @@ struct PublishedComparison {
 
 constexpr double kPublishedTarget = 1.25;
 
+// One measurement of a node beside a healthy node's.
+struct NodeFigure {
+  std::string name;
+  double measured = 0;
+  double healthy = 0;
+  std::string scale_name;  // in kNodeScales
+  double scale = 1;        // 1 while a healthy node may differ so much
+};
+
+struct NodeHealth {
+  NodeScales scales;
+  std::vector<NodeFigure> figures;
+  Warnings faults;
+};
+
+// A figure of a scenario's result, under the built-in profile and under the new one.
+struct FigureChange {
+  std::string name;
+  double before = 0;
+  double after = 0;
+};
+
+struct ScenarioEffect {
+  std::string scenario;
+  std::vector<FigureChange> figures;
+};
+
 struct FitResult {
   Profile profile;
   std::optional<Gpu> device;  // a device outside the catalog, which the profile's shares refer to
@@ -50,6 +81,8 @@ struct FitResult {
   std::vector<PublishedComparison> published;
   std::map<std::string, int> unused_rows;
   Warnings warnings;
+  std::optional<NodeHealth> node = {};  // if a node of a GPU with a built-in profile was measured
+  std::optional<ScenarioEffect> effect = {};
 };
 
 FitResult fit_profile(const Measurements& measurements, const FitRequest& request,

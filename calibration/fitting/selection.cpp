@@ -120,7 +120,37 @@ void choose_gpu(const Measurements& measurements, const std::string& given, FitT
   target.gpu = is_file ? gpu_name_of(gpu.name) : name;
 }
 
+bool timed_by_user(const CollectiveSample& sample) {
+  return sample.from_log || sample.backend == kOwnBackend;
+}
+
+// A GPU has a profile if the catalog knows it, or the chip that it shares.
+void choose_scaling(const Measurements& measurements, const FitRequest& request,
+                    FitTarget& target) {
+  const Gpu& gpu = target.cluster.node.gpu;
+  const bool has_profile =
+      !target.own_device && (gpu_catalog().contains(gpu.name) || !gpu.kin.empty());
+  const bool own_links = std::ranges::any_of(measurements.collectives, timed_by_user);
+  const bool own_kernels =
+      std::ranges::count(measurements.kernels, kOwnBackend, &Sample::backend) > 0;
+  target.all_links_of_node = !own_links && (!request.base.empty() || request.scenario);
+  target.scales_node =
+      has_profile && (measurements.device || own_links || own_kernels || target.all_links_of_node);
+  target.keeps_engine_kernels = has_profile && !request.own_kernels;
+  if (request.own_kernels && !own_kernels)
+    throw InputError("--own-kernels",
+                     "has no effect without the tables of moesim-calibrate; remove it");
+}
+
 }  // namespace
+
+bool FitTarget::is_of_node(const KernelSample& sample) const {
+  return sample.backend == kOwnBackend && !preference(sample).empty();
+}
+
+bool FitTarget::is_of_node(const CollectiveSample& sample) const {
+  return (all_links_of_node || timed_by_user(sample)) && !preference(sample).empty();
+}
 
 std::vector<int> FitTarget::backend_preference(std::string_view name, bool any_engine) const {
   if (!name.starts_with(backend)) return {};
@@ -167,6 +197,14 @@ FitTarget choose_target(const Measurements& measurements, const FitRequest& requ
              warnings);
   target.cluster.node = node_for(target.cluster.node.gpu, request.node);
   target.cluster.fabric = fabric_for(target.cluster.node, request.fabric);
+  if (const std::optional<Scenario>& scenario = request.scenario) {
+    const Cluster& deployed = scenario->cluster;
+    if (request.node.empty() && deployed.node.gpu.name == target.cluster.node.gpu.name)
+      target.cluster.node = deployed.node;
+    if (request.fabric.empty()) target.cluster.fabric = deployed.fabric;
+    if (target.engine.empty() && !base)
+      target.engine = name_of(kEngines, scenario->deployment.engine);
+  }
   if (target.engine.empty() && base) target.engine = base->engine;
   if (target.engine.empty()) {
     const auto engine = [&](const Sample& sample) {
@@ -179,6 +217,7 @@ FitTarget choose_target(const Measurements& measurements, const FitRequest& requ
   if (!engine_costs_catalog().contains(detail::costs_name_of(target.engine))) {
     throw InputError("--engine", suggest(target.engine, detail::profile_engines()));
   }
+  choose_scaling(measurements, request, target);
   return target;
 }
 

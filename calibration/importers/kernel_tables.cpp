@@ -154,29 +154,4 @@ void read_small_kernel_table(const Path& file, Measurements& into, Warnings& war
   });
 }
 
-void read_device_table(const Path& file, Measurements& into, Warnings& /*warnings*/) {
-  static const std::map<std::string_view, double Gpu::*> figures{
-      {"memory_gb", &Gpu::memory_gb},
-      {"copy_gb_per_s", &Gpu::memory_gb_per_s},
-      {"peak_bf16_tflops", &Gpu::bf16_tflops},
-      {"peak_fp8_tflops", &Gpu::fp8_tflops},
-      {"idle_w", &Gpu::idle_w},
-      {"busy_w", &Gpu::busy_w}};
-  DeviceReport& device = into.device.emplace();
-  device.gpu.source = "Measured by moesim-calibrate";
-  CsvReader table(file, {"name", "value", "unit"});
-  while (table.next()) {
-    const std::string_view name = table.text("name");
-    if (name == "gpu") device.gpu.name = gpu_name_of(table.text("value"));
-    if (name == "format") {
-      if (table.integer("value") != 1)
-        table.fail("value", "is the format of a newer moesim; upgrade");
-    } else if (const auto figure = figures.find(name); figure != figures.end()) {
-      device.gpu.*figure->second = table.optional_number("value", {0, 1e6}).value_or(0);
-    } else if (table.optional_text("unit").empty()) {
-      device.versions.push_back(fmt::format("{}: {}", name, table.optional_text("value")));
-    }
-  }
-}
-
 }  // namespace moesim

@@ -146,6 +146,10 @@ Measurements read_measurements(const std::vector<Path>& paths, Warnings& warning
   return measurements;
 }
 
+bool detail::holds_timings(const Path& path) {
+  return std::filesystem::is_directory(path) || kind_of(path) != nullptr;
+}
+
 std::string gpu_name_of(std::string_view reported) {
   const std::vector<std::string> words = lower_case_words(reported);
   if (has_word(words, "rtx") && has_word(words, "pro") && has_word(words, "6000")) {

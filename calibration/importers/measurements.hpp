@@ -9,8 +9,7 @@
 
 namespace moesim {
 
-// The backend of the rows that moesim-calibrate writes.
-constexpr std::string_view kOwnBackend = "moesim";
+constexpr std::string_view kOwnBackend = detail::kCalibratorBackend;
 
 struct Sample {
   std::string gpu;  // as gpu_name_of gives it; empty if the file does not say
@@ -50,13 +49,18 @@ struct CollectiveSample : Sample {
   int hidden = 0;
   int experts = 0;
   int top_k = 0;
-  Bytes message;  // of a token; 0: FP8 in a dispatch, and BF16 in a combine
+  Bytes message;          // of a token; 0: FP8 in a dispatch, and BF16 in a combine
+  bool from_log = false;  // of nccl-tests, and so of the user's own nodes
 };
 
 // From moesim-calibrate's device.csv; the rates are measured, not nominal.
 struct DeviceReport {
   Gpu gpu;
   std::vector<std::string> versions;
+  // Every figure by its name, such as "copy_gb_per_s"; and those that each GPU has of its own.
+  std::map<std::string, double> figures = {};
+  std::map<int, std::map<std::string, double>> of_each_gpu = {};
+  std::map<int, std::string> slowdowns = {};  // why a GPU lowered its clock, as its driver says
 };
 
 // Everything in the files given to `moesim fit`.
@@ -71,6 +75,11 @@ struct Measurements {
 
 // Recognises each file by its content. A folder stands for the known files in it.
 Measurements read_measurements(const std::vector<Path>& paths, Warnings& warnings);
+
+namespace detail {
+// Whether read_measurements() would take it.
+bool holds_timings(const Path& path);
+}  // namespace detail
 
 // "NVIDIA H100 80GB HBM3" is "h100" and "A100-PCIe" is "a100-pcie". Other names keep their words.
 std::string gpu_name_of(std::string_view reported);

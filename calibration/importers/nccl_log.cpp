@@ -102,6 +102,7 @@ class NcclLog {
     if (const std::optional<CollectiveSample> common = identify(test)) {
       for (const LogRow& row : test.rows) {
         CollectiveSample& sample = into_.collectives.emplace_back(*common);
+        sample.from_log = true;
         sample.size = row.bytes;
         sample.time = microseconds(row.time_us);
       }

@@ -8,7 +8,11 @@ endif()
 
 if(MOESIM_CUDA AND TARGET CUDA::cublasLt AND CUDAToolkit_NVCC_EXECUTABLE)
   moesim_library(kernels EXCLUDE "/cuda/absent" PUBLIC moesim::sim
-                 PRIVATE CUDA::cublasLt CUDA::cudart_static ${CMAKE_DL_LIBS})
+                 PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
+  # cuBLASLt is loaded when it is needed, from here if the system has none.
+  get_target_property(blas_file CUDA::cublasLt IMPORTED_LOCATION)
+  cmake_path(GET blas_file PARENT_PATH blas_folder)
+  target_compile_definitions(moesim_kernels PRIVATE MOESIM_CUDA_LIBRARIES="${blas_folder}")
   # nvcc is called directly, since CMake before 3.26 knows neither sm_90a nor its C++20. The PTX
   # is for the driver to compile on later GPUs.
   set(targets -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90a,code=sm_90a)

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <ctime>
 
+#include "calibration/kernels/block_formats.hpp"
 #include "calibration/kernels/device.hpp"
 
 namespace moesim::kernels {
@@ -117,6 +118,21 @@ class CpuDevice : public Device {
     for (std::size_t i = 0; !direct && i < product_.size(); ++i) {
       write(gemm.output.data + 2 * i, static_cast<std::uint16_t>(to_bf16(out[i])));
     }
+  }
+
+  void execute(const BlockGemm& gemm) {
+    const auto floats = [&](const Tensor& operand, std::vector<float>& values) {
+      values = block_values(gemm.format, operand.data, static_cast<int>(operand.bytes()));
+      return Tensor{reinterpret_cast<char*>(values.data()), Format::kFloat, operand.rows,
+                    gemm.depth()};
+    };
+    const auto scale = [&](const void* scales) {
+      return first_scale(gemm.format, static_cast<const char*>(scales));
+    };
+    std::vector<float> input;
+    std::vector<float> weights;
+    execute(Gemm{floats(gemm.input, input), floats(gemm.weights, weights), gemm.output,
+                 gemm.scale * scale(gemm.input_scales) * scale(gemm.weight_scales)});
   }
 
   void execute(const PagedAttention& attention) {

@@ -29,6 +29,8 @@ struct DeviceInfo {
   bool fp8 = true;
   std::vector<ExpertMethod> methods{ExpertMethod::kLibrary};
   int most_tile_rows = 128;
+  std::vector<BlockFormat> block_formats = {};
+  int gpus = 1;  // that are visible
 };
 
 enum class Launch { kGraph, kEager };
@@ -40,6 +42,8 @@ struct LinkTrial {
   int gpus = 0;
   std::size_t bytes = 0;
   std::vector<Seconds> times;
+  Launch launch = Launch::kEager;
+  std::optional<int> of_gpu = {};  // if it only tells this GPU's link from the others'
 };
 
 using LinkReport = std::function<void(const LinkTrial&)>;
@@ -64,6 +68,12 @@ class Device {
   virtual std::vector<Seconds> time(const Kernels& kernels, int repeats, Launch launch) = 0;
 
   virtual std::optional<double> watts() { return {}; }
+  // Why the clock is lowered now, other than by the usual power limit. Any thread may ask.
+  virtual std::string slowdown() { return {}; }
+  // Another of the node's GPUs, for the calling thread alone.
+  virtual std::unique_ptr<Device> open_peer(int /*gpu*/) {
+    throw CannotMeasure("there is no other GPU");
+  }
   // Reports what it can, and throws CannotMeasure about the rest.
   virtual void measure_links(const LinkReport& /*report*/) {
     throw CannotMeasure("there is no GPU");

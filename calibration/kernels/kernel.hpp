@@ -12,7 +12,7 @@
 namespace moesim::kernels {
 
 // One launch, with its arguments.
-using Kernel = std::variant<Nothing, Copy, Gemm, ExpertGemm, PagedAttention, MergeSplits,
+using Kernel = std::variant<Nothing, Copy, Gemm, BlockGemm, ExpertGemm, PagedAttention, MergeSplits,
                             SelectExperts, TokenHealth, ExpertHealth, LayerHealth, AugmentInput,
                             MakeOffers, AdmitOffers, SortByExpert, PlanTiles, GatherRows, Combine,
                             FillRandom, Activate, RmsNorm, Rotate, PickToken>;

@@ -6,7 +6,9 @@
 #include <nlohmann/json.hpp>
 
 #include "calibration/validation/bench_tools.hpp"
+#include "calibration/validation/scrapes.hpp"
 #include "core/lines.hpp"
+#include "models/hub_names.hpp"
 
 namespace moesim {
 namespace {
@@ -15,6 +17,7 @@ namespace {
 std::array<std::string, 2> bench_keys(std::string_view column) {
   if (column.ends_with("_tokens_per_s"))
     return {fmt::format("{}_throughput", column.substr(0, column.find('_'))), ""};
+  if (column == "cached_share") return {std::string(column), ""};
   if (!column.ends_with("_ms")) return {};
   const std::string_view latency = column.substr(0, column.find('_'));
   std::string_view statistic =
@@ -58,6 +61,14 @@ Json length_of(const Json& bench, const std::string& side, const Place& place) {
 
 void set_load(const Json& bench, const Place& place, Json& workload) {
   if (!workload.is_object()) workload = Json::object();
+  // Such a run had none of the scenario's own requests, whatever they are.
+  const Json data_set = bench.value("dataset_name", Json());
+  if (bench.value("workload", Json()).is_object() || data_set == "random" ||
+      data_set == "random-ids") {
+    for (const char* key : {"trace", "trace_format", "classes", "mix_changes", "conversation",
+                            "system_prompt_tokens", "system_prompts"})
+      workload.erase(key);
+  }
   for (const char* key : {"rate_per_s", "concurrency", "duration_s", "burstiness", "daily_cycle",
                           "time_scale", "max_rate_per_s"})
     workload.erase(key);
@@ -75,9 +86,17 @@ void set_load(const Json& bench, const Place& place, Json& workload) {
   } else if (workload.contains("trace")) {
     workload["time_scale"] = 0;
   }
+  if (const auto own = bench.find("workload"); own != bench.end() && own->is_object())
+    return workload.update(*own);
   if (workload.contains("trace") || workload.contains("classes")) return;
   workload["input_tokens"] = length_of(bench, "input", place);
   workload["output_tokens"] = length_of(bench, "output", place);
+}
+
+// SGLang's data set "random" is text, cut or repeated to length.
+bool has_random_prompts(const Json& bench) {
+  const Json data_set = bench.value("dataset_name", Json());
+  return data_set == "random-ids" || (data_set == "random" && !bench.contains("random_input_len"));
 }
 
 // A hub name adds an owner, a revision and a format to a catalog's, so one need only hold the
@@ -85,18 +104,18 @@ void set_load(const Json& bench, const Place& place, Json& workload) {
 void check_model(const Json& bench, const Path& file, MeasuredRun& run, const Model& model) {
   const Json named = bench.value("model_id", Json());
   if (!named.is_string()) return;
+  const std::optional<detail::HubModel> known = detail::find_hub_model(named.get<std::string>());
   const std::string theirs = folded(named.get<std::string>());
   const std::string ours = folded(model.name);
+  if (known && known->name == model.name) return;
   if (theirs.find(ours) != std::string::npos || ours.find(theirs) != std::string::npos) return;
   run.warnings.push_back(fmt::format("{} was measured on the model {}, and the scenario has {}.",
                                      file.string(), named.get<std::string>(), model.name));
 }
 
-}  // namespace
-
-std::vector<MeasuredRun> read_bench_results(const Path& file, const Path& scenario,
-                                            const std::vector<std::string>& settings) {
-  const std::vector<Json> documents = detail::read_bench_runs(file);
+std::vector<MeasuredRun> runs_of_results(const std::vector<Json>& documents, const Path& file,
+                                         const Path& scenario,
+                                         const std::vector<std::string>& settings) {
   std::vector<MeasuredRun> runs;
   for (const Json& bench : documents) {
     MeasuredRun& run = runs.emplace_back();
@@ -109,11 +128,8 @@ std::vector<MeasuredRun> read_bench_results(const Path& file, const Path& scenar
     if (run.measured[kOutputRate]) run.measured[kInputRate].reset();  // it says nothing more
     Json document = scenario_document(scenario, settings);
     set_load(bench, Place{file}, document["workload"]);
-    // SGLang's data set "random" is text, cut or repeated to length.
-    const Json data_set = bench.value("dataset_name", Json());
-    const bool random =
-        data_set == "random-ids" || (data_set == "random" && !bench.contains("random_input_len"));
-    if (random && !document.contains("routing")) document["workload"].emplace("prompts", "random");
+    if (has_random_prompts(bench) && !document.contains("routing"))
+      document["workload"].emplace("prompts", "random");
     run.random_tokens = document["workload"].value("prompts", Json("text")) != "text" &&
                         !document.contains("routing");
     const Scenario resolved = resolve(from_json<Scenario>(document, Place{scenario}));
@@ -132,8 +148,45 @@ std::vector<MeasuredRun> read_bench_results(const Path& file, const Path& scenar
   return runs;
 }
 
+}  // namespace
+
+std::vector<MeasuredRun> read_bench_results(const Path& file, const Path& scenario,
+                                            const std::vector<std::string>& settings) {
+  return runs_of_results(detail::read_bench_runs(file), file, scenario, settings);
+}
+
+std::vector<MeasuredRun> detail::read_scraped_runs(const std::vector<Path>& scrapes,
+                                                   const Path& scenario,
+                                                   const std::vector<std::string>& settings) {
+  const Deployment deployment = resolve(load_scenario(scenario, settings)).deployment;
+  if (hands_on_kv(deployment))
+    throw InputError(scrapes.at(0).string(),
+                     "is of one pool, and the scenario has two; give a benchmark's result");
+  Warnings warnings;
+  std::vector<MeasuredRun> runs =
+      runs_of_results(runs_between(scrapes, deployment.pool.replicas, warnings), scrapes.back(),
+                      scenario, settings);
+  runs[0].warnings.insert(runs[0].warnings.end(), warnings.begin(), warnings.end());
+  return runs;
+}
+
+void detail::take_measured_load(const std::vector<Path>& files, int replicas, Json& workload,
+                                Warnings& warnings) {
+  const bool scraped = std::ranges::all_of(files, is_scrape);
+  if (!scraped && files.size() > 1)
+    throw InputError(files[1].string(),
+                     "is a second workload; give one benchmark's result, or two scrapes");
+  const std::vector<Json> runs =
+      scraped ? runs_between(files, replicas, warnings) : read_bench_runs(files[0]);
+  if (runs.size() > 1)
+    warnings.push_back(fmt::format("The workload is that of the last of {} runs.", runs.size()));
+  set_load(runs.back(), Place{files.back()}, workload);
+  if (has_random_prompts(runs.back())) workload["prompts"] = "random";
+}
+
 bool is_bench_result(const Path& file) {
   if (!std::filesystem::is_regular_file(file)) return false;
+  if (detail::is_scrape(file)) return true;
   LineReader reader(file);
   constexpr int kLinesRead = 5000;
   for (int i = 0; i < kLinesRead; ++i) {

@@ -12,7 +12,7 @@ std::vector<MeasuredRun> read_serving_runs(const std::vector<Path>& files, const
                                            const std::vector<std::string>& settings = {});
 
 // Fits the runs of one engine, by default the commonest, and writes their profile (or that of
-// `gpu`) with the corrected costs.
+// `gpu`) with what they add to the evidence. One run is enough.
 EngineFit correct_profile(std::vector<MeasuredRun> runs, std::string_view engine,
                           std::string_view gpu, const Path& out, Warnings& warnings,
                           const Progress& progress = {});

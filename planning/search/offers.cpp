@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "planning/search/space.hpp"
+#include "sim/scenario/engine_defaults.hpp"
 #include "sim/scenario/engine_release.hpp"
 
 namespace moesim {
@@ -57,7 +58,13 @@ std::vector<Scenario> scenarios_on_offer(const Scenario& scenario) {
     pool.replicas = pool.tp = pool.dp = pool.ep = pool.pp = 0;
     added.deployment.prefill.reset();
     if (offer.node.gpu.name == scenario.cluster.node.gpu.name) continue;
-    pool.profile.reset();  // these two were given for the cluster's GPU
+    // The timings and the rent were given for the cluster's GPU. What serving runs taught carries.
+    const std::optional<OwnRuns> own = pool.profile ? pool.profile->own_runs : std::nullopt;
+    pool.profile.reset();
+    if (own) {
+      pool.profile = detail::release_profile(added.deployment, offer.node);
+      pool.profile->own_runs = own;
+    }
     if (added.planning) added.planning->rent_usd_per_gpu_hour.reset();
   }
   return scenarios;

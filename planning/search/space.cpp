@@ -80,9 +80,7 @@ LayoutSpace::LayoutSpace(Scenario scenario, const Demand& demand, Precisions pre
       scratch_(base_),
       demand_(&demand),
       lists_(filled_lists(base_, demand, precisions)),
-      profile_(base_.deployment.pool.profile
-                   ? *base_.deployment.pool.profile
-                   : detail::release_profile(base_.deployment, base_.cluster.node)),
+      profile_(detail::profile_in_use(base_, base_.deployment.pool)),
       bounded_(estimate_is_a_bound(base_, demand)) {}
 
 // To try beside all-gather: the first that the release and the hardware have.

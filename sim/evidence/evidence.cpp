@@ -8,6 +8,7 @@
 #include <map>
 
 #include "core/embedded.hpp"
+#include "sim/evidence/own_evidence.hpp"
 #include "sim/scenario/engine_release.hpp"
 
 namespace moesim {
@@ -54,6 +55,28 @@ void keep_given_costs(const EngineCosts& costs, const EngineCosts& usual, TermVa
   for (const auto& [member, index] : kTermOf) {
     if (costs.*member != usual.*member) factors[index] = 1;
   }
+}
+
+// The evidence is of the engines' kernels, and says nothing of those of moesim-calibrate.
+void keep_own_kernels(const Profile& profile, TermValues& factors) {
+  using enum term::Index;
+  for (const KernelFit& fit : profile.kernels) {
+    if (fit.origin.backend != kCalibratorBackend) continue;
+    if (fit.key.family == KernelFamily::kExperts)
+      factors[kExpertFloor] = factors[kExpertWeights] = factors[kExpertCompute] = 1;
+    if (fit.key.family == KernelFamily::kDecodeGqa)
+      factors[kAttentionFloor] = factors[kCacheReads] = factors[kDecodeAttention] = 1;
+  }
+}
+
+// That the least time of every kernel follows an empty kernel's is an assumption.
+void scale_to_node(const NodeScales& node, TermValues& factors) {
+  using enum term::Index;
+  for (const term::Index each :
+       {kSmallKernels, kGemmFloors, kAttentionFloor, kExpertFloor, kSampling})
+    factors[each] /= node.graph_launch;
+  factors[kLaunches] /= node.eager_launch;
+  factors[kLinkLatency] /= node.small_messages;
 }
 
 }  // namespace
@@ -145,7 +168,11 @@ TermValues term_factors(const Scenario& scenario, const Pool& pool) {
                            : same_for_all(1);
   if (const EngineCosts& costs = profile_of(pool).engine_costs; !fitted_to_own_runs(costs))
     keep_given_costs(costs, built_in_costs(deployment), factors);
-  for (double& factor : factors) factor *= deployment.slowdown;
+  keep_own_kernels(profile_of(pool), factors);
+  scale_to_node(node_scales_of(pool), factors);
+  const TermValues own = own_effects(scenario, pool);
+  for (std::size_t i = 0; i < term::kCount; ++i)
+    factors[i] *= std::exp(own[i]) * deployment.slowdown;
   return factors;
 }
 

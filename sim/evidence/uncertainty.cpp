@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "hardware/kernel_times.hpp"
+#include "sim/evidence/own_evidence.hpp"
 
 namespace moesim::detail {
 namespace {
@@ -36,27 +37,26 @@ double unmeasured_quarters(const Circumstances& of, const Evidence& evidence) {
 using Of = const Circumstances&;
 using By = const Evidence&;
 
-constexpr std::string_view kOwnBenchmark =
-    "a benchmark of this deployment at three loads, given to moesim fit";
+constexpr std::string_view kOwnBenchmark = "a benchmark of this deployment, given to moesim fit";
 
 constexpr auto kDoubtSources = std::to_array<DoubtSource>({
     {"deployment", [](Of, By) { return 1.0; }, kOwnBenchmark},
     {"model", [](Of of, By by) { return unknown(of, by, {"model"}); },
-     "a benchmark of this model at three loads, on any GPU, given to moesim fit"},
+     "a benchmark of this model on any GPU, given to moesim fit"},
     {"model_here",
      [](Of of, By by) {
        return unknown(of, by, {"model", "engine", "generation"});
      },
-     "a benchmark of this model on this engine and GPU at three loads, given to moesim fit"},
+     "a benchmark of this model on this engine and GPU, given to moesim fit"},
     {"gpu", [](Of of, By by) { return unknown(of, by, {"gpu"}); },
-     "a benchmark of any model on this GPU at three loads, given to moesim fit"},
+     "a benchmark of any model on this GPU, given to moesim fit"},
     {"engine_here",
      [](Of of, By by) {
        return unknown(of, by, {"engine", "generation"});
      },
-     "a benchmark of any model on this engine and GPU at three loads, given to moesim fit"},
+     "a benchmark of any model on this engine and GPU, given to moesim fit"},
     {"release", unmeasured_quarters,
-     "a benchmark of this release of the engine at three loads, given to moesim fit"},
+     "a benchmark of this release of the engine, given to moesim fit"},
     {"borrowed", [](Of of, By) { return of.borrowed; },
      "timings of this GPU's kernels in these formats, given to moesim fit"},
     {"split", [](Of of, By) { return trait_value(of.traits, "role") == "whole" ? 0.0 : 1.0; },
@@ -135,7 +135,8 @@ bool layout_is_unmeasured(const Scenario& resolved) {
       return evidence.find({fmt::format("exchange={}", kind), fmt::format("engine={}", engine.name),
                             generation}) != nullptr;
     };
-    return listed.pool->dp > 1 && !fitted_to_own_runs(profile_of(*listed.pool).engine_costs) &&
+    return listed.pool->dp > 1 && own_knowledge(resolved).same_runs == 0 &&
+           !fitted_to_own_runs(profile_of(*listed.pool).engine_costs) &&
            std::ranges::none_of(kEngines, [&](const Choice<Engine>& engine) {
              // "deepep" runs both of DeepEP's modes.
              return measured(engine, exchange) ||
@@ -149,6 +150,13 @@ Circumstances circumstances_of(const Scenario& resolved) {
           routing_is_guessed(resolved)};
 }
 
+double source_variance(std::string_view name, const Circumstances& circumstances,
+                       const Evidence& evidence) {
+  const auto* source = std::ranges::find(kDoubtSources, name, &DoubtSource::name);
+  ensure(source != kDoubtSources.end(), "a source of doubt is unknown");
+  return variance_of(*source, circumstances, evidence);
+}
+
 double step_variance(const Circumstances& circumstances, const Evidence& evidence) {
   double variance = 0;
   for (const DoubtSource& source : kDoubtSources)
@@ -156,8 +164,10 @@ double step_variance(const Circumstances& circumstances, const Evidence& evidenc
   return variance;
 }
 
+namespace {
+
 // Costs that were fitted to a user's runs, and those that take no evidence, know their own error.
-StepDoubt step_doubt(const Scenario& resolved) {
+StepDoubt doubt_before_own_runs(const Scenario& resolved) {
   constexpr double kMedianInDeviations = 0.6745;
   constexpr double kLeastMedian = 0.02;  // a run that is repeated differs by nearly this
   const Pool& pool = resolved.deployment.pool;
@@ -181,6 +191,24 @@ StepDoubt step_doubt(const Scenario& resolved) {
   }
   return {kEightyPercent * std::sqrt(variance), nearest_runs(of.traits, evidence),
           std::string(largest.measurement), of_model};
+}
+
+}  // namespace
+
+StepDoubt step_doubt(const Scenario& resolved) {
+  StepDoubt doubt = doubt_before_own_runs(resolved);
+  const OwnKnowledge own = own_knowledge(resolved);
+  if (own.runs == 0) return doubt;
+  doubt.error *= std::sqrt(own.left);
+  const int runs = own.same_runs > 0 ? own.same_runs : own.runs;
+  doubt.nearest += fmt::format(", and by {} run{} of your own of {}", runs, runs == 1 ? "" : "s",
+                               own.same_runs > 0 ? "this deployment" : "other deployments");
+  doubt.narrowed_by =
+      own.same_runs > 0
+          ? "a benchmark of this deployment at another load, given to moesim fit with the others"
+          : kOwnBenchmark;
+  if (own.same_runs > 0) doubt.of_model = 0;
+  return doubt;
 }
 
 double scatter_of(const Evidence& evidence, std::span<const std::string> names) {

@@ -30,6 +30,8 @@ struct DoubtSource {
 
 std::span<const DoubtSource> doubt_sources();
 
+double source_variance(std::string_view name, const Circumstances& circumstances,
+                       const Evidence& evidence);
 double step_variance(const Circumstances& circumstances, const Evidence& evidence);
 
 struct StepDoubt {

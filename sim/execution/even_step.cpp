@@ -47,8 +47,7 @@ EvenStep::EvenStep(const StageSite& site, int memo_slots, Warnings& warnings)
 
 EvenStep EvenStep::alone(const Scenario& scenario, const Model& model, const Pool& pool,
                          int memo_slots, Warnings& warnings) {
-  Cluster cluster = scenario.cluster;
-  cluster.node = scenario.node_of(pool);
+  Cluster cluster = scenario.measured_cluster(pool);
   cluster.nodes = ceil_div(pool.replica_gpus(), cluster.node.gpus);
   const Topology topology({cluster});
   StageSite site{&scenario, &model, &pool, &profile_of(pool), &topology};

@@ -50,7 +50,8 @@ Bytes flow_bytes(const Network& network, const Replica& replica, Tier tier, Link
 ReplicaResult report_replica(const World& world, const Replica& replica, Result& result) {
   const Pool& pool = replica.pool();
   const ReplicaUse& use = replica.use();
-  const Node& node = world.scenario.node_of(pool);
+  const Cluster cluster = world.scenario.measured_cluster(pool);
+  const Node& node = cluster.node;
   const MemoryPlan& plan = replica.memory_plan();
   const double seconds = std::max(result.duration_s, 1e-9);
   const auto pools = detail::pools_of(world.scenario.deployment);
@@ -68,7 +69,7 @@ ReplicaResult report_replica(const World& world, const Replica& replica, Result&
   report.pcie_share = report.pcie_gb_per_s / node.pcie_gb_per_s;
   report.nvlink_share = report.nvlink_gb_per_s / node.nvlink_gb_per_s;
   report.network_share = gb_per_s(report.network_gb_per_s) /
-                         (world.scenario.cluster.fabric.bandwidth() * node.nic_count() / node.gpus);
+                         (cluster.fabric.bandwidth() * node.nic_count() / node.gpus);
   report.power_share = report.busy_share * detail::power_in_steps(use.terms.steps, node.gpu);
   report.rank_load = relative_rank_load(replica);
 

@@ -36,7 +36,7 @@ double mean_gpu_watts(const Result& result) {
   const Scenario& scenario = result.scenario;
   double watts = 0;
   for (const auto& each : pools_of(scenario.deployment)) {
-    const Gpu& gpu = scenario.node_of(*each.pool).gpu;
+    const Gpu gpu = scenario.measured_cluster(*each.pool).node.gpu;
     for (const ReplicaResult& replica : result.replicas) {
       if (replica.pool != each.name) continue;
       watts += replica.gpus * (gpu.idle_w + replica.power_share * (gpu.busy_w - gpu.idle_w));

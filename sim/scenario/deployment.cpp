@@ -11,6 +11,10 @@ const Profile& profile_of(const Pool& resolved) {
   return *resolved.profile;
 }
 
+NodeScales node_scales_of(const Pool& pool) {
+  return pool.profile ? pool.profile->node_scales.value_or(NodeScales{}) : NodeScales{};
+}
+
 // DeepEP's normal mode makes the host wait for counts, which no graph can hold.
 int Deployment::graph_tokens(const Pool& of, bool prompts) const {
   if (of.all_to_all == AllToAll::kDeepEpNormal) return 0;
@@ -104,6 +108,12 @@ void describe_pool(Fields& fields, Pool& pool) {
   fields.integer(
       {"max_kv_tokens", "A limit on the KV of each attention rank, below what would fit"},
       pool.max_kv_tokens, {256, 1e9});
+  if (fields.present("extra_kv_gb", pool.extra_kv_gb != 0)) {
+    fields.number({"extra_kv_gb",
+                   "What the engine's log shows for KV on a GPU, less moesim's estimate; moesim "
+                   "import sets it"},
+                  pool.extra_kv_gb, {-1e4, 1e4});
+  }
   const bool chosen =
       fields.present("all_to_all", !pool.all_to_all_is_open || pool.exchanges_tokens());
   if (fields.reading()) pool.all_to_all_is_open = !chosen;

@@ -61,6 +61,7 @@ struct Pool {
   bool all_to_all_is_open = false;                  // the engine may choose in place of all-gather
   Phase phase = Phase::kBoth;                       // that it serves; set by resolve()
   std::optional<int> max_kv_tokens = {};
+  double extra_kv_gb = 0;
 
   bool layout_is_open() const { return tp == 0 && dp == 0 && ep == 0 && pp == 0; }
   int stage_gpus() const { return tp * dp; }
@@ -71,6 +72,8 @@ struct Pool {
 };
 
 const Profile& profile_of(const Pool& resolved);
+// Ones, unless the pool's profile is of a measured node.
+NodeScales node_scales_of(const Pool& pool);
 
 enum class Balancer { kLeastLoaded, kRoundRobin, kRandom, kCacheAware, kFewestRequests };
 

@@ -167,4 +167,20 @@ Profile release_profile(const Deployment& deployment, const Node& node) {
   return profile;
 }
 
+Profile profile_in_use(const Scenario& scenario, const Pool& pool) {
+  const std::optional<Profile>& main = scenario.deployment.pool.profile;
+  if (pool.profile && !(pool.profile->own_runs && pool.profile->own_runs->built_in_timings))
+    return *pool.profile;
+  Profile profile = release_profile(scenario.deployment, scenario.node_of(pool));
+  if (pool.profile) {
+    if (pool.profile->gpu == profile.gpu && pool.profile->engine == profile.engine)
+      return *pool.profile;
+    profile.own_runs = pool.profile->own_runs;
+  } else if (main) {
+    if (!pool.node) profile.node_scales = main->node_scales;
+    profile.own_runs = main->own_runs;
+  }
+  return profile;
+}
+
 }  // namespace moesim::detail

@@ -18,4 +18,8 @@ int default_block_tokens(const Scenario& scenario);
 // The built-in profile of the node's GPU, with the costs of the engine's release.
 Profile release_profile(const Deployment& deployment, const Node& node);
 
+// The pool's own profile, or else the release's with what the main pool's has learnt of the same
+// nodes and of the user's runs. One that holds only such runs moves to the pool's GPU and engine.
+Profile profile_in_use(const Scenario& scenario, const Pool& pool);
+
 }  // namespace moesim::detail

@@ -178,6 +178,10 @@ void describe(Fields& fields, EngineRelease& release) {
   read_templates(fields, {"flags", "The program and its flags, in order"}, release.flags);
   read_templates(fields, {"config", "key.path=value, for <config>"}, release.config);
   read_templates(fields, {"router", "Its command, and each pool's part in it"}, release.router);
+  read_templates(fields, {"also_read", "Flags that moesim import reads, and no command is given"},
+                 release.also_read);
+  read_templates(fields, {"aliases", "Other spellings of a flag, or of flag=value"},
+                 release.aliases);
 }
 
 std::string EngineRelease::name() const {

@@ -96,6 +96,8 @@ struct EngineRelease {
   Templates flags;
   Templates config;
   Templates router;
+  Templates also_read;
+  Templates aliases;
 
   // Such as "vllm 0.35.0".
   std::string name() const;

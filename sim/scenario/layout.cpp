@@ -177,7 +177,7 @@ int detail::gpus_after(int used, int replicas, int replica_gpus, int node_gpus) 
 Siting site_replicas(const Scenario& scenario) {
   const Cluster& cluster = scenario.cluster;
   const auto pools = detail::pools_of(scenario.deployment);
-  Siting siting{.parts = {cluster}};
+  Siting siting{.parts = {scenario.measured_cluster(scenario.deployment.pool)}};
   GpuId end = 0;
   for (const auto& [name, key, role, pool] : pools) {
     if (!pool->node) end = site_pool(*pool, cluster.node.gpus, end, siting.of(role));
@@ -186,8 +186,7 @@ Siting site_replicas(const Scenario& scenario) {
   end = siting.parts[0].gpus();
   for (const auto& [name, key, role, pool] : pools) {
     if (!pool->node) continue;
-    Cluster& own = siting.parts.emplace_back(cluster);
-    own.node = *pool->node;
+    Cluster& own = siting.parts.emplace_back(scenario.measured_cluster(*pool));
     own.nodes = ceil_div(site_pool(*pool, own.node.gpus, 0, siting.of(role)), own.node.gpus);
     for (GpuId& first : siting.of(role)) first += end;
     end += own.gpus();

@@ -119,7 +119,8 @@ void set_kv_budget(const detail::PoolSetup& setup, const detail::WorkingMemory& 
               (release.fraction_covers_graphs ? Bytes{} : working.graphs) +
               (release.fraction_covers_context ? Bytes{} : detail::kContextMemory);
   }
-  plan.kv = std::min(plan.kv, free);
+  plan.kv = std::min(plan.kv, free) + gigabytes(setup.pool.extra_kv_gb);
+  plan.buffers -= std::max(Bytes{}, plan.kv - free);  // which were then smaller than estimated
 }
 
 MemoryPlan plan_stage(const detail::PoolSetup& setup, const Model& model,

@@ -79,8 +79,7 @@ Pool resolve_pool(const Scenario& scenario, const Pool& given, std::string_view 
   if (!plan_memory(scenario, served_model(scenario), pool).holds(kLeastKvTokens)) {
     refuse_misfit(scenario, given, pool, key);
   }
-  if (!pool.profile)
-    pool.profile = detail::release_profile(scenario.deployment, scenario.node_of(pool));
+  pool.profile = detail::profile_in_use(scenario, pool);
   return pool;
 }
 

@@ -5,6 +5,10 @@
 
 namespace moesim {
 
+Cluster Scenario::measured_cluster(const Pool& pool) const {
+  return as_measured({node_of(pool), cluster.nodes, cluster.fabric}, node_scales_of(pool));
+}
+
 void Scenario::fail(std::string_view key, std::string_view problem) const {
   Place{source, std::string(key)}.fail(problem);
 }

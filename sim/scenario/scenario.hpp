@@ -45,6 +45,8 @@ struct Scenario {
   std::vector<std::string> carried_over = {};  // keys that were given for another GPU or engine
 
   const Node& node_of(const Pool& pool) const { return pool.node ? *pool.node : cluster.node; }
+  // The cluster with that node, as fast as the pool's profile found it to be.
+  Cluster measured_cluster(const Pool& pool) const;
   // Throws an InputError at this key of the scenario.
   [[noreturn]] void fail(std::string_view key, std::string_view problem) const;
   void require(bool holds, std::string_view key, std::string_view problem) const;

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.hpp"
+#include "workloads/traces/documents.hpp"
 
 namespace moesim {
 namespace {
@@ -61,8 +62,8 @@ Json read_request_list(const Path& file) {
 class JsonRecords final : public Records {
  public:
   // A failed request may lack keys, so several records are searched for them.
-  JsonRecords(const Path& file, bool listed)
-      : lines_(file), list_(listed ? read_request_list(file) : Json()) {
+  // Without a list, each line is a record.
+  JsonRecords(const Path& file, Json list) : lines_(file), list_(std::move(list)) {
     constexpr int kRecordsSearched = 64;
     for (int i = 0; i < kRecordsSearched && next(); ++i) {
       for (const auto& outer : record().items()) {
@@ -164,7 +165,9 @@ std::unique_ptr<Records> open_records(const Path& file,
                                       const std::vector<std::string_view>& likely_names) {
   LineReader lines(file);
   const std::string_view first = next_filled(lines).value_or("");
-  if (first.find_first_of("{[") == 0) return std::make_unique<JsonRecords>(file, first[0] == '[');
+  if (first.starts_with('[')) return std::make_unique<JsonRecords>(file, read_request_list(file));
+  if (first.starts_with('{'))
+    return std::make_unique<JsonRecords>(file, detail::requests_in_document(file, first));
   return std::make_unique<TableRecords>(file, likely_names);
 }
 

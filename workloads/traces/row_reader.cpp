@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "core/lines.hpp"
+#include "workloads/arrivals.hpp"
 #include "workloads/traces/column_names.hpp"
 
 namespace moesim {
@@ -50,6 +51,8 @@ RowReader::RowReader(const Workload& workload, DateOrder order)
   hashes_ = records_->find("hash_ids");
   if (!hashes_) prefixes_ = records_->find("prefixes");
   scored_ = locate("scored", chosen.scored, {}, false);
+  if (conversation_ && time_) delay_ = records_->find("delay");
+  if (hashes_ && !format_.block_tokens) block_size_ = records_->find("block_size");
   block_tokens_given_ = format_.block_tokens.has_value();
   if (!format_.block_tokens) format_.block_tokens = records_->find("chat_id") ? 16 : 512;
 }
@@ -90,7 +93,13 @@ std::optional<TraceRow> RowReader::next() {
     return records_->text(column).empty() ? 0 : records_->count(column, kMostTokens);
   };
   TraceRow row{.input_tokens = tokens(input_), .output_tokens = tokens(output_)};
-  if (time_) row.stamp = read_stamp(*time_);
+  if (delay_ && time_ && records_->text(*time_).empty()) {
+    row.delay = milliseconds(records_->text(*delay_).empty() ? 0 : records_->number(*delay_));
+    if (!(*row.delay >= Seconds{} && *row.delay <= kLatestArrival))
+      records_->fail(*delay_, "must be 0 or more milliseconds");
+  } else if (time_) {
+    row.stamp = read_stamp(*time_);
+  }
   if (row.failed()) return row;
   if (class_) row.request_class = read_class(*class_);
   row.conversation = read_name(conversation_);
@@ -157,7 +166,9 @@ void RowReader::read_hashes(Column column, TraceRow& row) {
     chain = Seed(chain).stream(name)();
     row.block_hashes.push_back(chain);
   }
-  row.block_tokens = format_.block_tokens.value_or(1);
+  const bool stated = block_size_ && !records_->text(*block_size_).empty();
+  row.block_tokens = stated ? std::max(1, records_->count(*block_size_, kMostTokens))
+                            : format_.block_tokens.value_or(1);
   const std::int64_t tokens = row.input_tokens + row.output_tokens;
   if (std::ssize(row.block_hashes) > ceil_div<std::int64_t>(tokens, row.block_tokens)) {
     records_->fail(column, fmt::format("lists more blocks of {} than {} tokens fill; set "
@@ -210,7 +221,7 @@ std::vector<Column> RowReader::unread_columns() const {
   std::vector<bool> read(records_->names().size());
   for (const std::optional<Column>& column :
        {std::optional(input_), std::optional(output_), time_, date_, class_, conversation_, parent_,
-        turn_, hashes_, prefixes_, scored_}) {
+        turn_, hashes_, prefixes_, scored_, delay_, block_size_}) {
     if (column) read[column->index] = true;
   }
   std::vector<Column> unread;

@@ -18,6 +18,9 @@ struct TraceRow {
   int block_tokens = 0;
   std::vector<std::uint64_t> block_hashes;
   bool scored = true;
+  std::optional<Seconds> delay =
+      {};  // in place of a time: it follows the end of its conversation's turn before
+  std::vector<TraceRow> later_turns = {};  // those that follow it so; Trace fills them in
 
   bool failed() const { return input_tokens == 0 || output_tokens == 0; }
 };
@@ -68,6 +71,8 @@ class RowReader {
   bool block_tokens_given_ = false;
   std::optional<Column> prefixes_;
   std::optional<Column> scored_;
+  std::optional<Column> delay_;
+  std::optional<Column> block_size_;
 };
 
 }  // namespace moesim

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 
 #include "workloads/arrivals.hpp"
 #include "workloads/traces/doubts.hpp"
@@ -18,6 +19,11 @@ Trace::Survey Trace::survey(const Workload& workload, DateOrder order) {
   std::optional<long double> previous;
   while (const auto row = reader.next()) {
     if (row->failed()) continue;
+    if (row->delay) {
+      ++found.rows;
+      ++found.waiting_turns;
+      continue;
+    }
     found.rises += row->stamp > previous.value_or(row->stamp) ? 1 : 0;
     found.falls += row->stamp < previous.value_or(row->stamp) ? 1 : 0;
     found.earliest = previous ? std::min(found.earliest, row->stamp) : row->stamp;
@@ -55,14 +61,34 @@ Trace::Trace(const Workload& workload)
       reader_(workload, survey_.order),
       untimed_(!reader_.has_times() && !workload.rate_per_s && !workload.concurrency) {
   constexpr std::int64_t kMostSorted = 100'000'000;
-  if (survey_.falls == 0) return;
+  if (survey_.falls == 0 && survey_.waiting_turns == 0) return;
   if (survey_.rows > kMostSorted) {
     throw InputError(workload.trace.string(),
                      "has over 100 million rows out of order; sort it by time");
   }
-  while (auto row = reader_.next()) sorted_.push_back(std::move(*row));
-  if (survey_.rises == 0) std::ranges::reverse(sorted_);  // newest first: so are its ties
+  read_whole(workload.trace);
+  if (survey_.rises == 0 && survey_.falls > 0)
+    std::ranges::reverse(sorted_);  // newest first: so are its ties
   std::ranges::stable_sort(sorted_, {}, &TraceRow::stamp);
+}
+
+void Trace::read_whole(const Path& file) {
+  std::map<std::optional<std::uint64_t>, std::size_t> last_timed;  // of each conversation
+  for (std::int64_t number = 1; auto row = reader_.next(); ++number) {
+    if (row->failed() || !row->delay) {
+      if (!row->failed() && survey_.waiting_turns > 0)
+        last_timed[row->conversation] = sorted_.size();
+      sorted_.push_back(std::move(*row));
+    } else if (row->conversation && last_timed.contains(row->conversation)) {
+      sorted_[last_timed[row->conversation]].later_turns.push_back(std::move(*row));
+    } else {
+      throw InputError(
+          file.string(),
+          fmt::format(
+              "request {} has no time, and no turn of its session comes before it; give it one",
+              number));
+    }
+  }
 }
 
 std::optional<TraceRow> Trace::next_row() {

@@ -7,7 +7,8 @@
 namespace moesim {
 
 // A trace's requests in order of time. It is read twice, so that a bad row is found before the
-// simulation starts, and is held in memory only if it needs sorting.
+// simulation starts, and is held in memory only if it needs sorting, or has turns that wait for
+// others.
 class Trace {
  public:
   explicit Trace(const Workload& workload);
@@ -29,9 +30,11 @@ class Trace {
     Seconds unit{};
     DateOrder order = DateOrder::kUnknown;
     Warnings doubts = {};
+    std::int64_t waiting_turns = 0;
   };
 
   static Survey survey(const Workload& workload, DateOrder order);
+  void read_whole(const Path& file);
   std::optional<TraceRow> next_row();
 
   Survey survey_;

@@ -18,7 +18,7 @@ std::string cuda_version(cudaError_t (*ask)(int*)) {
 DeviceInfo gpu_info(const cudaDeviceProp& gpu, const Nvml& nvml) {
   const bool large_tiles =
       gpu.sharedMemPerBlockOptin > ExpertBlock<Format::kBf16, 128, false>::kSharedBytes;
-  const std::size_t blas = cublasLtGetVersion();
+  const std::size_t blas = blas_version();
   DeviceInfo info{
       .name = gpu.name,
       .versions = {{"compute_capability", fmt::format("{}.{}", gpu.major, gpu.minor)},
@@ -35,16 +35,30 @@ DeviceInfo gpu_info(const cudaDeviceProp& gpu, const Nvml& nvml) {
       .methods = {ExpertMethod::kLibrary, ExpertMethod::kMma},
       .most_tile_rows = large_tiles ? 128 : 64};
   if (gpu.major == 9) info.methods.push_back(ExpertMethod::kWgmma);
+  // cuBLAS has FP8 in blocks of 128 for Hopper since 12.9, and the smaller blocks for Blackwell
+  // since 12.8.
+  if (gpu.major == 9 && blas >= 120'900) info.block_formats = {BlockFormat::kFp8By128};
+  if (gpu.major >= 10 && blas >= 120'800)
+    info.block_formats = {BlockFormat::kFp8By32, BlockFormat::kFp4By16};
+  check(cudaGetDeviceCount(&info.gpus), "counting the GPUs");
   return info;
 }
 
-// All work goes, in order, through one stream of the first GPU.
+// All work goes, in order, through one stream of the GPU that its thread has chosen.
 class CudaDevice : public Device {
  public:
   explicit CudaDevice(const cudaDeviceProp& gpu) : info_(gpu_info(gpu, nvml_)) {}
 
   const DeviceInfo& info() const override { return info_; }
   std::optional<double> watts() override { return nvml_.watts(); }
+  std::string slowdown() override { return nvml_.slowdown(); }
+  std::unique_ptr<Device> open_peer(int gpu) override {
+    cudaDeviceProp properties{};
+    check(cudaSetDevice(gpu), "choosing a GPU");
+    check(cudaGetDeviceProperties(&properties, gpu), "asking about a GPU");
+    if (properties.name != info_.name) throw CannotMeasure("it is of another type than the first");
+    return std::make_unique<CudaDevice>(properties);
+  }
   void measure_links(const LinkReport& report) override { measure_gpu_links(report); }
 
   Memory allocate(std::size_t bytes) override { return allocate_on_gpu(bytes); }
@@ -64,7 +78,9 @@ class CudaDevice : public Device {
 
   void run(const Kernel& kernel) override {
     if (const auto* gemm = std::get_if<Gemm>(&kernel)) {
-      blas_.multiply(*gemm, stream());
+      blas().multiply(*gemm, stream());
+    } else if (const auto* blocks = std::get_if<BlockGemm>(&kernel)) {
+      blas().multiply(*blocks, stream());
     } else if (const auto* copy = std::get_if<Copy>(&kernel)) {
       check(cudaMemcpyAsync(copy->output.data, copy->input.data, copy->input.bytes(),
                             cudaMemcpyDefault, stream()),
@@ -78,7 +94,8 @@ class CudaDevice : public Device {
   // host between them. The first is a warm-up.
   std::vector<Seconds> time(const Kernels& kernels, int repeats, Launch how) override {
     run_all(kernels);
-    const Owned<cudaGraphExec_t> graph = how == Launch::kGraph ? capture(kernels) : nullptr;
+    const Owned<cudaGraphExec_t> graph =
+        how == Launch::kGraph ? capture_graph(stream(), [&] { run_all(kernels); }) : nullptr;
     while (std::ssize(events_) <= repeats) events_.push_back(make_event());
     for (int round = 0; round <= repeats; ++round) {
       if (graph) {
@@ -97,31 +114,16 @@ class CudaDevice : public Device {
  private:
   cudaStream_t stream() const { return stream_.get(); }
 
+  Blas& blas() { return blas_ ? *blas_ : blas_.emplace(); }
+
   void run_all(const Kernels& kernels) {
     for (const Kernel& kernel : kernels) run(kernel);
-  }
-
-  Owned<cudaGraphExec_t> capture(const Kernels& kernels) {
-    check(cudaStreamBeginCapture(stream(), cudaStreamCaptureModeRelaxed), "capturing a graph");
-    cudaGraph_t graph = nullptr;
-    try {
-      run_all(kernels);
-    } catch (const CannotMeasure&) {
-      if (cudaStreamEndCapture(stream(), &graph) == cudaSuccess) cudaGraphDestroy(graph);
-      cudaGetLastError();
-      throw;
-    }
-    check(cudaStreamEndCapture(stream(), &graph), "capturing a graph");
-    const Owned<cudaGraph_t> owner(graph, cudaGraphDestroy);
-    cudaGraphExec_t ready = nullptr;
-    check(cudaGraphInstantiateWithFlags(&ready, graph, 0), "preparing a graph");
-    return {ready, cudaGraphExecDestroy};
   }
 
   Nvml nvml_;
   DeviceInfo info_;
   Owned<cudaStream_t> stream_ = make_stream();
-  Blas blas_;
+  std::optional<Blas> blas_;
   std::vector<Owned<cudaEvent_t>> events_;
 };
 

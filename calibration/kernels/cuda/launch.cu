@@ -65,6 +65,7 @@ struct Launcher {
   }
   cudaError_t operator()(const Copy& /*call*/) const { return cudaErrorInvalidValue; }
   cudaError_t operator()(const Gemm& /*call*/) const { return cudaErrorInvalidValue; }
+  cudaError_t operator()(const BlockGemm& /*call*/) const { return cudaErrorInvalidValue; }
 };
 
 }  // namespace

@@ -4,7 +4,7 @@
 
 namespace moesim::kernels {
 
-// Peer copies, and NCCL's all-reduce and all-to-all on 2, 4, 8... and all of the visible GPUs.
+// Peer copies, and NCCL's collectives in CUDA graphs, on 2, 4, 8... and all of the visible GPUs.
 void measure_gpu_links(const LinkReport& report);
 
 // Empty without NCCL.

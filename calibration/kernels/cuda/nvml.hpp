@@ -11,6 +11,7 @@ class Nvml {
 
   std::optional<double> watts() const;
   std::string driver_version() const;
+  std::string slowdown() const;
 
  private:
   OptionalLibrary library_{"libnvidia-ml.so.1"};

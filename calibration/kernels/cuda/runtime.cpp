@@ -32,6 +32,28 @@ Owned<cudaEvent_t> make_event() {
   return {event, cudaEventDestroy};
 }
 
+Owned<cudaGraphExec_t> capture_graph(cudaStream_t stream, const std::function<void()>& queue) {
+  check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed), "capturing a graph");
+  cudaGraph_t graph = nullptr;
+  try {
+    queue();
+  } catch (const CannotMeasure&) {
+    if (cudaStreamEndCapture(stream, &graph) == cudaSuccess) cudaGraphDestroy(graph);
+    cudaGetLastError();
+    throw;
+  }
+  check(cudaStreamEndCapture(stream, &graph), "capturing a graph");
+  const Owned<cudaGraph_t> owner(graph, cudaGraphDestroy);
+  cudaGraphExec_t ready = nullptr;
+  check(cudaGraphInstantiateWithFlags(&ready, graph, 0), "preparing a graph");
+  return {ready, cudaGraphExecDestroy};
+}
+
+OptionalLibrary::OptionalLibrary(const std::string& file)
+    : handle_(dlopen(file.c_str(), RTLD_NOW)) {
+  if (handle_ == nullptr) handle_ = dlopen((MOESIM_CUDA_LIBRARIES "/" + file).c_str(), RTLD_NOW);
+}
+
 Seconds time_between(const Owned<cudaEvent_t>& start, const Owned<cudaEvent_t>& end) {
   float elapsed_ms = 0;
   check(cudaEventSynchronize(end.get()), "a timed kernel");

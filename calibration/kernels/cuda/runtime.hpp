@@ -22,10 +22,14 @@ Owned<cudaEvent_t> make_event();
 // Waits for `end`.
 Seconds time_between(const Owned<cudaEvent_t>& start, const Owned<cudaEvent_t>& end);
 
+// Captures what `queue` puts on the stream, from the calling thread.
+Owned<cudaGraphExec_t> capture_graph(cudaStream_t stream, const std::function<void()>& queue);
+
 // A library that a node may lack. It stays loaded.
 class OptionalLibrary {
  public:
-  explicit OptionalLibrary(const char* file) : handle_(dlopen(file, RTLD_NOW)) {}
+  // From the system's library path, or else from the toolkit that this was built with.
+  explicit OptionalLibrary(const std::string& file);
 
   // Null if the library or the function is missing.
   template <class Function>

@@ -14,6 +14,29 @@ struct Gemm {
   float scale = 1;
 };
 
+// How the operands of a BlockGemm are stored.
+enum class BlockFormat {
+  kFp8By128,  // E4M3, with a float for each 128 inputs of a token, and each 128 x 128 weights
+  kFp8By32,   // E4M3, with a power of two for each 32 values: MXFP8
+  kFp4By16,   // E2M1, two to a byte, with an E4M3 for each 16 values: NVFP4
+};
+
+// The same product of operands that have a scale for each block. A tensor's columns are bytes.
+// Each library lays the scales out in its own way, so all those of an operand are equal.
+struct BlockGemm {
+  BlockFormat format = BlockFormat::kFp8By128;
+  Tensor input;
+  Tensor weights;
+  Tensor output;
+  const void* input_scales = nullptr;
+  const void* weight_scales = nullptr;
+  float scale = 1;
+
+  MOESIM_PORTABLE int depth() const {
+    return input.columns * (format == BlockFormat::kFp4By16 ? 2 : 1);
+  }
+};
+
 enum class ExpertMethod {
   kLibrary,  // one Gemm for each expert, which needs the counts on the host
   kMma,      // one kernel for all; the counts stay on the device

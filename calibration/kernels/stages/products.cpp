@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "calibration/kernels/block_formats.hpp"
 #include "calibration/kernels/stages/reference.hpp"
 #include "models/routing/health.hpp"
 
@@ -94,6 +95,36 @@ Stage stage(std::string name, const Gemm& call) {
           {call.output},
           error,
           tolerance_of(call.output.format, call.input.format)};
+}
+
+Stage stage(std::string name, const BlockGemm& call) {
+  const auto error = [call](Device& device) {
+    const auto row_of = [&](const Tensor& operand, int row, const void* scales) {
+      const float scale = first_scale(
+          call.format, fetch(device, static_cast<const char*>(scales), sizeof(float)).data());
+      std::vector<double> values;
+      for (const float value :
+           block_values(call.format, fetch(device, operand.row(row), operand.columns).data(),
+                        operand.columns))
+        values.push_back(scale * value);
+      return values;
+    };
+    ErrorMeter meter;
+    for (const int row : sample_of(call.output.rows)) {
+      const std::vector<double> input = row_of(call.input, row, call.input_scales);
+      const std::vector<double> got = fetch_row(device, call.output, row);
+      for (const int column : sample_of(call.output.columns))
+        meter.add(got[column],
+                  call.scale * dot(input, row_of(call.weights, column, call.weight_scales)));
+      if (std::isnan(dot(got, got))) meter.add(kWrong, 0);
+    }
+    return meter.value();
+  };
+  return {std::move(name),
+          {call},
+          {call.output},
+          error,
+          tolerance_of(call.output.format, Format::kFp8)};
 }
 
 Stage stage(std::string name, const ExpertGemm& call, const std::vector<int>& offsets) {

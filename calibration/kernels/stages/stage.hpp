@@ -31,6 +31,7 @@ Kernels kernels_of(const Stages& stages);
 
 Stage stage(std::string name, const Copy& call);
 Stage stage(std::string name, const Gemm& call);
+Stage stage(std::string name, const BlockGemm& call);
 Stage stage(std::string name, const PagedAttention& call);
 Stage stage(std::string name, const SelectExperts& call);
 Stage stage(std::string name, const Health& call);

@@ -1,28 +1,18 @@
 #include <algorithm>
 
-#include "calibration/kernels/sweep/points.hpp"
+#include "calibration/kernels/sweep/full_load.hpp"
 
 namespace moesim::kernels {
 namespace {
 
-constexpr int kCopyColumns = 4096;
-
-// Rows of BF16 that come to `size`, or to a sixteenth of the memory if that is less.
-int rows_to_copy(const DeviceInfo& device, Bytes size) {
-  return static_cast<int>(std::min(size, device.memory / 16).value / (2 * kCopyColumns));
-}
-
 void measure_copies(Device& device, Recorder& recorder) {
   Workspace space(device, 1);
-  const int rows = rows_to_copy(device.info(), mebibytes(device.info().gpu ? 1024 : 64));
-  const Copy copy{space.random(Format::kBf16, rows, kCopyColumns),
-                  space.tensor(Format::kBf16, rows, kCopyColumns)};
-  const Seconds time = check_and_time(device, stage("copy", copy)).median;
-  recorder.ceilings().copy = Bandwidth{2 * copy.input.bytes() / time.count()};
+  const Copy copy = large_copy(space, mebibytes(device.info().gpu ? 1024 : 64));
+  recorder.ceilings().copy = copy_rate(device, copy);
   recorder.add_figure("copy_gb_per_s", recorder.ceilings().copy / gb_per_s(1), "GB/s");
   if (!device.info().gpu) return;
 
-  Tensor host = copy.input.slice(0, rows_to_copy(device.info(), mebibytes(256)));
+  Tensor host = copy.input.slice(0, copy.input.rows / 4);
   const Memory pinned = device.allocate_pinned(host.bytes());
   host.data = static_cast<char*>(pinned.get());
   device.transfer(host.data, copy.input.data, host.bytes());
@@ -32,19 +22,27 @@ void measure_copies(Device& device, Recorder& recorder) {
                       "GB/s");
 }
 
-void measure_peak(Device& device, Recorder& recorder, Format format) {
-  constexpr Seconds kPowerSettles{2};  // NVML averages over a second
-  const int size = device.info().gpu ? 8192 : 768;
-  Workspace space(device, 1);
-  const Gemm gemm{space.random(format, size, size), space.random(format, size, size),
-                  space.tensor(Format::kBf16, size, size), scale_for(size)};
-  const Seconds time = check_and_time(device, stage("gemm", gemm)).median;
-  const FlopRate peak{2 * std::pow(size, 3) / time.count()};
-  recorder.ceilings().peak[format] = peak;
-  recorder.add_figure(fmt::format("peak_{}_tflops", name_of(format)), peak / tflops(1), "TFLOP/s");
-  if (format != Format::kBf16 || !device.watts()) return;
-  device.time({gemm}, static_cast<int>(kPowerSettles / time) + 1, Launch::kGraph);
-  if (const auto watts = device.watts()) recorder.add_figure("busy_w", *watts, "W");
+// `AnyFormat` is Format or BlockFormat.
+template <class AnyFormat>
+void measure_peak(Device& device, Recorder& recorder, AnyFormat format) {
+  recorder.attempt(fmt::format("the {} peak", name_of(format)), [&] {
+    Workspace space(device, 1);
+    const LargeGemm gemm = large_gemm(space, format);
+    const FlopRate peak{gemm.flops.value / check_and_time(device, gemm.stage).median.count()};
+    if constexpr (std::is_same_v<AnyFormat, Format>) recorder.ceilings().peak[format] = peak;
+    recorder.add_figure(fmt::format("peak_{}_tflops", name_of(format)), peak / tflops(1),
+                        "TFLOP/s");
+  });
+}
+
+template <class AnyFormat>
+void measure_sustained(Device& device, Recorder& recorder, AnyFormat format, Seconds length) {
+  recorder.attempt(fmt::format("a held {} load", name_of(format)), [&] {
+    Workspace space(device, 1);
+    recorder.add_figure(fmt::format("sustained_{}_tflops", name_of(format)),
+                        hold_load(device, large_gemm(space, format), length).rate / tflops(1),
+                        "TFLOP/s");
+  });
 }
 
 void measure_launch(Device& device, Recorder& recorder, Launch launch) {
@@ -57,7 +55,7 @@ void measure_launch(Device& device, Recorder& recorder, Launch launch) {
 
 }  // namespace
 
-void measure_device(Device& device, Recorder& recorder, const std::vector<Format>& formats) {
+void measure_device(Device& device, Recorder& recorder, const SweepPlan& plan) {
   const DeviceInfo& info = device.info();
   recorder.add_figure("format", "1");
   recorder.add_figure("gpu", info.name);
@@ -70,9 +68,16 @@ void measure_device(Device& device, Recorder& recorder, const std::vector<Format
     recorder.note("Not measured: power, as NVML does not report it.");
   }
   recorder.attempt("copies", [&] { measure_copies(device, recorder); });
-  recorder.attempt("the bf16 peak", [&] { measure_peak(device, recorder, Format::kBf16); });
-  if (formats.back() == Format::kFp8) {
-    recorder.attempt("the fp8 peak", [&] { measure_peak(device, recorder, Format::kFp8); });
+  const bool fp8 = plan.formats.back() == Format::kFp8;
+  measure_peak(device, recorder, Format::kBf16);
+  if (fp8) measure_peak(device, recorder, Format::kFp8);
+  for (const BlockFormat format : plan.block_formats) measure_peak(device, recorder, format);
+  // The bursts come while the GPU is cool. The first held load leaves it hot for the others.
+  if (plan.hold > Seconds{}) {
+    measure_each_gpu(device, recorder, plan.hold);
+    if (fp8) measure_sustained(device, recorder, Format::kFp8, plan.hold / 4);
+    for (const BlockFormat format : plan.block_formats)
+      measure_sustained(device, recorder, format, plan.hold / 4);
   }
   if (!info.gpu) return;
   for (const Launch launch : {Launch::kGraph, Launch::kEager})
@@ -85,13 +90,19 @@ void measure_links(Device& device, Recorder& recorder) {
         fmt::format("{} of {} bytes on {} GPUs", trial.operation, trial.bytes, trial.gpus);
     recorder.attempt(title, [&] {
       if (trial.times.empty()) throw CheckFailed("it delivered the wrong values");
+      if (trial.of_gpu) {
+        return recorder.add_figure(
+            fmt::format("gpu{}.peer_gb_per_s", *trial.of_gpu),
+            in_gb(Bytes(trial.bytes)) / summarise(trial.times).median.count(), "GB/s");
+      }
       recorder.add({"collectives",
                     title,
                     {{"op", trial.operation},
                      {"gpus", trial.gpus},
                      {"nodes", 1},
                      {"network", trial.network},
-                     {"bytes", trial.bytes}},
+                     {"bytes", trial.bytes},
+                     {"launch", trial.launch == Launch::kGraph ? "graph" : "eager"}},
                     summarise(trial.times)});
     });
   });

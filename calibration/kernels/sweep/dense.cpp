@@ -42,6 +42,45 @@ void measure_gemm(Workspace& space, Recorder& recorder, const Matrix& matrix, Fo
         Flops{2 * matrix.parameters() * tokens}, format}});
 }
 
+int row_bytes(BlockFormat format, int values) {
+  return format == BlockFormat::kFp4By16 ? values / 2 : values;
+}
+
+// The scales are not 1, so that a kernel which leaves one out fails its check.
+BlockGemm make_block_gemm(Workspace& space, BlockFormat format, const Matrix& matrix, int tokens,
+                          const Tensor& weights) {
+  constexpr int kBlock = 128;
+  if (matrix.inputs % kBlock != 0 || matrix.outputs % kBlock != 0)
+    throw CannotMeasure("its sides are not whole blocks of 128");
+  return {format,
+          space.random(Format::kFp8, tokens, row_bytes(format, matrix.inputs)),
+          weights,
+          space.tensor(Format::kBf16, tokens, matrix.outputs),
+          space.upload(equal_scales(format, 0.5F, tokens, matrix.inputs)),
+          space.upload(equal_scales(format, 0.25F, matrix.outputs, matrix.inputs)),
+          scale_for(matrix.inputs)};
+}
+
+// The input is given quantised.
+void measure_block_gemm(Workspace& space, Recorder& recorder, const Matrix& matrix,
+                        BlockFormat format, int tokens) {
+  const Rotation weights =
+      space.rotation(Format::kFp8, matrix.outputs, row_bytes(format, matrix.inputs));
+  BlockGemm gemm = make_block_gemm(space, format, matrix, tokens, weights.first);
+  const auto product = [&](int turn) {
+    gemm.weights = weights[turn];
+    return Stages{stage("gemm", gemm)};
+  };
+  const bool narrow = format == BlockFormat::kFp4By16;  // whose roofline has twice FP8's peak
+  recorder.add(
+      {"gemm",
+       fmt::format("gemm {} -> {} {} x{}", matrix.inputs, matrix.outputs, name_of(format), tokens),
+       {{"dtype", name_of(format)}, {"n", matrix.outputs}, {"k", matrix.inputs}, {"m", tokens}},
+       check_and_time(space.device(), product, weights.copies),
+       {Bytes(gemm.input.bytes() + weights.first.bytes() + gemm.output.bytes()),
+        Flops{(narrow ? 1 : 2) * matrix.parameters() * tokens}, Format::kFp8}});
+}
+
 PagedAttention make_attention(Workspace& space, const AttentionShape& shape, int requests,
                               int length) {
   require_aligned(shape.qk_dim, "the head size");

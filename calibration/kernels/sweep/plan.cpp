@@ -72,6 +72,17 @@ std::vector<Subject> subjects_of(const SweepRequest& request, bool gpu) {
   return subjects;
 }
 
+// "fp8" stands for every way to scale it.
+std::vector<BlockFormat> block_formats_of(const SweepRequest& request, const DeviceInfo& device) {
+  std::vector<BlockFormat> formats = device.block_formats;
+  std::erase_if(formats, [&](BlockFormat format) {
+    return !request.dtypes.empty() &&
+           std::ranges::count(request.dtypes, format == BlockFormat::kFp4By16 ? "nvfp4" : "fp8") ==
+               0;
+  });
+  return formats;
+}
+
 std::vector<Format> formats_of(const SweepRequest& request, const DeviceInfo& device,
                                Warnings& notes) {
   std::vector<std::string_view> names(kDtypes.size());
@@ -84,6 +95,9 @@ std::vector<Format> formats_of(const SweepRequest& request, const DeviceInfo& de
       formats.push_back(Format::kBf16);
     } else if (dtype == Dtype::kFp8 && device.fp8) {
       formats.push_back(Format::kFp8);
+    } else if (dtype == Dtype::kNvfp4 &&
+               std::ranges::count(device.block_formats, BlockFormat::kFp4By16) > 0) {
+      notes.emplace_back("nvfp4 is measured only in GEMMs.");
     } else {
       notes.push_back(fmt::format("{} is not measured: there are no kernels for it on {}.",
                                   names[static_cast<int>(dtype)], device.name));
@@ -119,12 +133,15 @@ std::vector<int> token_counts(int asked, bool gpu) {
 }  // namespace
 
 SweepPlan plan_sweep(const SweepRequest& request, const DeviceInfo& device, Warnings& notes) {
+  constexpr double kHoldShare = 1.0 / 14;  // 20 s of the usual limit
   return {subjects_of(request, device.gpu),
           formats_of(request, device, notes),
           named<Part>(request.parts, kPartNames, "--only"),
           methods_of(request, device),
           token_counts(request.max_tokens, device.gpu),
-          request.limit};
+          request.limit,
+          block_formats_of(request, device),
+          device.gpu ? kHoldShare * request.limit : Seconds{}};
 }
 
 std::string name_of(Format format) { return format == Format::kFp8 ? "fp8" : "bf16"; }

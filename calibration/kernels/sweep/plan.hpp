@@ -1,5 +1,6 @@
 #pragma once
 
+#include "calibration/kernels/block_formats.hpp"
 #include "calibration/kernels/layer.hpp"
 
 namespace moesim::kernels {
@@ -34,6 +35,8 @@ struct SweepPlan {
   std::vector<ExpertMethod> methods;
   std::vector<int> tokens;
   Seconds limit{};
+  std::vector<BlockFormat> block_formats = {};
+  Seconds hold{};  // of the load that shows whether a GPU throttles
 };
 
 // Leaves out, with a note, what the device cannot run. Throws InputError.

@@ -22,12 +22,20 @@ void measure_routing(Workspace& space, Recorder& recorder, const Subject& subjec
 void measure_pointwise(Workspace& space, Recorder& recorder, const Subject& subject, int tokens);
 void measure_gemm(Workspace& space, Recorder& recorder, const Matrix& matrix, Format format,
                   int tokens);
+void measure_block_gemm(Workspace& space, Recorder& recorder, const Matrix& matrix,
+                        BlockFormat format, int tokens);
 void measure_attention(Workspace& space, Recorder& recorder, const AttentionShape& shape,
                        int requests, int length);
 
 // Writes device.csv, and sets the recorder's ceilings.
-void measure_device(Device& device, Recorder& recorder, const std::vector<Format>& formats);
+void measure_device(Device& device, Recorder& recorder, const SweepPlan& plan);
 void measure_links(Device& device, Recorder& recorder);
+
+// Random operands for `matrix`, whose weights are those given.
+BlockGemm make_block_gemm(Workspace& space, BlockFormat format, const Matrix& matrix, int tokens,
+                          const Tensor& weights);
+// The bytes in a row of that many values.
+int row_bytes(BlockFormat format, int values);
 
 // Random queries and a cache whose pages are in random order.
 PagedAttention make_attention(Workspace& space, const AttentionShape& shape, int requests,

@@ -52,7 +52,7 @@ void Recorder::add(const Row& row) {
 
 void Recorder::add_figure(std::string_view name, std::string_view value, std::string_view unit) {
   append("device", {{"name", name}, {"value", value}, {"unit", unit}});
-  show(fmt::format("{:<24}{} {}", name, value, unit));
+  show(fmt::format("{:<30}{} {}", name, value, unit));
 }
 
 void Recorder::add_figure(std::string_view name, double value, std::string_view unit) {

@@ -44,6 +44,15 @@ void add_gemms(Points& points, const SweepPlan& plan, const Subject& subject, in
              measure_gemm(space, recorder, matrix, format, tokens);
            }});
     }
+    constexpr int kLeastRows = 4;  // cuBLASLt's block scales need a multiple of this
+    for (const BlockFormat format : plan.block_formats) {
+      if (tokens % kLeastRows != 0) continue;
+      points.push_back(
+          {fmt::format("the {} GEMM {} -> {}", name_of(format), matrix.inputs, matrix.outputs),
+           tokens, [=](Workspace& space, Recorder& recorder) {
+             measure_block_gemm(space, recorder, matrix, format, tokens);
+           }});
+    }
   }
 }
 
@@ -99,7 +108,7 @@ SweepSummary run_sweep(Device& device, const SweepPlan& plan, const Path& folder
                        const Progress& progress) {
   const auto deadline = std::chrono::steady_clock::now() + plan.limit;
   Recorder recorder(folder, device.info().name, progress);
-  measure_device(device, recorder, plan.formats);
+  measure_device(device, recorder, plan);
   const Points points = points_of(plan);
   for (std::size_t i = 0; i < points.size(); ++i) {
     if (std::chrono::steady_clock::now() >= deadline) {

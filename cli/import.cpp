@@ -1,0 +1,37 @@
+#include "planning/import/import.hpp"
+
+#include <fmt/core.h>
+
+#include "cli/commands.hpp"
+#include "core/overwrite.hpp"
+#include "reports/import_report.hpp"
+
+namespace moesim {
+namespace {
+
+int run_import(const Arguments& arguments) {
+  const Path out = arguments.text("out");
+  const Imported imported =
+      import_scenario({arguments.operands.begin(), arguments.operands.end()}, arguments.all("set"));
+  detail::refuse_overwrite({out});
+  write_file(out, imported.text);
+  print_warnings(imported.warnings);
+  fmt::print("{}", arguments.has("json") ? detail::import_json(imported, out)
+                                         : detail::import_text(imported, out));
+  return kDone;
+}
+
+}  // namespace
+
+Command import_command() {
+  return {"import",
+          "FILE...",
+          "Make a scenario from an engine's launch command, config or start-up log",
+          {{"out", "SCENARIO", "The file to write"},
+           {"set", "KEY=VALUE", "Give what the files do not, such as cluster.node", true}},
+          {"moesim import serve.sh --set cluster.node=hgx-h200 --out mine.json",
+           "moesim import server.log before.prom after.prom --out mine.json"},
+          run_import};
+}
+
+}  // namespace moesim
