@@ -26,10 +26,10 @@ void refuse_fit_options(const Arguments& arguments, std::initializer_list<std::s
 }
 
 int run_routing_fit(const Arguments& arguments, const std::vector<Path>& files, const Path& out) {
-  refuse_fit_options(
-      arguments,
-      {"gpu", "twin", "engine", "backend", "base", "node", "fabric", "scenario", "own-kernels"},
-      "a routing recording");
+  refuse_fit_options(arguments,
+                     {"gpu", "twin", "engine", "backend", "base", "node", "fabric", "scenario",
+                      "own-kernels", "from-scratch", "evidence"},
+                     "a routing recording");
   std::optional<Experts> experts;
   if (arguments.has("model"))
     experts = model_catalog().load<Model>(arguments.text("model")).experts;
@@ -60,7 +60,6 @@ std::vector<Path> files_behind(const FitRequest& request) {
 }
 
 int run_timing_fit(const Arguments& arguments, const std::vector<Path>& files, const Path& out) {
-  refuse_fit_options(arguments, {"model"}, "timings");
   const auto option = [&](std::string_view name) {
     return arguments.has(name) ? arguments.text(name) : "";
   };
@@ -78,6 +77,7 @@ int run_timing_fit(const Arguments& arguments, const std::vector<Path>& files, c
   // Of a folder, only the files with measurements are inputs: it may hold an earlier profile.
   std::vector<Path> inputs = files_behind(request);
   const Measurements measurements = read_measurements(files, warnings);
+  refuse_fit_options(arguments, {"model", "from-scratch", "evidence"}, "timings");
   inputs.insert(inputs.end(), measurements.paths.begin(), measurements.paths.end());
   std::vector<Path> outputs{out};
   if (measurements.device && !std::filesystem::is_regular_file(request.gpu))
@@ -149,7 +149,6 @@ int run_fit(const Arguments& arguments) {
   if (holds_serving_runs(files) ||
       (arguments.has("scenario") && !detail::holds_timings(files[0]) && !holds_routing(files)))
     return run_serving_fit(arguments, files, out);
-  refuse_fit_options(arguments, {"from-scratch", "evidence"}, "anything but serving runs");
   if (holds_routing(files)) return run_routing_fit(arguments, files, out);
   return run_timing_fit(arguments, files, out);
 }

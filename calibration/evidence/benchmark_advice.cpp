@@ -76,7 +76,7 @@ Result simulate_benchmark(Scenario scenario, const Benchmark& benchmark) {
 
 // After a benchmark's two figures, from row `first` on, have been measured.
 Eigen::MatrixXd after_measuring(Eigen::MatrixXd covariance, Eigen::Index first, double variance) {
-  constexpr std::array kScatters{0.02, 0.17};  // of TPOT and TTFT, as the fit takes them
+  constexpr std::array kScatters{0.06, 0.07};  // of TPOT and TTFT, as the fit takes them
   for (const double scatter : kScatters) {
     const Eigen::VectorXd with = covariance.col(first);
     covariance -= with * with.transpose() / (with[first++] + scatter * scatter / variance);
@@ -108,7 +108,8 @@ std::string command_for(const Benchmark& benchmark, const Deployment& deployment
 
 }  // namespace
 
-// Greedy: each takes away most of the doubt that is left in the scenario's TPOT and TTFT.
+// The first is at the scenario's own load, which needs nothing carried over. Each further one takes
+// away most of the doubt that is left in the scenario's TPOT and TTFT.
 std::vector<Benchmark> advise_benchmarks(const Scenario& resolved) {
   constexpr std::size_t kAdvised = 3;
   resolved.require(!resolved.model.vision, "model",
@@ -140,13 +141,14 @@ std::vector<Benchmark> advise_benchmarks(const Scenario& resolved) {
   std::iota(left.begin(), left.end(), 0);
   std::vector<Benchmark> advised;
   while (advised.size() < kAdvised && !left.empty()) {
-    const Eigen::Index best = std::ranges::min(left, {}, [&](Eigen::Index each) -> double {
-      return after_measuring(covariance, 2 + 2 * each, variance)
-          .diagonal()
-          .head<2>()
-          .cwiseQuotient(at_first)
-          .sum();
-    });
+    const Eigen::Index best =
+        advised.empty() ? 0 : std::ranges::min(left, {}, [&](Eigen::Index each) -> double {
+          return after_measuring(covariance, 2 + 2 * each, variance)
+              .diagonal()
+              .head<2>()
+              .cwiseQuotient(at_first)
+              .sum();
+        });
     covariance = after_measuring(covariance, 2 + 2 * best, variance);
     std::erase(left, best);
     Benchmark& added = advised.emplace_back(candidates[best]);

@@ -24,15 +24,15 @@ const std::vector<Direction>& own_directions() {
          1.0},
         {{kActivations, kDenseCompute, kExpertCompute, kPromptAttention, kImbalance, kLinkTransfer},
          1.0},
-        {{kCacheReads, kDecodeAttention}, 1.0},
+        {{kCacheReads, kDecodeAttention}, 3.5},
         {{kExpertWeights}, 1.0},
-        {{kLaunches, kHost}, 1.0},
-        {{kFrontend, kIntake, kTokenising, kHandOff, kWarmUp}, 3.0},
-        {{}, 0.5}};
+        {{kLaunches, kHost}, 2.0},
+        {{kFrontend, kIntake, kTokenising, kHandOff, kWarmUp}, 4.0},
+        {{}, 0.6}};
     for (std::size_t i = 0; i < term::kOfStep; ++i)
       made.back().terms.push_back(static_cast<term::Index>(i));
     for (std::size_t i = 0; i < term::kCount; ++i)
-      made.push_back({{static_cast<term::Index>(i)}, 0.5});
+      made.push_back({{static_cast<term::Index>(i)}, 1.3});
     return made;
   }();
   return all;
@@ -75,7 +75,9 @@ class OwnSolver {
     }
   }
 
-  // Gauss-Newton steps. After the first, a figure that no effect explains pulls less.
+  // Gauss-Newton steps. Errors and effects both follow Student's t: after the first step a figure
+  // that
+  // no effect explains pulls less, and effects that have to be large are held back less.
   OwnRuns solve() {
     constexpr int kSteps = 5;
     for (int step = 0; step < kSteps; ++step) improve(step > 0);
@@ -138,12 +140,13 @@ class OwnSolver {
         2.5;  // of one group's effect; a run that needs more is not of its scenario
     const int count = static_cast<int>(equations_.size());
     Eigen::MatrixXd covariance = Eigen::MatrixXd::Zero(count, count);
+    Eigen::VectorXd noises(count);
     Eigen::VectorXd wanted(count);
     for (auto& [name, group] : groups_) group.slopes.clear();
     for (int i = 0; i < count; ++i) {
       const auto [error, along] = linearise(i);
       const double noise = std::pow(own_scatter(*equations_[i].figure), 2);
-      covariance(i, i) = robust ? (kFreedom * noise + error * error) / (kFreedom + 1) : noise;
+      noises[i] = robust ? (kFreedom * noise + error * error) / (kFreedom + 1) : noise;
       wanted[i] = along;
     }
     for (const auto& [name, group] : groups_) {
@@ -153,7 +156,9 @@ class OwnSolver {
           covariance(row, column) += group.variance * dot_terms(spread, other);
       }
     }
-    const Eigen::VectorXd weights = covariance.llt().solve(wanted);
+    const Eigen::VectorXd weights =
+        (covariance + Eigen::MatrixXd((noises / widening_).asDiagonal())).llt().solve(wanted);
+    widening_ = std::max(1.0, (kFreedom + weights.dot(covariance * weights)) / (kFreedom + runs_));
     for (auto& [name, group] : groups_) {
       TermValues pull{};
       for (const auto& [row, slopes] : group.slopes) {
@@ -166,6 +171,7 @@ class OwnSolver {
   }
 
   int runs_;
+  double widening_ = 1;  // of every level's variance
   std::map<std::string, Group> groups_;
   std::vector<Equation> equations_;
 };
@@ -176,12 +182,12 @@ double term_covariance(const TermValues& a, const TermValues& b) {
   return dot_terms(spread_over_terms(a), b);
 }
 
-// Runs of one server differ less than the published ones of a group do.
+// Factors on the scatter of a published run, chosen as the spreads were. One server's TTFTs agree
+// far better than those of many.
 double own_scatter(const ObservedFigure& figure) {
-  constexpr double kOfDecoding = 0.4;
-  constexpr double kOfTtft = 1;
-  return figure.scatter *
-         (kMetrics[figure.metric].type.kind == FigureKind::kTtft ? kOfTtft : kOfDecoding);
+  const FigureType type = kMetrics[figure.metric].type;
+  if (type.kind == FigureKind::kTtft) return figure.scatter * (type.tail ? 0.6 : 0.4);
+  return figure.scatter * (type.kind == FigureKind::kRate ? 0.8 : 1.2);
 }
 
 std::vector<OwnObservation> observe_own(const Validation& validation) {

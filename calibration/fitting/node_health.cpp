@@ -22,8 +22,8 @@ struct Tolerance {
 };
 
 constexpr Tolerance kOfCopies{0.1, 0.1};
-constexpr Tolerance kOfGemms{0.15, 0.2};
-constexpr Tolerance kOfOtherLibrary{0.3};  // the profile has another library's kernel
+constexpr Tolerance kOfGemms{0.18, 0.25};
+constexpr Tolerance kOfRough{0.3};
 constexpr Tolerance kOfLinks{0.15, 0.2};
 constexpr Tolerance kOfPower{0.12, 0.12};
 constexpr Tolerance kOfAssumed{0.4};
@@ -53,14 +53,32 @@ struct GemmFormat {
   WeightFormat format;
   Scale scale;
   Tolerance tolerance;
+  double share;  // of its peak, over BF16's share of that one
 };
 
+// FP8's share is an H100's (ml-engineering), and those of the block formats are assumptions.
 constexpr auto kGemmFormats = std::to_array<GemmFormat>({
-    {"bf16", {Dtype::kBf16}, &NodeScales::bf16, kOfGemms},
-    {"fp8", {Dtype::kFp8}, &NodeScales::fp8, kOfGemms},
-    {"fp8_block", {Dtype::kFp8, true}, &NodeScales::fp8, kOfOtherLibrary},
-    {"nvfp4", {Dtype::kNvfp4}, &NodeScales::fp4, kOfOtherLibrary},
+    {"bf16", {Dtype::kBf16}, &NodeScales::bf16, kOfGemms, 1},
+    {"fp8", {Dtype::kFp8}, &NodeScales::fp8, kOfGemms, 0.9},
+    {"fp8_block", {Dtype::kFp8, true}, &NodeScales::fp8, kOfRough, 0.75},
+    {"nvfp4", {Dtype::kNvfp4}, &NodeScales::fp4, kOfRough, 0.8},
 });
+
+// The share of their rate at which the links that a collective crosses give it that time.
+double link_speed(const CollectiveFit& fit, const LinkLoad& load, Bytes size, Seconds time) {
+  constexpr int kHalvings = 24;
+  double low = kNodeScaleRange.min;
+  double high = kNodeScaleRange.max;
+  for (int i = 0; i < kHalvings; ++i) {
+    const double speed = std::sqrt(low * high);
+    LinkLoad slowed = load;
+    slowed.network /= speed;
+    // Otherwise a collective that NVLink limits would say that the network may be as fast as any.
+    if (load.network == Seconds{} || speed > 1) slowed.nvlink /= speed;
+    (collective_time(fit, slowed, size) > time ? low : high) = speed;
+  }
+  return high;
+}
 
 class NodeCheck {
  public:
@@ -77,14 +95,15 @@ class NodeCheck {
       return value.has_value();
     };
     rate(&NodeScales::memory, "copy_gb_per_s", kCopyShare * gpu.memory_gb_per_s, kOfCopies);
-    for (const auto& [name, format, scale, tolerance] : kGemmFormats) {
-      const double usual = burst_tflops(format);
+    for (const auto& [name, format, scale, tolerance, share] : kGemmFormats) {
+      const double usual =
+          share * burst_tflops() * (gpu.peak(format.dtype) / gpu.peak(Dtype::kBf16));
       if (!rate(scale, fmt::format("sustained_{}_tflops", name), kSustainedShare * usual,
                 tolerance))
         rate(scale, fmt::format("peak_{}_tflops", name), usual, tolerance);
     }
     rate(&NodeScales::pcie, "host_to_device_gb_per_s", kUploadShare * cluster_.node.pcie_gb_per_s,
-         kOfOtherLibrary);
+         kOfRough);
     if (const std::optional<double> share = slowest_link_share(device))
       add(cluster_.node.nvlink == Nvlink::kNone ? &NodeScales::pcie : &NodeScales::nvlink,
           "speed of the slowest GPU's link", *share, 1, *share, kOfLinks);
@@ -115,25 +134,38 @@ class NodeCheck {
     }
     for (const auto& [kind, ratios] : speeds)
       add_median(kind.second ? kind.second->scale : &NodeScales::memory, kind.first, ratios,
-                 kOfOtherLibrary);
+                 kOfRough);
   }
 
-  void check_links(const std::vector<const CollectiveSample*>& samples) {
+  // Those between nodes come second, since they cross the links inside a node too.
+  void check_links(std::vector<const CollectiveSample*> samples, bool inside) {
+    std::erase_if(samples,
+                  [&](const CollectiveSample* each) { return (each->nodes == 1) != inside; });
+    NodeScales known;
+    if (lowest_.contains("nvlink") && !inside) known.nvlink = lowest_["nvlink"];
     constexpr double kSmall = 1.25;  // a message's time / an empty one's
     constexpr double kLarge = 10;
-    const auto loads = link_loads_of(samples, cluster_);
+    const auto loads = link_loads_of(samples, as_measured(cluster_, known));
     std::vector<double> small;
-    std::map<Transport, std::vector<double>> large;
+    std::vector<std::size_t> large_ones;
+    std::vector<CollectiveFit> fits;
     for (std::size_t i = 0; i < samples.size(); ++i) {
-      const CollectiveSample& sample = *samples[i];
-      const CollectiveKey key = key_on_node(sample.key);
-      const CollectiveFit fit = find_fit(cluster_.node.gpu, healthy_, key, unused_);
+      const CollectiveFit& fit = fits.emplace_back(
+          find_fit(cluster_.node.gpu, healthy_, key_on_node(samples[i]->key), unused_));
       const Seconds usual = collective_time(fit, loads[i].first, loads[i].second);
       const Seconds least = collective_time(fit, loads[i].first, Bytes{1});
-      if (usual < kSmall * least) small.push_back(usual / sample.time);
-      if (usual > kLarge * least) large[key.transport].push_back(usual / sample.time);
+      if (inside && usual < kSmall * least) small.push_back(usual / samples[i]->time);
+      if (usual > kLarge * least) large_ones.push_back(i);
     }
     add_median(&NodeScales::small_messages, "small collectives", small, kOfAssumed);
+    const double latency = inside && !small.empty() ? 1 / lowest_["small_messages"] : 1;
+    std::map<Transport, std::vector<double>> large;
+    for (const std::size_t i : large_ones) {
+      const auto& [load, size] = loads[i];
+      const Seconds waiting = (latency - 1) * collective_time(fits[i], load, Bytes{1});
+      large[key_on_node(samples[i]->key).transport].push_back(
+          link_speed(fits[i], load, size, samples[i]->time - waiting));
+    }
     for (const auto& [transport, ratios] : large) {
       const Scale scale = transport == Transport::kNvlink ? &NodeScales::nvlink
                           : transport == Transport::kPcie ? &NodeScales::pcie
@@ -168,11 +200,10 @@ class NodeCheck {
     return GemmTimer(cluster_.node.gpu, healthy_, matrix, unused_)(tokens);
   }
 
-  // What the built-in profile gives for the GEMM that moesim-calibrate times.
-  double burst_tflops(WeightFormat format) {
+  // What the built-in profile gives for the large BF16 GEMM that moesim-calibrate times.
+  double burst_tflops() {
     constexpr int kSide = 8192;
-    return FlopRate{2 * std::pow(kSide, 3) / gemm_time({kSide, kSide, format}, kSide).count()} /
-           tflops(1);
+    return FlopRate{2 * std::pow(kSide, 3) / gemm_time({kSide, kSide}, kSide).count()} / tflops(1);
   }
 
   void add_median(Scale scale, const std::string& name, const std::vector<double>& speeds,
@@ -191,7 +222,7 @@ class NodeCheck {
     double& lowest = lowest_.try_emplace(key.name, found).first->second;
     lowest = std::min(lowest, found);
     if (found >= kSick || scale == &NodeScales::idle_power) return;
-    health_.faults.push_back(fmt::format("{} is {:.0f}% of a healthy node's, by {}: {}.", key.help,
+    health_.faults.push_back(fmt::format("{} is {:.0f}% of a healthy node's ({}); {}.", key.help,
                                          100 * ratio, name, advice_for(scale)));
   }
 
@@ -221,7 +252,7 @@ NodeHealth check_node(const NodeEvidence& evidence, const Cluster& cluster, cons
   NodeCheck check(cluster, healthy);
   if (evidence.device != nullptr) check.check_device(*evidence.device);
   check.check_gemms(evidence.gemms);
-  check.check_links(evidence.collectives);
+  for (const bool inside : {true, false}) check.check_links(evidence.collectives, inside);
   NodeHealth health = std::move(check).finish(before);
   if (evidence.device != nullptr) {
     const Warnings sick = sick_gpus(*evidence.device);

@@ -28,13 +28,16 @@ ScenarioEffect effect_on(const Scenario& resolved, const Profile& profile) {
 }
 
 Scenario example_on(const Cluster& cluster, const Profile& profile) {
+  const bool of_fabric = profile.node_scales && profile.node_scales->network != 1;
   Scenario scenario = parse_scenario(
-      R"({"model": "qwen3-30b-a3b", "cluster": {"node": "hgx-h100"}, "deployment": {"tp": 4},
+      R"({"model": "qwen3-30b-a3b", "cluster": {"node": "hgx-h100"},
           "workload": {"concurrency": 32, "requests": 128, "input_tokens": 2048, "output_tokens": {"uniform": [100, 400]}}})",
-      {"deployment.engine=" + profile.engine});
+      {"deployment.engine=" + profile.engine, of_fabric ? "deployment.dp=16" : "deployment.tp=4"});
+  const int gpus = std::max(scenario.deployment.pool.tp, scenario.deployment.pool.dp);
   scenario.cluster = cluster;
-  scenario.cluster.nodes = ceil_div(scenario.deployment.pool.tp, cluster.node.gpus);
-  scenario.name = fmt::format("qwen3-30b-a3b on 4 {} with 32 clients", cluster.node.gpu.name);
+  scenario.cluster.nodes = ceil_div(gpus, cluster.node.gpus);
+  scenario.name =
+      fmt::format("qwen3-30b-a3b on {} {} with 32 clients", gpus, cluster.node.gpu.name);
   return resolve(scenario);
 }
 

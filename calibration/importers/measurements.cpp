@@ -96,7 +96,7 @@ std::string unknown_kind_text(const Path& file) {
   }
   std::string text = "is not a kind of file that moesim can fit. It reads:";
   for (const FileKind& kind : file_kinds()) text += fmt::format("\n  {}", kind.name);
-  return text;
+  return text + "\n  a benchmark's result, or a table of serving runs\n  a recording of routing";
 }
 
 bool read_if_known(const Path& file, Measurements& into, Warnings& warnings) {

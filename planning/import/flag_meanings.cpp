@@ -49,7 +49,10 @@ std::vector<FlagPattern> patterns_of(const EngineRelease& release) {
     for (const auto& [feature, text] : *templates) {
       if (text.starts_with("mpirun")) continue;  // its flags are not the engine's
       Flags flags = in_usual_spelling(parse_template(text, of_flags), release.engine);
-      if (!flags.empty()) patterns.push_back({feature, std::move(flags)});
+      // A variable that only gives a size does not switch its feature on.
+      const bool switches =
+          templates != &release.environment || std::ranges::any_of(flags, is_fixed);
+      if (!flags.empty()) patterns.push_back({switches ? feature : "always", std::move(flags)});
     }
   }
   return patterns;
@@ -114,10 +117,29 @@ std::set<std::string> read_by(const std::vector<FlagPattern>& patterns, const Fl
   return read;
 }
 
+// Python's argparse takes any start of a flag that is no other's, as in --mem-frac.
+Flags unabbreviated(Flags flags, Engine engine) {
+  constexpr std::size_t kShortest = 6;
+  std::set<std::string> known;
+  for (const std::vector<FlagPattern>& patterns : patterns_of(engine)) {
+    for (const FlagPattern& pattern : patterns) {
+      for (const Flag& flag : pattern.flags) known.insert(flag.name);
+    }
+  }
+  for (Flag& flag : flags) {
+    if (engine == Engine::kTrtllm || flag.name.size() < kShortest) continue;
+    const auto completes = [&](const std::string& name) { return name.starts_with(flag.name); };
+    const auto whole = std::ranges::find_if(known, completes);
+    if (std::ranges::count_if(known, completes) == 1 && whole->find('.') == std::string::npos)
+      flag.name = *whole;
+  }
+  return flags;
+}
+
 }  // namespace
 
 FlagMeanings meanings_of(const Flags& given, Engine engine) {
-  const Flags flags = in_usual_spelling(given, engine);
+  const Flags flags = unabbreviated(in_usual_spelling(given, engine), engine);
   FlagMeanings meanings;
   std::set<std::string> read;
   std::vector<std::size_t> counts;

@@ -11,6 +11,7 @@
 #include "planning/import/hints.hpp"
 #include "planning/import/pools.hpp"
 #include "sim/scenario/launch_check.hpp"
+#include "sim/scenario/launch_rules.hpp"
 
 namespace moesim {
 namespace {
@@ -133,6 +134,25 @@ void add_deployment(const Pools& pools, const detail::Servers& servers, const Js
   }
 }
 
+// A scenario has one limit on a request's length, the decode pool's. Without one, each pool has the
+// most that it can hold, and that may be what the commands say.
+void drop_limit_if_derived(const Pools& pools, Json& document, Scenario& resolved) {
+  if (pools.size() < 2 || !resolved.deployment.prefill ||
+      pools[0].number("context") == pools[1].number("context"))
+    return;
+  Scenario open = resolved;
+  open.deployment.max_context_tokens.reset();
+  const auto listed = detail::pools_of(open.deployment);
+  for (std::size_t i = 0; i < pools.size(); ++i) {
+    const Pool& pool = *listed[i].pool;
+    if (pools[i].number("context") !=
+        detail::context_limit({open, pool}, plan_memory(open, served_model(open), pool)))
+      return;
+  }
+  document["deployment"].erase("max_context_tokens");
+  resolved = open;
+}
+
 // A stand-in, short enough for the engine's limit, for the parts that nothing gives.
 void add_workload(const std::vector<Path>& results, const Json& given, Json& document,
                   Warnings& warnings) {
@@ -179,6 +199,8 @@ Imported import_scenario(const std::vector<Path>& files, const std::vector<std::
     document["cluster"]["node"] = node;
   apply_settings(document, settings);
   imported.scenario = detail::settle_hardware(pools, document, imported.warnings);
+  if (!given.contains("/deployment/max_context_tokens"_json_pointer))
+    drop_limit_if_derived(pools, document, imported.scenario);
   imported.text = json_text(document);
 
   for (const ImportedPool& pool : pools) {

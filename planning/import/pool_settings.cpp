@@ -64,11 +64,12 @@ void add_layout(const ImportedPool& pool, const Model& model, Json& keys) {
   if (const int pp = count_of(pool, "pp"); pp > 1) keys["pp"] = pp;
 }
 
-// SGLang's chunk and requests are totals over the attention ranks.
+// SGLang's chunk and requests are totals over the attention ranks, but its log has a rank's chunk.
 void add_limits(const ImportedPool& pool, Json& keys) {
   const int dp = keys["dp"];
   const auto of_rank = [&](std::string_view total, std::string_view own) {
-    const int shared = ceil_div(count_of(pool, total), dp);
+    const int shared = ceil_div(count_of(pool, total),
+                                pool.server.lists_defaults && own == "batch_tokens" ? 1 : dp);
     const int given = count_of(pool, own);
     return shared > 0 && given > 0 ? std::min(shared, given) : std::max(shared, given);
   };
@@ -151,7 +152,7 @@ Json deployment_keys(const ImportedPool& pool, const Model& model) {
   for (const std::string key : {"prefix_cache", "chunked_prefill", "overlap_scheduling"}) {
     if (pool.has(key) || pool.has("no_" + key)) keys[key] = !pool.has("no_" + key);
   }
-  if (pool.has("prompt_graphs")) keys["graphs_with_prompts"] = true;
+  if (pool.has("prompt_graphs") && !pool.has("eager_prompts")) keys["graphs_with_prompts"] = true;
   if (const int interval = count_of(pool, "stream_interval"); interval > 1)
     keys["stream_interval"] = interval;
   if (const int steps = count_of(pool, "wait_steps");

@@ -25,10 +25,11 @@ Traits own_traits(const Scenario& scenario, const Pool& pool) {
 struct LevelRule {
   std::vector<std::string_view> kinds;
   std::vector<std::string_view> sources;  // of doubt, in uncertainty.cpp
-  double of_deployment = 0;               // its share of that source
+  double of_deployment = 0;               // a multiple of that source
 };
 
-// The shares of the deployment's own doubt were chosen on the published runs (docs/evidence.md).
+// The multiples were chosen on the published runs (docs/evidence.md). They add up to more than 1,
+// since a run that is far off has more often a cause of its own than one that it shares.
 const std::vector<LevelRule>& level_rules() {
   static const std::vector<LevelRule> rules{
       {{}, {}, 0.1},
@@ -40,8 +41,8 @@ const std::vector<LevelRule>& level_rules() {
       {{"engine", "role"}, {"split"}},
       {{"engine", "drafts"}, {"drafts"}},
       {{"model", "engine", "generation"}, {"model_here"}},
-      {{"model", "size", "engine", "gpu", "quarter"}, {}, 0.4},
-      {{"model", "size", "engine", "gpu", "quarter", "format", "role", "layout"}, {}, 0.5},
+      {{"model", "size", "engine", "gpu", "quarter"}, {}, 0.7},
+      {{"model", "size", "engine", "gpu", "quarter", "format", "role", "layout"}, {}, 4.5},
   };
   return rules;
 }
@@ -95,8 +96,8 @@ TermValues own_effects(const Scenario& scenario, const Pool& pool) {
 // the other. Even of the same deployment a run leaves something, as loads stress other terms.
 OwnKnowledge own_knowledge(const Scenario& resolved) {
   // After one run of a held-out family, for 80% intervals (docs/evidence.md).
-  constexpr double kLeftByOneRun = 0.3;
-  constexpr double kScatterLeftByOneRun = 0.6;
+  constexpr double kLeftByOneRun = 0.42;
+  constexpr double kScatterLeftByOneRun = 0.45;
   const Pool& pool = resolved.deployment.pool;
   const std::optional<OwnRuns>& own = profile_of(pool).own_runs;
   if (!own) return {};

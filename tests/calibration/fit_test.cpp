@@ -70,15 +70,18 @@ TEST_F(Fitting, TheErrorOfAShapeIsFoundWithoutIt) {
   EXPECT_NEAR(fit().families.at(0).p90, 0.5, 0.03);
 }
 
-TEST_F(Fitting, TakesTheNewestVersionAndPrefersOwnMeasurements) {
-  const auto slowness = [&] {
-    return gemm_us(h100, fit().profile, 8192, 8192, 4096) / paper_gemm_us(8192, 8192, 4096);
+TEST_F(Fitting, TakesTheNewestVersionAndOwnMeasurementsOnRequest) {
+  const auto slowness = [&](const FitRequest& request = {}) {
+    const Profile profile = fit(request).profile;
+    const Gpu gpu =
+        as_measured({{.gpu = h100}}, profile.node_scales.value_or(NodeScales{})).node.gpu;
+    return gemm_us(gpu, profile, 8192, 8192, 4096) / paper_gemm_us(8192, 8192, 4096);
   };
   folder.write("old.csv", paper_gemms("H100", "vllm-0.9.0", 3));
   folder.write("new.csv", paper_gemms("H100", "vllm-0.10.0"));
   EXPECT_NEAR(slowness(), 1, 0.05);
   folder.write("own.csv", paper_gemms("NVIDIA H100 80GB HBM3", kOwnBackend, 2));
-  EXPECT_NEAR(slowness(), 2, 0.1);
+  EXPECT_NEAR(slowness({.own_kernels = true}), 2, 0.1);
 }
 
 TEST_F(Fitting, ABaseKeepsWhatWasNotMeasured) {

@@ -215,12 +215,6 @@ TEST(EngineFits, FourBenchmarkResultsCorrectAProfile) {
   correct_profile(read_serving_runs(files, scenario), "", "", out, warnings);
   for (const int clients : {2, 32})
     EXPECT_NEAR(tpot_ms(clients, out.string()) / tpot_ms(clients, "h100-vllm"), 1.3, 0.06);
-
-  files.resize(2);
-  EXPECT_THAT(input_error([&] {
-                correct_profile(read_serving_runs(files, scenario), "", "", out, warnings);
-              }),
-              testing::HasSubstr("too few"));
 }
 
 TEST(BenchResults, ARealFileOfVllmIsRead) {

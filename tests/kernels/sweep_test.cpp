@@ -84,6 +84,56 @@ TEST_F(Sweep, WritesTheLinksThatDeliverTheRightValues) {
   EXPECT_FALSE(table.next());
 }
 
+TEST_F(Sweep, ChecksBlockScaledGemmsWithTheirScales) {
+  struct Blocks : CpuLike {
+    explicit Blocks(bool drops_a_scale) : faulty(drops_a_scale) {
+      info_.block_formats = {BlockFormat::kFp8By128, BlockFormat::kFp8By32, BlockFormat::kFp4By16};
+    }
+    void run(const Kernel& kernel) override {
+      Kernel changed = kernel;
+      if (auto* gemm = std::get_if<BlockGemm>(&changed); gemm != nullptr && faulty)
+        gemm->weight_scales = gemm->input_scales;
+      cpu_->run(changed);
+    }
+    bool faulty;
+  };
+  for (const bool faulty : {false, true}) {
+    Blocks device(faulty);
+    const SweepPlan plan =
+        plan_sweep({.models = {model_}, .parts = {"gemm"}, .max_tokens = 4}, device.info(), notes_);
+    const Path out = out_ / std::to_string(static_cast<int>(faulty));
+    const SweepSummary summary = run_sweep(device, plan, out, [](const auto&) {});
+    EXPECT_EQ(summary.failed_checks.size(),
+              faulty ? 9 : 0);  // a peak and two projections, in three formats
+    EXPECT_EQ(read_file(out / "gemm.csv").find("nvfp4") == std::string::npos, faulty);
+  }
+  EXPECT_THAT(block_values(BlockFormat::kFp4By16, "\xF1", 1), testing::ElementsAre(0.5, -6));
+}
+
+TEST_F(Sweep, HoldsALoadOnEveryGpuAndKeepsWhyOneSlowedDown) {
+  // The second of three takes twice as long in the later half of a long run.
+  struct OneOfThree : CpuLike {
+    explicit OneOfThree(int number) : hot(number == 1) { info_.gpus = 3; }
+    std::unique_ptr<Device> open_peer(int gpu) override {
+      return std::make_unique<OneOfThree>(gpu);
+    }
+    std::string slowdown() override { return hot ? "power brake" : ""; }
+    std::vector<Seconds> time(const Kernels& kernels, int repeats, Launch /*launch*/) override {
+      std::vector<Seconds> times(repeats, milliseconds(1) * static_cast<double>(kernels.size()));
+      for (int i = 20; hot && i < repeats; ++i) times[i] *= 2;
+      return times;
+    }
+    bool hot;
+  } device(0);
+  SweepPlan plan = plan_sweep({.dtypes = {"bf16"}, .parts = {"links"}}, device.info(), notes_);
+  plan.hold = Seconds{1};
+  run_sweep(device, plan, out_, [](const auto&) {});
+  const std::string table = read_file(out_ / "device.csv");
+  EXPECT_THAT(table, HasSubstr("gpu2.sustained_bf16_tflops,0.90597,"));  // 2 x 768^3 in 1 ms
+  EXPECT_THAT(table, HasSubstr("gpu1.sustained_bf16_tflops,0.45298,"));
+  EXPECT_THAT(table, HasSubstr("gpu1.slowdown,power brake"));
+}
+
 TEST_F(Sweep, StopsWhenItsTimeIsUp) {
   const SweepSummary summary = sweep(*open_cpu(), {.parts = {"gemm"}, .limit = {}});
   EXPECT_THAT(summary.notes, Contains(HasSubstr("4 of 4 points left")));
