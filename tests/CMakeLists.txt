@@ -28,12 +28,14 @@ add_subdirectory(released)
 add_test(NAME released COMMAND test-released --gtest_brief=1)
 
 add_executable(test-samples fuzz/samples_test.cpp fuzz/readers.cpp)
-target_link_libraries(test-samples PRIVATE moesim_test_support GTest::gmock_main moesim::calibration)
+target_link_libraries(test-samples PRIVATE moesim_test_support GTest::gmock_main moesim::calibration
+                      moesim::planning)
 moesim_defaults(test-samples)
 add_test(NAME samples COMMAND test-samples --gtest_brief=1)
 if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link") # as scripts/fuzz builds
   add_executable(moesim-fuzz fuzz/fuzzer.cpp fuzz/readers.cpp)
-  target_link_libraries(moesim-fuzz PRIVATE moesim_test_support moesim::calibration -fsanitize=fuzzer)
+  target_link_libraries(moesim-fuzz PRIVATE moesim_test_support moesim::calibration moesim::planning
+                        -fsanitize=fuzzer)
   moesim_defaults(moesim-fuzz)
 endif()
 

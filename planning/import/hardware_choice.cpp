@@ -22,7 +22,7 @@ Scenario resolve_imported(const Json& document) {
 }
 
 Scenario on_enough_nodes(Json& document) {
-  constexpr int kPlenty = 4096;
+  constexpr int kPlenty = 512;
   if (document["cluster"].contains("nodes")) return resolve_imported(document);
   Json roomy = document;
   roomy["cluster"]["nodes"] = kPlenty;

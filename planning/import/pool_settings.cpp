@@ -68,8 +68,8 @@ void add_layout(const ImportedPool& pool, const Model& model, Json& keys) {
 void add_limits(const ImportedPool& pool, Json& keys) {
   const int dp = keys["dp"];
   const auto of_rank = [&](std::string_view total, std::string_view own) {
-    const int shared = ceil_div(count_of(pool, total),
-                                pool.server.lists_defaults && own == "batch_tokens" ? 1 : dp);
+    const int ranks = pool.server.lists_defaults && own == "batch_tokens" ? 1 : dp;
+    const int shared = count_of(pool, total) > 0 ? std::max(1, count_of(pool, total) / ranks) : 0;
     const int given = count_of(pool, own);
     return shared > 0 && given > 0 ? std::min(shared, given) : std::max(shared, given);
   };

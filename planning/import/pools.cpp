@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "core/lines.hpp"
 
@@ -74,8 +75,12 @@ std::vector<ImportedPool> pools_among(const Servers& servers, std::optional<Engi
                                                   name_of(kEngines, server.engine.value_or(chosen)),
                                                   name_of(kEngines, chosen)));
     }
-    server.engine = chosen;
+    const bool guessed = !std::exchange(server.engine, chosen);
     ImportedPool pool{server, meanings_of(server.flags, chosen)};
+    if (guessed && pool.meanings.values.empty())
+      throw InputError(server.origin,
+                       "has no command of an engine, and no setting of one that moesim knows; give "
+                       "a launch script, a config or a start-up log");
     const bool has_prefill = std::ranges::count(pools, Phase::kPrefill, &ImportedPool::phase) > 0;
     pool.phase =
         phase_of(server, pool.meanings).value_or(has_prefill ? Phase::kDecode : Phase::kPrefill);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "calibration/importers/console_text.hpp"
 #include "core/lines.hpp"
 
 namespace moesim::detail {
@@ -26,13 +27,13 @@ std::string without_prompts(const std::string& text) {
 }
 
 void read_one(const Path& file, Servers& into) {
-  const std::string text = read_text(file);
+  const std::string text = without_prompts(read_text(file));
   const std::size_t before = into.all.size();
   if (read_startup_log(text, file, into)) return;
   const Path extension = file.extension();
   const bool had_router = into.router.has_value();
   if (extension != ".yaml" && extension != ".yml" && extension != ".json")
-    read_script(without_prompts(text), file, {}, into);
+    read_script(text, file, {}, into);
   if (into.all.size() > before || into.router.has_value() != had_router) return;
   if (extension != ".sh") read_config(text, file, into);
   if (into.all.size() > before) return;
@@ -70,7 +71,8 @@ void attach_configs(Servers& servers) {
 
 std::string read_text(const Path& file) {
   std::string text;
-  for (LineReader lines(file); const auto line = lines.next();) text.append(*line).push_back('\n');
+  for (LineReader lines(file); const auto line = lines.next();)
+    text.append(as_displayed(*line)).push_back('\n');
   return text;
 }
 

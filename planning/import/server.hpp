@@ -45,7 +45,7 @@ bool read_startup_log(const std::string& text, const Path& file, Servers& into);
 
 // TensorRT-LLM lets its config change the command's flags, and the others the other way round.
 void add_config(const Flags& config, Server& server);
-// In UTF-8, with plain line ends, however it was saved.
+// In UTF-8, with plain line ends and spaces and no colours, however it was saved.
 std::string read_text(const Path& file);
 
 // By the word "prefill" or "decode" in it.

@@ -3,7 +3,6 @@
 #include <array>
 #include <cctype>
 
-#include "calibration/importers/console_text.hpp"
 #include "core/lines.hpp"
 #include "planning/import/server.hpp"
 
@@ -111,7 +110,7 @@ bool read_startup_log(const std::string& text, const Path& file, Servers& into) 
   std::string notes;
   for (std::string_view rest = text; !rest.empty();
        rest.remove_prefix(std::min(rest.size() - 1, rest.find('\n')) + 1)) {
-    const std::string line = as_displayed(rest.substr(0, rest.find('\n')));
+    const std::string line(rest.substr(0, rest.find('\n')));
     constexpr std::size_t kLettersNoted = 200;
     notes.append(line.substr(0, kLettersNoted)).push_back('\n');
     for (const auto& [mark, engine, holds] : kLogMarks) {

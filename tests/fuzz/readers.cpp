@@ -7,6 +7,7 @@
 #include "calibration/importers/routing_files.hpp"
 #include "calibration/validation/bench_results.hpp"
 #include "calibration/validation/serving_files.hpp"
+#include "planning/import/import.hpp"
 #include "sim/experts/placement.hpp"
 #include "tests/support/files.hpp"
 #include "workloads/workload.hpp"
@@ -27,7 +28,7 @@ void read_as_workload(const Path& file, Warnings& /*warnings*/) {
   }
 }
 
-constexpr std::array<FuzzedReader, 7> kFuzzedReaders{{
+constexpr std::array<FuzzedReader, 9> kFuzzedReaders{{
     {"scenario", [](const Path& file, Warnings&) { to_json_text(resolve(load_scenario(file))); }},
     {"model",
      [](const Path& file, Warnings&) { to_json_text(model_catalog().load<Model>(file.string())); }},
@@ -35,6 +36,13 @@ constexpr std::array<FuzzedReader, 7> kFuzzedReaders{{
     {"timings", [](const Path& file, Warnings& warnings) { read_measurements({file}, warnings); }},
     {"routing", [](const Path& file, Warnings& warnings) { read_routing_files({file}, warnings); }},
     {"placement", [](const Path& file, Warnings&) { read_placement(file); }},
+    {"launch",
+     [](const Path& file, Warnings&) { import_scenario({file}, {"cluster.node=hgx-h100"}); }},
+    {"scrape",
+     [](const Path& file, Warnings&) {
+       read_serving_runs({source_path("tests/fuzz/earlier.prom"), file},
+                         source_path("scenarios/quickstart.json"), {});
+     }},
     {"serving",
      [](const Path& file, Warnings&) {
        read_serving_runs({file},

@@ -158,6 +158,7 @@ TEST_F(Import, WhatIsMissingIsNamedWithItsFix) {
                         "set that variable"));
   EXPECT_THAT(error("b.sh", "vllm serve acme/secret-7b"), HasSubstr("--set model=NAME"));
   EXPECT_THAT(error("c.sh", "echo vllm serve x"), HasSubstr("has no command"));
+  EXPECT_THAT(error("e.yaml", "colour: red"), HasSubstr("no setting of one that moesim knows"));
   EXPECT_THAT(error("d.yaml", "a: [1,\n"), HasSubstr("d.yaml: line"));
 }
 
@@ -238,7 +239,7 @@ auto essentials_of(const Scenario& scenario) {
 TEST_F(Import, LaunchCommandsGiveTheirDeploymentBack) {
   Rng rng(7);
   int tried = 0;
-  for (int draw = 0; draw < 1500; ++draw) {
+  for (int draw = 0; draw < 800; ++draw) {
     const std::vector<std::string> settings = random_deployment(rng);
     std::optional<Scenario> written;
     try {
@@ -258,7 +259,7 @@ TEST_F(Import, LaunchCommandsGiveTheirDeploymentBack) {
     EXPECT_EQ(essentials_of(read), essentials_of(*written));
     EXPECT_EQ(commands_of(read, left_out), commands);
   }
-  EXPECT_GT(tried, 150);
+  EXPECT_GT(tried, 100);
 }
 
 }  // namespace

@@ -10,6 +10,9 @@ cp "$root/tests/fuzz/samples/timings/gemm.csv" measured
 cp "$root/tests/fuzz/samples/timings/nccl.txt" all_reduce.log
 cp "$root/tests/fuzz/samples/serving/table.csv" runs.csv
 cp scenarios/quickstart.json scenario.json
+cp "$root/tests/fuzz/samples/launch/"{serve.sh,server.log} .
+cp "$root/tests/fuzz/earlier.prom" before.prom
+cp "$root/tests/fuzz/samples/scrape/later.prom" after.prom
 for clients in 1 4 16; do
   echo "{\"max_concurrency\": $clients, \"completed\": 16, \"total_input_tokens\": 1600," \
     "\"total_output_tokens\": 320, \"mean_tpot_ms\": $((5 + clients / 4))}" >"bench-$clients.json"

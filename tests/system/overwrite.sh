@@ -65,6 +65,8 @@ protects plan plan/best.json --out plan
 
 cp "$samples/routing/counts.json" "$samples/serving/table.csv" .
 protects place counts.json --gpus 2 --out here/counts.json
+cp "$root/tests/fuzz/samples/launch/serve.sh" .
+protects import serve.sh --out serve.sh
 protects fit counts.json --out counts.json
 protects fit table.csv --out table.csv
 cp table.csv validation.json
