@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <sstream>
 
 #include "calibration/importers/console_text.hpp"
 #include "core/lines.hpp"
@@ -26,17 +27,27 @@ std::string without_prompts(const std::string& text) {
   return plain;
 }
 
+// By its first line that is no comment: "key:", a document's start or a JSON object.
+bool starts_as_yaml(const std::string& text) {
+  std::istringstream lines(text);
+  for (std::string line; std::getline(lines, line);) {
+    const std::string_view word = trimmed(line).substr(0, trimmed(line).find(' '));
+    if (!word.empty() && !word.starts_with('#'))
+      return word.ends_with(':') || word == "---" || word.starts_with('{');
+  }
+  return false;
+}
+
 void read_one(const Path& file, Servers& into) {
   const std::string text = without_prompts(read_text(file));
   const std::size_t before = into.all.size();
   if (read_startup_log(text, file, into)) return;
-  const Path extension = file.extension();
   const bool had_router = into.router.has_value();
-  if (extension != ".yaml" && extension != ".yml" && extension != ".json")
+  if (starts_as_yaml(text) || file.extension() == ".yaml" || file.extension() == ".yml")
+    read_config(text, file, into);
+  else
     read_script(text, file, {}, into);
   if (into.all.size() > before || into.router.has_value() != had_router) return;
-  if (extension != ".sh") read_config(text, file, into);
-  if (into.all.size() > before) return;
   throw InputError(file.string(),
                    "has no command of vllm serve, SGLang, trtllm-serve or ATOM, and is no config "
                    "or start-up log of theirs; give one of those");
