@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/csv.hpp"
+#include "core/error.hpp"
 #include "core/json.hpp"
 
 namespace moesim::detail {
