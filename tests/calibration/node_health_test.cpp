@@ -70,8 +70,8 @@ double step_seconds(const Result& result) {
   return std::reduce(all.begin(), all.end()) / static_cast<double>(result.steps);
 }
 
-// The terms that stream from memory double, less what a short kernel hides behind its longest loop. Those
-// that mix it with arithmetic double at most.
+// The terms that stream from memory double, less what a short kernel hides behind its longest loop.
+// Those that mix it with arithmetic double at most.
 TEST_F(NodeFit, HalfTheRatesSlowEveryModelAsItsStepsBreakdownSays) {
   using enum term::Index;
   write_device();
