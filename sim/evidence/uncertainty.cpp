@@ -11,10 +11,10 @@
 namespace moesim::detail {
 namespace {
 
-using Kinds = std::initializer_list<std::string_view>;
+using Kinds = std::vector<std::string_view>;
 
 // Null if no run had the pool's traits of those kinds, or the pool lacks one.
-const EvidenceGroup* group_of(const Traits& traits, const Evidence& evidence, Kinds kinds) {
+const EvidenceGroup* group_of(const Traits& traits, const Evidence& evidence, const Kinds& kinds) {
   Traits wanted;
   for (const std::string_view kind : kinds)
     wanted.push_back(fmt::format("{}={}", kind, trait_value(traits, kind)));
@@ -22,7 +22,7 @@ const EvidenceGroup* group_of(const Traits& traits, const Evidence& evidence, Ki
 }
 
 // Each family of runs tells about as much of a group as its spread did beforehand.
-double unknown(const Circumstances& of, const Evidence& evidence, Kinds kinds) {
+double unknown(const Circumstances& of, const Evidence& evidence, const Kinds& kinds) {
   const EvidenceGroup* group = group_of(of.traits, evidence, kinds);
   return 1.0 / (1 + (group == nullptr ? 0 : group->families));
 }
