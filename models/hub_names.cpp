@@ -66,10 +66,10 @@ std::optional<HubModel> match(const NameWords& words, std::string_view known,
                               std::string_view in_catalog) {
   constexpr std::size_t kDateDigits = 4;
   const NameWords own = words_of_name(known);
-  const auto found = std::ranges::search(words, own);
-  if (found.empty() || std::ranges::count(words, "distill") > 0) return {};
+  const auto found = std::search(words.begin(), words.end(), own.begin(), own.end());
+  if (found == words.end() || std::ranges::count(words, "distill") > 0) return {};
   HubModel model{std::string(in_catalog)};
-  for (auto word = found.end(); word != words.end(); ++word) {
+  for (auto word = found + std::ssize(own); word != words.end(); ++word) {
     std::string_view last = *word;
     if (last.starts_with("quantized.")) last.remove_prefix(last.find('.') + 1);
     if (const auto* format =

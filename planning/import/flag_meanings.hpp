@@ -15,7 +15,7 @@ struct FlagMeanings {
 };
 
 // Those of any release count.
-FlagMeanings meanings_of(const Flags& flags, Engine engine);
+FlagMeanings meanings_of(const Flags& given, Engine engine);
 
 // The one that knows most of the flags.
 Engine likeliest_engine(const Flags& flags);

@@ -29,11 +29,21 @@ done
 
 moesim() { "$moesim" "$@"; }
 count=0
+searched=
 # shellcheck disable=SC2016 # the backticks are Markdown's
 while read -r command; do
   case $command in
     *--slurm* | *DATA*) continue ;; # slurm.sh runs the first, and the second needs the public data
-    "moesim compare"* | "moesim plan"*) command+=" --set planning.seeds=2 --set planning.attempts=2" ;;
+    "moesim compare"* | "moesim plan"*)
+      # A search takes up to a minute. After the first of each kind, only its scenarios are loaded.
+      read -r _ kind files _ <<<"$command"
+      if [[ $searched == *$kind* && -z ${MOESIM_ALL_SEARCHES:-} ]]; then
+        command="for file in $files; do moesim launch \"\$file\" || exit; done"
+      else
+        command+=" --set planning.seeds=2 --set planning.attempts=2"
+      fi
+      searched+=$kind
+      ;;
     "moesim frontier"*) command+=" --set 'planning.nodes=[\"hgx-b200\"]' --set planning.max_gpus=8" ;;
   esac
   echo "$command"
