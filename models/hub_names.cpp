@@ -14,7 +14,8 @@ namespace {
 using NameWords = std::vector<std::string>;
 using NamePair = std::pair<std::string_view, std::string_view>;
 
-// Checkpoints with the shape of one in the catalog, by their configs.
+// Checkpoints taken to have the shape of one in the catalog. An assumption: not every pair has been
+// compared config by config.
 constexpr auto kSameShapes = std::to_array<NamePair>({{"deepseek-v3.1", "deepseek-v3"},
                                                       {"llama-3.3-70b", "llama-3.1-70b"},
                                                       {"glm-4.6", "glm-4.5"},

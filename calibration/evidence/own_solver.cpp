@@ -76,8 +76,7 @@ class OwnSolver {
   }
 
   // Gauss-Newton steps. Errors and effects both follow Student's t: after the first step a figure
-  // that
-  // no effect explains pulls less, and effects that have to be large are held back less.
+  // that no effect explains pulls less, and effects that have to be large are held back less.
   OwnRuns solve() {
     constexpr int kSteps = 5;
     for (int step = 0; step < kSteps; ++step) improve(step > 0);

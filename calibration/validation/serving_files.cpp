@@ -78,8 +78,7 @@ bool has_built_in_timings(Profile profile) {
          });
 }
 
-// Far beyond what any published deployment needed, a scenario is more likely wrong than an engine
-// slow.
+// Past some factor, a scenario is more likely wrong than an engine slow.
 void warn_of_misfits(const EngineFit& fit, Warnings& warnings) {
   constexpr double kSuspect = 1.75;  // a judgement
   for (const ValidatedRun& row : fit.before.rows) {
