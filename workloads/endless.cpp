@@ -15,7 +15,7 @@ constexpr std::int64_t kEndlessRequests = std::int64_t{1} << 60;
 class RepeatedTrace final : public ForwardingSource {
  public:
   RepeatedTrace(const Workload& workload, Seed seed)
-      : ForwardingSource(open_workload(workload, seed)), workload_(workload), seed_(seed) {}
+      : ForwardingSource(open_requests(workload, seed)), workload_(workload), seed_(seed) {}
 
   std::optional<Request> next() override {
     std::optional<Request> request = inner_->next();
@@ -52,6 +52,7 @@ class RepeatedTrace final : public ForwardingSource {
     if (request.later_turns > 0) sessions_[id] = {pass, request.id};
     request.id = id;
     for (std::uint64_t& hash : request.block_hashes) hash += pass.salt;
+    for (BlockRun& run : request.block_runs) run.first += pass.salt;
     request.topic += static_cast<std::uint32_t>(pass.salt);
     if (request.conversation >= 0)
       request.conversation ^= static_cast<std::int64_t>(pass.salt >> 1);
@@ -67,7 +68,7 @@ class RepeatedTrace final : public ForwardingSource {
     rows_ = 0;
     salt_ = seed_.stream("passes", next_id_)();
     if (sessions_.empty()) earlier_.clear();
-    earlier_.push_back(std::exchange(inner_, open_workload(workload_, Seed(salt_))));
+    earlier_.push_back(std::exchange(inner_, open_requests(workload_, Seed(salt_))));
     return true;
   }
 
@@ -87,7 +88,7 @@ class RepeatedTrace final : public ForwardingSource {
 class FilledSessions final : public ForwardingSource {
  public:
   FilledSessions(const Workload& workload, Seed seed)
-      : ForwardingSource(open_workload(workload, seed)), fresh_(inner_->next()) {
+      : ForwardingSource(open_requests(workload, seed)), fresh_(inner_->next()) {
     constexpr int kEndedInARow = 200;  // after which older sessions are taken to have ended too
     const RequestMix mix(workload, seed);
     ArrivalClock ages(workload, seed.stream("earlier arrivals"));
@@ -133,7 +134,7 @@ class FilledSessions final : public ForwardingSource {
 class Excerpt final : public ForwardingSource {
  public:
   Excerpt(const Workload& workload, Seed seed, Seconds from, Seconds to)
-      : ForwardingSource(open_workload(workload, seed)), from_(from), to_(to) {}
+      : ForwardingSource(open_requests(workload, seed)), from_(from), to_(to) {}
 
   std::optional<Request> next() override {
     std::optional<Request> request = inner_->next();
@@ -164,7 +165,7 @@ std::unique_ptr<RequestSource> open_endless(Workload workload, Seed seed, bool f
   workload.duration_s.reset();
   workload.requests = kEndlessRequests;
   if (filled && workload.rate_per_s) return std::make_unique<FilledSessions>(workload, seed);
-  return open_workload(workload, seed);
+  return open_requests(workload, seed);
 }
 
 }  // namespace moesim::detail

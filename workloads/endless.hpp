@@ -14,6 +14,7 @@ class ForwardingSource : public RequestSource {
   std::optional<Request> after(const Request& ended, Duration now) override {
     return inner_->after(ended, now);
   }
+  std::optional<Request> also_after() override { return inner_->also_after(); }
   double progress() const override { return inner_->progress(); }
   std::int64_t failed_rows() const override { return inner_->failed_rows(); }
   Warnings warnings() const override { return inner_->warnings(); }

@@ -73,7 +73,6 @@ void RequestMix::draw_lengths(Request& request, int prefix_tokens) const {
 // that, and the conversation after it.
 void RequestMix::name_blocks(Request& request) const {
   constexpr int kBlockTokens = 16;
-  constexpr int kMostBlocks = 1 << 20;  // beyond the longest context of any model
   const RequestClass& shape = classes_[request.request_class];
   const std::int64_t first_id = request.id - request.turn;
   const std::uint64_t variant = stream(first_id, kSystemPrompt).below(shape.system_prompts);
@@ -82,10 +81,8 @@ void RequestMix::name_blocks(Request& request) const {
   const int shared = shape.system_prompt_tokens / kBlockTokens;
   const int all = (request.input_tokens + request.output_tokens) / kBlockTokens;
   request.block_tokens = kBlockTokens;
-  request.block_hashes.resize(std::min(shape.conversation ? all : shared, kMostBlocks));
-  for (int i = 0; i < std::ssize(request.block_hashes); ++i) {
-    request.block_hashes[i] = (i < shared ? system : own) + i * kGoldenGamma;
-  }
+  detail::append(request.block_runs, {system, shared});
+  if (shape.conversation) detail::append(request.block_runs, {own, all - shared});
 }
 
 }  // namespace moesim

@@ -7,6 +7,7 @@
 
 #include "core/fields.hpp"
 #include "core/units.hpp"
+#include "workloads/blocks.hpp"
 
 namespace moesim {
 
@@ -46,6 +47,20 @@ struct Request {
   int precomputed_tokens = 0;
   bool scored = true;   // otherwise it loads the system, but counts in no latency of requests
   int later_turns = 0;  // of a trace, that wait for this one; they take the ids after it
+
+  // The names of `block_hashes` in brief. Where there are any, they are what the simulator reads.
+  std::vector<BlockRun> block_runs = {};
+
+  detail::Blocks blocks() const {
+    return block_runs.empty() ? detail::Blocks(block_hashes) : detail::Blocks(block_runs);
+  }
+  // Fills in `block_hashes`, which a simulation leaves empty until someone asks.
+  void list_block_hashes() {
+    if (!block_hashes.empty()) return;
+    for (const BlockRun& run : block_runs) {
+      for (int i = 0; i < run.blocks; ++i) block_hashes.push_back(run.first + i);
+    }
+  }
 };
 
 }  // namespace moesim

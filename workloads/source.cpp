@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "workloads/arrivals.hpp"
+#include "workloads/endless.hpp"
 #include "workloads/mix.hpp"
 #include "workloads/traces/trace.hpp"
 
@@ -155,10 +156,31 @@ class WorkloadSource final : public RequestSource {
   std::int64_t instant_ends_ = 0;
 };
 
+class WithBlockHashes final : public detail::ForwardingSource {
+ public:
+  using ForwardingSource::ForwardingSource;
+
+  std::optional<Request> next() override { return listed(inner_->next()); }
+  std::optional<Request> after(const Request& ended, Duration now) override {
+    return listed(inner_->after(ended, now));
+  }
+  std::optional<Request> also_after() override { return listed(inner_->also_after()); }
+
+ private:
+  static std::optional<Request> listed(std::optional<Request> request) {
+    if (request) request->list_block_hashes();
+    return request;
+  }
+};
+
 }  // namespace
 
-std::unique_ptr<RequestSource> open_workload(const Workload& workload, Seed seed) {
+std::unique_ptr<RequestSource> detail::open_requests(const Workload& workload, Seed seed) {
   return std::make_unique<WorkloadSource>(workload, seed);
+}
+
+std::unique_ptr<RequestSource> open_workload(const Workload& workload, Seed seed) {
+  return std::make_unique<WithBlockHashes>(detail::open_requests(workload, seed));
 }
 
 }  // namespace moesim

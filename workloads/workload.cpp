@@ -36,6 +36,8 @@ void describe_shape(Fields& fields, RequestShape& shape, bool from_trace) {
   fields.text({"domain", "The kind of text, such as code; each has its own hot experts"},
               shape.domain);
   fields.choice({"priority", "The tier"}, shape.priority, kPriorities);
+  fields.object({"clients", "Timeouts, retries and cancellations. Default: clients wait for ever"},
+                shape.clients);
   if (!applies(fields, !from_trace,
                {"input_tokens", "output_tokens", "system_prompt_tokens", "system_prompts",
                 "conversation"},

@@ -9,6 +9,7 @@
 #include "core/error.hpp"
 #include "core/fields.hpp"
 #include "core/random.hpp"
+#include "workloads/clients.hpp"
 #include "workloads/length.hpp"
 #include "workloads/request.hpp"
 #include "workloads/traces/format.hpp"
@@ -31,6 +32,7 @@ struct RequestShape {
   int system_prompt_tokens = 0;
   int system_prompts = 1;
   std::optional<Conversation> conversation;
+  std::optional<Clients> clients = {};
 };
 
 struct RequestClass : RequestShape {
@@ -114,8 +116,17 @@ class RequestSource {
   // Rows of a trace that record a failed request: no prompt or no reply. They are not given out.
   virtual std::int64_t failed_rows() const = 0;
   virtual Warnings warnings() const = 0;
+
+  // Whatever else the last call of after() set off, one request at a time: sub-agents that start
+  // together. Call it until it gives nothing.
+  virtual std::optional<Request> also_after() { return {}; }
 };
 
 std::unique_ptr<RequestSource> open_workload(const Workload& workload, Seed seed);
+
+namespace detail {
+// The same, but blocks are named only in `block_runs`.
+std::unique_ptr<RequestSource> open_requests(const Workload& workload, Seed seed);
+}  // namespace detail
 
 }  // namespace moesim
