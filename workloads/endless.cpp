@@ -12,46 +12,68 @@ namespace {
 
 constexpr std::int64_t kEndlessRequests = std::int64_t{1} << 60;
 
-class RepeatedTrace final : public ForwardingSource {
+class RepeatedTrace final : public RequestSource {
  public:
-  RepeatedTrace(const Workload& workload, Seed seed)
-      : ForwardingSource(open_requests(workload, seed)), workload_(workload), seed_(seed) {}
+  // A pass begins sessions only within the workload's duration, but they all run to their ends.
+  RepeatedTrace(Workload workload, Seed seed)
+      : workload_(std::move(workload)),
+        seed_(seed),
+        duration_(std::exchange(workload_.duration_s, {}).value_or(kLatestArrival.count())),
+        pass_(std::make_shared<Pass>(Pass{open_requests(workload_, seed)})) {}
 
   std::optional<Request> next() override {
-    std::optional<Request> request = inner_->next();
-    if (!request && rows_ > 0 && begin_pass()) request = inner_->next();
+    std::optional<Request> request = next_of_pass();
+    if (!request && rows_ > 0 && begin_pass()) request = next_of_pass();
     if (!request) return {};
     ++rows_;
     span_ = request->arrival;
-    request->arrival += start_;
-    const std::int64_t id = std::exchange(next_id_, next_id_ + 1 + request->later_turns);
-    return in_pass(std::move(*request), id, {inner_.get(), start_, salt_});
+    next_id_ = pass_->first_id + request->id + 1 + request->later_turns;
+    if (request->later_turns > 0) in_session_[pass_->first_id + request->id] = pass_;
+    return in_pass(std::move(*request), *pass_);
   }
 
   // A session goes on in the pass that began it.
   std::optional<Request> after(const Request& ended, Duration now) override {
-    const auto session = sessions_.extract(ended.id);
-    if (!session) return {};
-    const Pass& pass = session.mapped().first;
+    const auto found = in_session_.extract(ended.id);
+    answering_ = found ? found.mapped() : nullptr;
+    if (!answering_) return {};
     Request own = ended;
-    own.id = session.mapped().second;
-    std::optional<Request> turn = pass.source->after(own, now - pass.start);
-    if (!turn) return {};
-    turn->arrival += pass.start;
-    return in_pass(std::move(*turn), ended.id + 1, pass);
+    own.id -= answering_->first_id;
+    own.arrival -= answering_->start;
+    return later_turn(answering_->source->after(own, now - answering_->start));
   }
+
+  std::optional<Request> also_after() override {
+    return answering_ ? later_turn(answering_->source->also_after()) : std::nullopt;
+  }
+
+  double progress() const override { return pass_->source->progress(); }
+  std::int64_t failed_rows() const override { return pass_->source->failed_rows(); }
+  Warnings warnings() const override { return pass_->source->warnings(); }
 
  private:
   struct Pass {
-    RequestSource* source;
-    Duration start;
-    std::uint64_t salt;
+    std::unique_ptr<RequestSource> source;
+    Duration start{};
+    std::int64_t first_id = 0;
+    std::uint64_t salt = 0;
   };
 
-  Request in_pass(Request request, std::int64_t id, const Pass& pass) {
-    if (request.later_turns > 0) sessions_[id] = {pass, request.id};
-    request.id = id;
-    for (std::uint64_t& hash : request.block_hashes) hash += pass.salt;
+  std::optional<Request> next_of_pass() {
+    std::optional<Request> request = pass_->source->next();
+    if (request && request->arrival > duration_) request.reset();
+    return request;
+  }
+
+  std::optional<Request> later_turn(std::optional<Request> turn) {
+    if (!turn) return {};
+    in_session_[answering_->first_id + turn->id] = answering_;
+    return in_pass(std::move(*turn), *answering_);
+  }
+
+  static Request in_pass(Request request, const Pass& pass) {
+    request.id += pass.first_id;
+    request.arrival += pass.start;
     for (BlockRun& run : request.block_runs) run.first += pass.salt;
     request.topic += static_cast<std::uint32_t>(pass.salt);
     if (request.conversation >= 0)
@@ -63,23 +85,23 @@ class RepeatedTrace final : public ForwardingSource {
   bool begin_pass() {
     const Duration gap = workload_.rate_per_s ? to_clock(Seconds{1 / *workload_.rate_per_s})
                                               : span_ / std::max<std::int64_t>(1, rows_ - 1);
-    start_ += span_ + gap;
-    if (gap == Duration{} || start_ > kLatestArrival) return false;
+    const Duration start = pass_->start + span_ + gap;
+    if (gap == Duration{} || start > kLatestArrival) return false;
     rows_ = 0;
-    salt_ = seed_.stream("passes", next_id_)();
-    if (sessions_.empty()) earlier_.clear();
-    earlier_.push_back(std::exchange(inner_, open_requests(workload_, Seed(salt_))));
+    const std::uint64_t salt = seed_.stream("passes", next_id_)();
+    pass_ =
+        std::make_shared<Pass>(Pass{open_requests(workload_, Seed(salt)), start, next_id_, salt});
     return true;
   }
 
   Workload workload_;
   Seed seed_;
-  std::vector<std::unique_ptr<RequestSource>> earlier_;  // passes whose sessions may go on
-  std::map<std::int64_t, std::pair<Pass, std::int64_t>> sessions_;  // with the id in that pass
+  Seconds duration_;
+  std::shared_ptr<Pass> pass_;
+  std::shared_ptr<Pass> answering_;                           // the last call of after()
+  std::map<std::int64_t, std::shared_ptr<Pass>> in_session_;  // by the id of a request given out
   std::int64_t next_id_ = 0;
-  std::int64_t rows_ = 0;  // of this pass, as are the rest
-  std::uint64_t salt_ = 0;
-  Duration start_{};
+  std::int64_t rows_ = 0;  // of this pass, as is the span
   Duration span_{};
 };
 
@@ -96,11 +118,17 @@ class FilledSessions final : public ForwardingSource {
     std::int64_t id = kEndlessRequests / 2;
     for (int ended = 0; ended < kEndedInARow; ++ended) {
       const Request opening = mix.opening(id, {});
-      id += mix.turns(opening);
-      if (std::optional<Request> turn = first_turn_after(mix, opening, to_clock(ages.next()))) {
-        under_way_.push_back(std::move(*turn));
-        ended = 0;
+      const Duration age = to_clock(ages.next());
+      const std::size_t found = under_way_.size();
+      if (mix.forks(opening)) {
+        Session session = mix.with_sub_agents(opening, INT64_MAX);
+        id += std::ssize(session);
+        play_forward(std::move(session), age);
+      } else {
+        id += mix.turns(opening);
+        if (auto turn = first_turn_after(mix, opening, age)) under_way_.push_back(std::move(*turn));
       }
+      if (under_way_.size() > found) ended = 0;
     }
     std::ranges::stable_sort(under_way_, std::greater{}, &Request::arrival);
   }
@@ -113,20 +141,59 @@ class FilledSessions final : public ForwardingSource {
     return turn;
   }
 
+  std::optional<Request> after(const Request& ended, Duration now) override {
+    if (!forking_.holds(ended.id)) return inner_->after(ended, now);
+    forking_.end(ended.id, now);
+    return also_after();
+  }
+
+  std::optional<Request> also_after() override {
+    std::optional<Request> request = forking_.take();
+    if (!request) return inner_->also_after();
+    request->precomputed_tokens = 0;  // it follows a request that was simulated
+    return request;
+  }
+
  private:
+  static Duration assumed_end(const Request& request) {
+    return request.arrival + to_clock(kAssumedTokenTime * request.output_tokens);
+  }
+
+  static int computed_history(const Request& before, const Request& turn) {
+    return std::min(before.input_tokens + before.output_tokens, turn.input_tokens) - 1;
+  }
+
+  // With sub-agents, several requests of one session may be the next.
+  void play_forward(Session session, Duration age) {
+    for (SessionStep& step : std::span(session).subspan(1)) {
+      step.request.precomputed_tokens =
+          computed_history(session[step.waits_for.front()].request, step.request);
+    }
+    session.front().request.arrival = -age;
+    const Request opening = forking_.begin(std::move(session));
+    if (opening.later_turns > 0) forking_.end(opening.id, assumed_end(opening));
+    while (std::optional<Request> request = forking_.take()) {
+      if (request->arrival < Duration{}) {
+        forking_.end(request->id, assumed_end(*request));
+      } else {
+        under_way_.push_back(std::move(*request));
+      }
+    }
+  }
+
   static std::optional<Request> first_turn_after(const RequestMix& mix, Request turn,
                                                  Duration age) {
     for (int left = mix.turns(turn) - 1; left > 0; --left) {
-      const int history = turn.input_tokens + turn.output_tokens - 1;
-      turn = mix.next_turn(turn, turn.arrival + to_clock(kAssumedTokenTime * turn.output_tokens));
+      const Request before = std::exchange(turn, mix.next_turn(turn, assumed_end(turn)));
       if (turn.arrival < age) continue;
       turn.arrival -= age;
-      turn.precomputed_tokens = std::min(history, turn.input_tokens - 1);
+      turn.precomputed_tokens = computed_history(before, turn);
       return turn;
     }
     return {};
   }
 
+  RunningSessions forking_{kLatestArrival};  // those under way that have sub-agents
   std::optional<Request> fresh_;
   std::vector<Request> under_way_;  // the next to arrive is last
 };
@@ -161,10 +228,12 @@ std::unique_ptr<RequestSource> open_excerpt(const Workload& workload, Seed seed,
 std::unique_ptr<RequestSource> open_endless(Workload workload, Seed seed, bool filled) {
   if (workload.rate_per_s) *workload.rate_per_s *= workload.peak_factor();
   workload.daily_cycle.reset();
-  if (!workload.trace.empty()) return std::make_unique<RepeatedTrace>(workload, seed);
+  if (!workload.trace.empty() && !workload.repeat)
+    return std::make_unique<RepeatedTrace>(workload, seed);
   workload.duration_s.reset();
   workload.requests = kEndlessRequests;
-  if (filled && workload.rate_per_s) return std::make_unique<FilledSessions>(workload, seed);
+  if (filled && workload.rate_per_s && workload.trace.empty())
+    return std::make_unique<FilledSessions>(workload, seed);
   return open_requests(workload, seed);
 }
 

@@ -26,8 +26,9 @@ class ForwardingSource : public RequestSource {
 // Assumed, to tell how far the sessions of a filled start have come: the time of an output token.
 inline constexpr Seconds kAssumedTokenTime = milliseconds(15);
 
-// A trace is repeated, each time with contents that share nothing with the earlier ones; it may not
-// be in a closed loop. With `filled`, generated sessions that began before time 0 are under way.
+// A trace without `repeat` is repeated too, each time with contents that share nothing with the
+// earlier ones; it may not be in a closed loop. With `filled`, generated sessions that began before
+// time 0 are under way.
 std::unique_ptr<RequestSource> open_endless(Workload workload, Seed seed, bool filled);
 
 // The requests that begin in that part of an open loop, the first of them at time 0.

@@ -74,7 +74,7 @@ void RequestMix::draw_lengths(Request& request, int prefix_tokens) const {
 void RequestMix::name_blocks(Request& request) const {
   constexpr int kBlockTokens = 16;
   const RequestClass& shape = classes_[request.request_class];
-  const std::int64_t first_id = request.id - request.turn;
+  const std::int64_t first_id = shape.conversation ? request.conversation : request.id;
   const std::uint64_t variant = stream(first_id, kSystemPrompt).below(shape.system_prompts);
   const std::uint64_t system = hash_pair(request.request_class, variant);
   const std::uint64_t own = stream(first_id, kContent)();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "workloads/sessions.hpp"
 #include "workloads/workload.hpp"
 
 namespace moesim {
@@ -18,13 +19,20 @@ class RequestMix {
   int turns(const Request& request) const;
   Request next_turn(const Request& ended, Duration now) const;
 
+  // Whether its class has sub-agents. Then its conversation is not made a turn at a time, but
+  // whole.
+  bool forks(const Request& request) const;
+  detail::Session with_sub_agents(const Request& opening, std::int64_t most_requests) const;
+
  private:
-  enum Draw : std::uint64_t { kClass, kLengths, kTurns, kSystemPrompt, kPause, kContent };
+  enum Draw : std::uint64_t { kClass, kLengths, kTurns, kSystemPrompt, kPause, kContent, kFork };
 
   Rng stream(std::int64_t id, Draw draw) const;
   const std::vector<double>& shares_at(Duration time) const;
   void draw_lengths(Request& request, int prefix_tokens) const;
   void name_blocks(Request& request) const;
+  void add_sub_agent(const SubAgents& agents, const Length& think_time_s, int parent,
+                     std::int64_t most_requests, detail::Session& session) const;
 
   std::vector<RequestClass> classes_;
   std::vector<int> domains_;

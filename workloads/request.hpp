@@ -46,7 +46,7 @@ struct Request {
   // under way when the run began.
   int precomputed_tokens = 0;
   bool scored = true;   // otherwise it loads the system, but counts in no latency of requests
-  int later_turns = 0;  // of a trace, that wait for this one; they take the ids after it
+  int later_turns = 0;  // of a traced or forking session that it opens; they take the next ids
 
   // The names of `block_hashes` in brief. Where there are any, they are what the simulator reads.
   std::vector<BlockRun> block_runs = {};

@@ -1,12 +1,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <unordered_map>
 
 #include "workloads/arrivals.hpp"
 #include "workloads/endless.hpp"
 #include "workloads/mix.hpp"
-#include "workloads/traces/trace.hpp"
+#include "workloads/traces/replay.hpp"
 
 namespace moesim {
 namespace {
@@ -21,9 +20,10 @@ class WorkloadSource final : public RequestSource {
         clock_(workload, seed.stream("arrivals")),
         limit_(workload.requests.value_or(workload.open_ended() ? workload.default_requests()
                                                                 : INT64_MAX)),
-        end_(workload.duration_s.value_or(kLatestArrival.count())) {
-    if (!workload.trace.empty()) trace_.emplace(workload);
-    ensure(trace_ || limit_ < INT64_MAX || workload.duration_s, "a workload has no end");
+        end_(workload.duration_s.value_or(kLatestArrival.count())),
+        sessions_(end_) {
+    if (!workload.trace.empty()) trace_.emplace(workload, seed);
+    ensure(runs_out() || limit_ < INT64_MAX || workload.duration_s, "a workload has no end");
   }
 
   std::optional<Request> next() override {
@@ -35,9 +35,9 @@ class WorkloadSource final : public RequestSource {
   }
 
   std::optional<Request> after(const Request& ended, Duration now) override {
-    if (auto waiting = waiting_turns_.extract(ended.id); waiting && ended.id + 1 < limit_)
-      return next_of(ended, std::move(waiting.mapped()), now);
-    if (!trace_ && ended.turn + 1 < mix_.turns(ended) && ended.id + 1 < limit_) {
+    if (sessions_.holds(ended.id)) {
+      if (!sessions_.end(ended.id, now)) return sessions_.take();
+    } else if (!trace_ && ended.turn + 1 < mix_.turns(ended) && ended.id + 1 < limit_) {
       Request turn = mix_.next_turn(ended, now);
       return turn.arrival <= end_ ? std::optional(std::move(turn)) : std::nullopt;
     }
@@ -48,8 +48,10 @@ class WorkloadSource final : public RequestSource {
     return request;
   }
 
+  std::optional<Request> also_after() override { return sessions_.take(); }
+
   double progress() const override {
-    const auto total = static_cast<double>(trace_ ? std::min(limit_, trace_->rows()) : limit_);
+    const auto total = static_cast<double>(trace_ ? std::min(limit_, trace_->requests()) : limit_);
     return std::min(1.0, std::max(static_cast<double>(next_id_) / total, latest_ / end_));
   }
 
@@ -57,9 +59,13 @@ class WorkloadSource final : public RequestSource {
 
   Warnings warnings() const override {
     Warnings all = trace_ ? trace_->warnings() : Warnings{};
-    if (trace_ && workload_.requests > trace_->rows()) {
-      all.push_back(fmt::format("The trace has only {} requests of the {} asked for.",
-                                trace_->rows(), limit_));
+    const std::string_view remedy = workload_.replayed() ? "" : " Set workload.repeat to go on.";
+    if (trace_ && workload_.requests > trace_->requests()) {
+      all.push_back(fmt::format("The trace has only {} requests of the {} asked for.{}",
+                                trace_->requests(), limit_, remedy));
+    } else if (ran_out_ && workload_.duration_s && !workload_.replayed()) {
+      all.push_back(fmt::format("The trace ran out after {:.4g} s of the {:.4g} asked for.{}",
+                                latest_.count(), end_.count(), remedy));
     }
     if (instant_ends_ > kMostInstantEnds) {
       all.emplace_back("The clients stopped early, as every request was being rejected at once.");
@@ -70,9 +76,11 @@ class WorkloadSource final : public RequestSource {
  private:
   static constexpr std::int64_t kMostInstantEnds = 100'000;
 
+  bool runs_out() const { return trace_ && !workload_.repeat; }
+
   // A closed loop that ends by time alone would never end if no request took any.
   bool spins(const Request& ended, Duration now) {
-    if (trace_ || limit_ < INT64_MAX) return false;
+    if (runs_out() || limit_ < INT64_MAX) return false;
     if (instant_ends_ <= kMostInstantEnds)
       instant_ends_ = ended.arrival == now ? instant_ends_ + 1 : 0;
     return instant_ends_ > kMostInstantEnds;
@@ -89,67 +97,65 @@ class WorkloadSource final : public RequestSource {
   std::optional<Request> start(std::optional<Seconds> time) {
     if (next_id_ >= limit_ || time > end_) return {};
     std::optional<TraceRow> row = trace_ ? trace_->next() : std::nullopt;
-    if (trace_ && !row) return {};
+    ran_out_ = trace_ && !row;
+    if (ran_out_) return {};
     if (row && !time) time = row->time * workload_.time_scale;
     latest_ = std::max(latest_, time.value_or(latest_));
     if (latest_ > end_) return {};
     const auto arrival = std::chrono::round<Duration>(latest_);
-    const std::int64_t later = row ? std::ssize(row->later_turns) : 0;
-    if (row && later > 0)
-      waiting_turns_[next_id_].assign(row->later_turns.rbegin(), row->later_turns.rend());
-    Request request =
-        row ? from_row(std::move(*row), next_id_, arrival) : mix_.opening(next_id_, arrival);
-    request.later_turns = static_cast<int>(later);
-    next_id_ += mix_.turns(request) + later;
+    Request request = row ? begin_traced(std::move(*row), arrival) : begin_generated(arrival);
+    next_id_ += row || mix_.forks(request) ? 1 + request.later_turns : mix_.turns(request);
     return request;
   }
 
-  std::optional<Request> next_of(const Request& ended, std::vector<TraceRow> turns, Duration now) {
-    TraceRow row = std::move(turns.back());
-    turns.pop_back();
-    const Seconds arrival = now + row.delay.value_or(Seconds{}) * workload_.time_scale;
-    if (arrival > end_) return {};
-    row.turn = ended.turn + 1;
-    Request turn = from_row(std::move(row), ended.id + 1,
-                            std::max(now, std::chrono::round<Duration>(arrival)));
-    turn.later_turns = static_cast<int>(turns.size());
-    if (!turns.empty()) waiting_turns_[turn.id] = std::move(turns);
-    return turn;
+  Request begin_generated(Duration arrival) {
+    Request opening = mix_.opening(next_id_, arrival);
+    if (!mix_.forks(opening)) return opening;
+    return sessions_.begin(mix_.with_sub_agents(opening, limit_ - next_id_));
   }
 
-  Request from_row(TraceRow row, std::int64_t id, Duration arrival) {
+  Request begin_traced(TraceRow row, Duration arrival) {
+    Request opening = from_row(row, next_id_, arrival);
+    if (row.later_turns.empty()) return opening;
+    detail::Session session{{opening}};
+    for (TraceRow& turn : row.later_turns) {
+      const std::int64_t id = next_id_ + std::ssize(session);
+      if (id == limit_) break;
+      turn.turn = session[turn.awaited_steps.front()].request.turn + 1;
+      if (!turn.request_class) turn.request_class = opening.request_class;
+      session.push_back({from_row(turn, id, arrival),
+                         turn.delay.value_or(Seconds{}) * workload_.time_scale,
+                         std::move(turn.awaited_steps)});
+    }
+    return sessions_.begin(std::move(session));
+  }
+
+  // It takes the row's blocks.
+  Request from_row(TraceRow& row, std::int64_t id, Duration arrival) const {
     Request request = mix_.classified(id, arrival, row.request_class);
     request.input_tokens = row.input_tokens;
     request.output_tokens = row.output_tokens;
+    request.precomputed_tokens = row.cached_tokens;
     request.scored = row.scored;
-    request.block_tokens = row.block_hashes.empty() ? 0 : row.block_tokens;
-    request.block_hashes = std::move(row.block_hashes);
+    request.block_tokens = row.block_runs.empty() ? 0 : row.block_tokens;
+    request.block_runs = std::move(row.block_runs);
     if (row.conversation) {
-      const std::uint64_t root =
-          row.parent ? continued(*row.conversation, *row.parent) : *row.conversation;
-      request.conversation = static_cast<std::int64_t>(root >> 1);
-      request.topic = static_cast<std::uint32_t>(root);
+      request.conversation = static_cast<std::int64_t>(*row.conversation >> 1);
+      request.topic = static_cast<std::uint32_t>(*row.conversation);
       request.turn = row.turn;
     }
     return request;
   }
 
-  // Where each row names the one before it, the first row names the conversation.
-  std::uint64_t continued(std::uint64_t row, std::uint64_t parent) {
-    const auto earlier = roots_.extract(parent);
-    return roots_[row] = earlier ? earlier.mapped() : parent;
-  }
-
   Workload workload_;
   RequestMix mix_;
   ArrivalClock clock_;
-  std::optional<Trace> trace_;
-  std::unordered_map<std::uint64_t, std::uint64_t> roots_;
-  std::unordered_map<std::int64_t, std::vector<TraceRow>>
-      waiting_turns_;  // for a request; the next is last
+  std::optional<detail::TraceReplay> trace_;
   std::int64_t limit_;
   Seconds end_;
+  detail::RunningSessions sessions_;
   Seconds latest_{};
+  bool ran_out_ = false;
   std::int64_t next_id_ = 0;
   std::int64_t clients_ = 0;
   std::int64_t sent_ = 0;

@@ -104,6 +104,22 @@ void describe_arrivals(Fields& fields, Workload& workload) {
   }
 }
 
+// These are written only when they are in use, so that a result can be given other arrivals.
+void describe_copies(Fields& fields, Workload& workload) {
+  if (fields.present("scale", workload.scale != 1)) {
+    fields.number({"scale", "Multiplies the number of a trace's sessions, and keeps their pace"},
+                  workload.scale, {1e-6, 1e6});
+    fields.check(workload.scale == 1 || workload.replayed(), "scale",
+                 "applies only to a trace's own times; remove it");
+  }
+  if (!fields.present("repeat", workload.repeat)) return;
+  fields.flag({"repeat", "With a rate or clients, a trace that runs out starts again"},
+              workload.repeat);
+  if (!workload.repeat) return;
+  fields.check(!workload.trace.empty(), "repeat", "needs a trace; remove it");
+  fields.check(!workload.replayed(), "repeat", "needs rate_per_s or concurrency; add one");
+}
+
 void describe_extent(Fields& fields, Workload& workload) {
   fields.integer({"requests",
                   "Stop after this many. Default: the trace; with a rate or clients, until the "
@@ -111,7 +127,9 @@ void describe_extent(Fields& fields, Workload& workload) {
                  workload.requests, {1, kMostRequests});
   fields.number({"duration_s", "Nothing arrives after this time"}, workload.duration_s,
                 {kPositive.min, kLatestArrival.count()});
-  if (!fields.reading() || !workload.trace.empty()) return;
+  if (!fields.reading() || (!workload.trace.empty() && !workload.repeat)) return;
+  fields.check(!workload.repeat || workload.requests || workload.duration_s, "repeat",
+               "would never end; add requests or duration_s");
   if (!workload.rate_per_s && !workload.concurrency) {
     if (!workload.requests) workload.requests = workload.default_requests();
     fields.check(!workload.duration_s, "duration_s", "needs rate_per_s or concurrency; add one");
@@ -129,12 +147,27 @@ void describe_extent(Fields& fields, Workload& workload) {
 
 }  // namespace
 
+void describe(Fields& fields, SubAgents& agents) {
+  fields.number({"chance", "That a turn other than the last forks them"}, agents.chance,
+                {kPositive.min, 1});
+  describe_count(fields, {"count", "Sub-agents that start together"}, agents.count);
+  describe_count(fields, {"turns", "Requests of each"}, agents.turns);
+  describe_count(fields, {"input_tokens", "One turn's message"}, agents.input_tokens);
+  describe_count(fields, {"output_tokens", "A reply"}, agents.output_tokens);
+}
+
 void describe(Fields& fields, Conversation& conversation) {
   describe_count(fields, {"turns", "Requests in a conversation"}, conversation.turns);
   fields.object({"think_time_s", "From the end of a reply to the next turn"},
                 conversation.think_time_s, short_for("fixed"));
   fields.number({"topic_change", "The chance that a turn starts a new topic"},
                 conversation.topic_change, kFraction);
+  fields.object({"sub_agents", "Helpers that a turn forks, and the next turn waits for"},
+                conversation.sub_agents);
+  const Length& turns = conversation.turns;
+  const double most_turns = turns.kind == Length::Kind::kFixed ? turns.parameters[0] : kMostTokens;
+  fields.check(!conversation.sub_agents || std::min(most_turns, turns.max.value_or(2)) >= 1.5,
+               "sub_agents", "needs turns of at least 2, since the last turn forks none");
 }
 
 void describe(Fields& fields, MixChange& change) {
@@ -154,7 +187,7 @@ void describe(Fields& fields, DailyCycle& cycle) {
 }
 
 void describe(Fields& fields, Workload& workload) {
-  fields.path({"trace", "A log of requests: CSV, JSON Lines or a JSON list, gzipped or not"},
+  fields.path({"trace", "A log of requests, or a folder of them: CSV or JSON, gzipped or not"},
               workload.trace);
   if (applies(fields, !workload.trace.empty(), {"trace_format"}, "needs a trace")) {
     fields.object({"trace_format", "What the trace's header does not settle"},
@@ -165,6 +198,7 @@ void describe(Fields& fields, Workload& workload) {
   fields.flag({"warmed_up", "Otherwise the first requests wait while the server compiles kernels"},
               workload.warmed_up);
   describe_arrivals(fields, workload);
+  describe_copies(fields, workload);
   describe_extent(fields, workload);
   describe_shape(fields, workload, !workload.trace.empty());
   describe_classes(fields, workload);

@@ -16,12 +16,26 @@
 
 namespace moesim {
 
+// Helpers that a turn forks when it ends. Each continues from that turn's context with turns of its
+// own, and the conversation's next turn waits for them all. The defaults are assumed.
+struct SubAgents {
+  double chance = 0.1;  // for each turn but the last
+  Length count = Length::fixed(3);
+  Length turns = Length::fixed(4);
+  Length input_tokens = Length::fixed(1024);
+  Length output_tokens = Length::fixed(128);
+};
+
 // Each turn's prompt is the conversation so far and a new message.
 struct Conversation {
   Length turns = Length::fixed(4);
   Length think_time_s = Length::fixed(0);
   double topic_change = 0;
+  std::optional<SubAgents> sub_agents = {};
 };
+
+// The mean over all its turns, the last included: a conversation makes turns * (1 + this) requests.
+double sub_agent_requests_per_turn(const Conversation& conversation);
 
 // What the requests of a class look like.
 struct RequestShape {
@@ -78,6 +92,8 @@ struct Workload : RequestShape {
   PromptKind prompts = PromptKind::kText;
   std::optional<double> max_rate_per_s = {};
   bool warmed_up = true;
+  double scale = 1;     // of the number of a trace's sessions
+  bool repeat = false;  // a trace that runs out starts again, with new contents
 
   // Never empty: one unnamed class or domain is "default".
   std::vector<RequestClass> all_classes() const;
@@ -127,6 +143,10 @@ std::unique_ptr<RequestSource> open_workload(const Workload& workload, Seed seed
 namespace detail {
 // The same, but blocks are named only in `block_runs`.
 std::unique_ptr<RequestSource> open_requests(const Workload& workload, Seed seed);
+
+// Whether some requests of its trace are turns of one session, so that more load should come from
+// `scale` rather than `time_scale`. It reads the trace as far as the first such turn.
+bool trace_has_sessions(const Workload& workload);
 }  // namespace detail
 
 }  // namespace moesim

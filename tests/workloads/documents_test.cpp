@@ -49,8 +49,8 @@ TEST(SessionTraces, EachPassOfARepeatedTraceHasItsOwnSessions) {
   ASSERT_EQ(all.size(), 6);
   EXPECT_EQ(std::pair(all[4].id, all[4].input_tokens), std::pair(std::int64_t{4}, 800));
   EXPECT_EQ(all[4].arrival - all[3].arrival, std::chrono::milliseconds(1250));
-  EXPECT_EQ(all[4].block_hashes, all[3].block_hashes);
-  EXPECT_NE(all[4].block_hashes, all[1].block_hashes);
+  EXPECT_EQ(all[4].block_runs, all[3].block_runs);
+  EXPECT_NE(all[4].block_runs, all[1].block_runs);
 }
 
 TEST(ResultsAsTraces, EachToolsRecordsGiveTheirRequests) {
@@ -76,7 +76,7 @@ TEST(ResultsAsTraces, RealFilesHaveTheirTotals) {
   SKIP_WITHOUT_DATA();
   for (const auto& [name, requests, input] :
        {std::tuple{"agentic_coding_trace.json", 33, 1'508'817},
-        {"dynamo_sessions.jsonl", 3, 3212},
+        {"dynamo_sessions.jsonl", 3, 1200 + (1200 + 50 + 512) + 1500},  // with its history
         {"llmservingsim_workload.jsonl", 300, 258'691},
         {"vllm_detailed_2024.json", 1000, 215'196}}) {
     const std::vector<Request> all = requests_of_document(data_path("2026/files") / name);

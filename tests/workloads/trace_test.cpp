@@ -2,16 +2,13 @@
 
 #include "core/csv.hpp"
 #include "tests/workloads/requests.hpp"
+#include "workloads/traces/trace.hpp"
 
 namespace moesim {
 namespace {
 
 using testing::ElementsAre;
 using testing::HasSubstr;
-
-std::string trace_workload(const Path& file, const std::string& more = "") {
-  return R"({"trace": ")" + file.string() + '"' + (more.empty() ? "" : ", " + more) + "}";
-}
 
 class Traces : public testing::Test {
  protected:
@@ -145,13 +142,14 @@ TEST_F(Traces, ColumnsThatAreNotReadAreNamed) {
       "id,time_s,Model,NumImages,videos,tenant,input_tokens,output_tokens\n"
       "1,0,small,0,0,a,1,1\n2,1,large,2,0,a,1,1\n3,2,small,1,0,b,1,1\n";
   EXPECT_THAT(open(text)->warnings(),
-              ElementsAre(HasSubstr("several models (large, small)"),
+              ElementsAre(testing::AllOf(HasSubstr("several models (large, small)"),
+                                         HasSubstr("trace_format.model")),
                           HasSubstr("\"NumImages\" is not read, and 2 requests"),
                           HasSubstr("not read: tenant.")));
   EXPECT_THAT(open(R"({"time_s": 0, "images": [{"url": "a"}], )"
-                   R"("usage": {"prompt_tokens": 1, "completion_tokens": 1, "cached_tokens": 1}})")
+                   R"("usage": {"prompt_tokens": 1, "completion_tokens": 1, "odd_tokens": 1}})")
                   ->warnings(),
-              ElementsAre(HasSubstr("\"images\""), HasSubstr("not read: usage.cached_tokens.")));
+              ElementsAre(HasSubstr("\"images\""), HasSubstr("not read: usage.odd_tokens.")));
   EXPECT_THAT(
       open("time_s,input_tokens,output_tokens\n0,1,1",
            R"("trace_format": {"date_order": "day_first", "block_tokens": 16})")
@@ -171,6 +169,91 @@ TEST_F(Traces, RoundedTimesAreWarnedOfWhileTheyAreReplayed) {
               ElementsAre(testing::AllOf(HasSubstr("rounded to 60 s"), HasSubstr("to 0.333 "))));
   EXPECT_THAT(open(rounded, R"("rate_per_s": 1)")->warnings(), ElementsAre());
   EXPECT_THAT(open(exact)->warnings(), ElementsAre());
+}
+
+TEST_F(Traces, IdsThatCountUpAreOneRunAndANameStandsForItsWholePrefix) {
+  std::string text;
+  for (const char* ids : {"1, 2, 3, 4", "1, 2, 7, 8", "9, 2, 3, 4", R"("1", 2.0, "x", "y")",
+                          R"(1, 2, "x", "z")", R"(1, "02")"}) {
+    text +=
+        std::string(R"({"input_length": 2048, "output_length": 1, "hash_ids": [)") + ids + "]}\n";
+  }
+  const auto workload = from_json_text<Workload>(trace_workload(folder.write("t.jsonl", text)));
+  const std::vector<Request> all = drain(*detail::open_requests(workload, Seed(1)));
+  ASSERT_EQ(all.size(), 6U);
+  EXPECT_THAT(all[0].block_hashes, ElementsAre());
+  EXPECT_EQ(all[0].block_runs.size(), 1U);
+  EXPECT_EQ(all[1].block_runs.size(), 2U);
+  EXPECT_EQ(shared_blocks(all[0], all[1]), 2);
+  EXPECT_NE(all[0].blocks().last_name(), all[2].blocks().last_name());
+  EXPECT_EQ(shared_blocks(all[0], all[3]), 2);
+  EXPECT_EQ(shared_blocks(all[3], all[4]), 3);
+  EXPECT_EQ(shared_blocks(all[0], all[5]), 1);
+  EXPECT_EQ(Trace(workload).next().value_or(TraceRow{}).block_hashes.size(), 4U);
+  EXPECT_EQ(RowReader(workload, {}).next().value_or(TraceRow{}).block_hashes.size(), 4U);
+}
+
+TEST_F(Traces, EachNamedPrefixIsARun) {
+  const auto all = drain(
+      *open("input_tokens,output_tokens,prefixes\n900,1,system:40 a:800\n900,1,system:40 b:800"));
+  EXPECT_EQ(all.at(0).block_runs.size(), 2U);
+  EXPECT_EQ(all.at(0).block_hashes.size(), 840 / 16);
+  EXPECT_EQ(shared_blocks(all.at(0), all.at(1)), 40 / 16);
+}
+
+TEST_F(Traces, EveryFormOfLoggedHitsGivesTheSameShare) {
+  for (
+      const char* text :
+      {"time_s,input_tokens,output_tokens,cached_tokens\n0,1000,5,920",
+       R"({"time_s": 0, "usage": {"prompt_tokens": 1000, "completion_tokens": 5, "prompt_tokens_details": {"cached_tokens": 920}}})",
+       R"({"time_s": 0, "usage": {"input_tokens": 0, "output_tokens": 5, "cache_read_input_tokens": 920, "cache_creation_input_tokens": 80}})",
+       "time_s,input_tokens,output_tokens,cache_read_input_tokens\n0,80,5,920",
+       "time_s,prompt_tokens,output_tokens,cache_read_input_tokens\n0,1000,5,920"}) {
+    const auto source = open(text);
+    const Request request = drain(*source).at(0);
+    EXPECT_EQ(std::pair(request.input_tokens, request.precomputed_tokens), std::pair(1000, 920))
+        << text;
+    EXPECT_THAT(source->warnings(), ElementsAre(HasSubstr("(92% of prompt tokens)"))) << text;
+  }
+}
+
+TEST_F(Traces, LoggedHitsYieldToHashesAndAreCheckedIfNamed) {
+  const auto hashed = open("time_s,input_tokens,output_tokens,cached_tokens,hash_ids\n0,9,1,8,[1]");
+  EXPECT_EQ(drain(*hashed).at(0).precomputed_tokens, 0);
+  EXPECT_THAT(hashed->warnings(), ElementsAre(HasSubstr("are not used")));
+  EXPECT_THAT(
+      open("time_s,input_tokens,output_tokens,cached_tokens\n0,9,1,n/a\n1,9,1,10")->warnings(),
+      ElementsAre(HasSubstr("2 counts of cached tokens")));
+  const std::string named = R"("trace_format": {"columns": {"cached_tokens": "hit"}})";
+  EXPECT_EQ(drain(*open("input_tokens,output_tokens,hit\n9,1,4", named)).at(0).precomputed_tokens,
+            4);
+  EXPECT_THAT(input_error([&] { open("input_tokens,output_tokens,hit\n9,1,10", named); }),
+              HasSubstr("line 2"));
+}
+
+TEST_F(Traces, ALogCanBeNarrowedToOneModel) {
+  const std::string text =
+      "time_s,model,input_tokens,output_tokens\n0,a,1,1\n1,b,2,2\n2,a,3,0\n3,b,4,4";
+  const std::string of_b = R"("trace_format": {"model": "b"})";
+  const auto source = open(text, of_b);
+  drain(*source);
+  EXPECT_THAT(source->warnings(), ElementsAre());
+  EXPECT_THAT(read(text, of_b), ElementsAre("0:2:2", "2000:4:4"));
+  EXPECT_THAT(input_error([&] { open(text, R"("trace_format": {"model": "c"})"); }),
+              HasSubstr("one of: a, b"));
+  EXPECT_THAT(input_error([&] { open("input_tokens,output_tokens\n1,1", of_b); }),
+              HasSubstr("remove workload.trace_format.model"));
+}
+
+TEST_F(Traces, KeysOfDocumentsDoNotMakeJsonLinesADocument) {
+  for (const char* extra :
+       {R"("suite": "benchmarks")", R"("benchmarks": ["a"])", R"("input_lens": [1, 2])",
+        R"("block_size": 16, "requests": [1])", R"("request_start_ns": 5, "metrics": 1)"}) {
+    const std::string row =
+        std::string(R"({"time_s": 0, "input_tokens": 1, "output_tokens": 2, )") + extra + "}\n";
+    EXPECT_THAT(read(row), ElementsAre("0:1:2")) << extra;
+    EXPECT_THAT(read(row + row), ElementsAre("0:1:2", "0:1:2")) << extra;
+  }
 }
 
 TEST_F(Traces, PublishedTracesHaveTheirKnownSums) {

@@ -7,6 +7,7 @@
 #include "core/error.hpp"
 #include "core/lines.hpp"
 #include "core/random.hpp"
+#include "workloads/traces/agent_sessions.hpp"
 
 namespace moesim::detail {
 namespace {
@@ -71,52 +72,33 @@ Json from_aiperf_records(const Path& file) {
   return requests;
 }
 
-// A turn follows the reply before it by its think time. A sub-agent is a session of its own, whose
-// times count from its start.
-void add_session(const Json& session, const std::string& name, double start_s,
-                 const Json& block_tokens, Json& requests) {
-  bool opened = false;
-  for (const Json& turn : session["requests"]) {
-    const double time_s = start_s + number_or_zero(value_at(turn, "/t"));
-    if (value_at(turn, "/requests").is_array()) {
-      add_session(turn, fmt::format("{}.{}", name, requests.size()), time_s, block_tokens,
-                  requests);
-      continue;
-    }
-    Json request{{"session_id", name},
-                 {"input_tokens", value_at(turn, "/in")},
-                 {"output_tokens", value_at(turn, "/out")},
-                 {"hash_ids", value_at(turn, "/hash_ids")},
-                 {"block_size", block_tokens}};
-    const Json think_s = value_at(turn, "/think_time");
-    if (std::exchange(opened, true) && think_s.is_number())
-      request["delay"] = 1e3 * std::max(0.0, number_or_zero(think_s));
-    else
-      request["time_s"] = time_s;
-    requests.push_back(request);
-  }
+// Null or empty if it records none.
+Json requests_in(const Json& document, const Path& file) {
+  if (is_agent_session(document))
+    return requests_of_agent_session(document, file.filename().string());
+  if (value_at(document, "/input_lens").is_array() && value_at(document, "/output_lens").is_array())
+    return from_lists(document);
+  return value_at(document, "/benchmarks").is_array() ? from_guidellm_report(document) : Json();
 }
 
 }  // namespace
 
-Json requests_in_document(const Path& file, std::string_view first_line) {
+// A first line that is a whole object is a row of JSON Lines, whatever its keys, unless it is the
+// only one and holds a list of requests.
+Json requests_in_document(const Path& file, std::string_view first_line, bool only_line) {
+  if (const Json first = parse_record(first_line); first.is_object()) {
+    if (!value_at(first, "/metadata/request_start_ns").is_null() && first.contains("metrics"))
+      return from_aiperf_records(file);
+    Json requests = only_line ? requests_in(first, file) : Json();
+    return requests.empty() ? Json() : std::move(requests);
+  }
   const auto has = [&](std::string_view key) {
     return first_line.find(key) != std::string_view::npos;
   };
-  if (has("\"request_start_ns\"") && has("\"metrics\"")) return from_aiperf_records(file);
   if (first_line != "{" && !has("\"input_lens\"") && !has("\"benchmarks\"") &&
-      !has("\"block_size\""))
+      !(has("\"block_size\"") && has("\"requests\"")))
     return {};
-  if (first_line != "{" && has("\"block_size\"") && !has("\"requests\"")) return {};
-  const Json document = read_python_json(file);
-  Json requests;
-  if (value_at(document, "/input_lens").is_array()) {
-    requests = from_lists(document);
-  } else if (value_at(document, "/benchmarks").is_array()) {
-    requests = from_guidellm_report(document);
-  } else if (value_at(document, "/requests/0/in").is_number()) {
-    add_session(document, "agent", 0, value_at(document, "/block_size"), requests);
-  }
+  Json requests = requests_in(read_python_json(file), file);
   if (!requests.empty()) return requests;
   throw InputError(file.string(),
                    "is one JSON document with no record of each request; save the benchmark with "

@@ -88,8 +88,8 @@ void UnreadColumns::warn(Warnings& warnings) const {
     if (unread.models.size() > 1) {
       warnings.push_back(
           fmt::format("The trace's column \"{}\" names several models ({}), and the scenario's "
-                      "model serves all "
-                      "their requests. Keep only the rows of one to simulate it alone.",
+                      "model serves all their requests. Set workload.trace_format.model to keep "
+                      "only the rows of one.",
                       unread.name, fmt::join(unread.models, ", ")));
     } else if (unread.kind == Kind::kMedia && unread.filled_rows > 0) {
       warnings.push_back(fmt::format(

@@ -21,6 +21,13 @@ constexpr std::array<Choice<DateOrder>, 3> kDateOrders{{
     {"month_first", "03/04/2024 is the 4th of March", DateOrder::kMonthFirst},
 }};
 
+constexpr std::array<Choice<TurnPrompts>, 3> kTurnPrompts{{
+    {"auto", "New in aiperf's form, unless the turn begins with its session's first block",
+     TurnPrompts::kUnknown},
+    {"whole", "The whole prompt", TurnPrompts::kWhole},
+    {"new", "Only the new tokens; earlier prompts and replies come before them", TurnPrompts::kNew},
+}};
+
 }  // namespace
 
 void describe(Fields& fields, TraceColumns& columns) {
@@ -31,6 +38,8 @@ void describe(Fields& fields, TraceColumns& columns) {
   fields.text({"class", "The name of one of the workload's classes"}, columns.request_class);
   fields.text({"scored", "0 for a request that loads the system but counts in no latency"},
               columns.scored);
+  fields.text({"cached_tokens", "Of the prompt, those that the logged system found in its cache"},
+              columns.cached_tokens);
 }
 
 void describe(Fields& fields, TraceFormat& format) {
@@ -40,6 +49,9 @@ void describe(Fields& fields, TraceFormat& format) {
   fields.choice({"date_order", "Of dates that end with the year"}, format.date_order, kDateOrders);
   fields.integer({"block_tokens", "Tokens for each of hash_ids; 512, or 16 in a Bailian trace"},
                  format.block_tokens, {1, 1e6});
+  fields.text({"model", "Keeps only the rows that name this model"}, format.model);
+  fields.choice({"turn_prompts", "What the input of a turn with a delay counts"},
+                format.turn_prompts, kTurnPrompts);
 }
 
 }  // namespace moesim

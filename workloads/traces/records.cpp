@@ -1,6 +1,7 @@
 #include "workloads/traces/records.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
@@ -8,6 +9,7 @@
 
 #include "core/error.hpp"
 #include "workloads/traces/documents.hpp"
+#include "workloads/traces/selections.hpp"
 
 namespace moesim {
 namespace {
@@ -65,13 +67,22 @@ class JsonRecords final : public Records {
   // Without a list, each line is a record.
   JsonRecords(const Path& file, Json list) : lines_(file), list_(std::move(list)) {
     constexpr int kRecordsSearched = 64;
+    std::vector<KeyPath> deepest;  // they come last, so as never to crowd out the others
     for (int i = 0; i < kRecordsSearched && next(); ++i) {
       for (const auto& outer : record().items()) {
-        add_key({outer.key(), ""});
+        add_key({outer.key()});
         if (!outer.value().is_object()) continue;
-        for (const auto& inner : outer.value().items()) add_key({outer.key(), inner.key()});
+        for (const auto& inner : outer.value().items()) {
+          add_key({outer.key(), inner.key()});
+          if (!inner.value().is_object()) continue;
+          for (const auto& last : inner.value().items()) {
+            if (deepest.size() < kMostKeys)
+              deepest.push_back({outer.key(), inner.key(), last.key()});
+          }
+        }
       }
     }
+    for (const KeyPath& key : deepest) add_key(key);
     lines_ = LineReader(file);
     items_read_ = 0;
   }
@@ -99,9 +110,8 @@ class JsonRecords final : public Records {
   }
 
   std::string_view text(Column column) override {
-    const auto& [outer, inner] = keys_[column.index];
-    const Json* value = member(&record(), outer);
-    if (!inner.empty()) value = member(value, inner);
+    const Json* value = &record();
+    for (const std::string& key : keys_[column.index]) value = member(value, key);
     if (value == nullptr || value->is_null()) return {};
     if (value->is_string()) return trimmed(value->get_ref<const std::string&>());
     if (std::ranges::any_of(*value, [](const Json& item) { return item.is_structured(); })) {
@@ -129,7 +139,8 @@ class JsonRecords final : public Records {
   }
 
  private:
-  using KeyPath = std::pair<std::string, std::string>;
+  using KeyPath = std::vector<std::string>;
+  static constexpr std::size_t kMostKeys = 1000;
 
   const Json& record() const { return list_.is_array() ? list_[items_read_ - 1] : line_; }
   std::string place() const {
@@ -144,10 +155,9 @@ class JsonRecords final : public Records {
   }
 
   void add_key(const KeyPath& key) {
-    constexpr std::size_t kMostKeys = 1000;
     if (keys_.size() == kMostKeys || std::ranges::count(keys_, key) > 0) return;
     keys_.push_back(key);
-    names_.push_back(key.second.empty() ? key.first : key.first + "." + key.second);
+    names_.push_back(fmt::format("{}", fmt::join(key, ".")));
   }
 
   LineReader lines_;
@@ -163,11 +173,16 @@ class JsonRecords final : public Records {
 
 std::unique_ptr<Records> open_records(const Path& file,
                                       const std::vector<std::string_view>& likely_names) {
+  std::error_code ignored;  // opening the file reports the cause
+  if (std::filesystem::is_directory(file, ignored)) return detail::open_folder(file, likely_names);
   LineReader lines(file);
-  const std::string_view first = next_filled(lines).value_or("");
+  const std::string first(next_filled(lines).value_or(""));
   if (first.starts_with('[')) return std::make_unique<JsonRecords>(file, read_request_list(file));
-  if (first.starts_with('{'))
-    return std::make_unique<JsonRecords>(file, detail::requests_in_document(file, first));
+  if (first.starts_with('{')) {
+    const bool only_line = !next_filled(lines);
+    return std::make_unique<JsonRecords>(file,
+                                         detail::requests_in_document(file, first, only_line));
+  }
   return std::make_unique<TableRecords>(file, likely_names);
 }
 

@@ -13,7 +13,8 @@ class Records {
  public:
   virtual ~Records() = default;
 
-  // A table's header, or the keys of the first JSON records, nested ones as "outer.inner".
+  // A table's header, or the keys of the first JSON records, nested ones as "outer.inner", to three
+  // levels.
   virtual const std::vector<std::string>& names() const = 0;
   virtual std::optional<Column> find(std::string_view name) const = 0;
 
@@ -25,6 +26,7 @@ class Records {
   [[noreturn]] virtual void fail(Column column, std::string_view problem) const = 0;
 };
 
+// Of a file, or of the files in a folder.
 std::unique_ptr<Records> open_records(const Path& file,
                                       const std::vector<std::string_view>& likely_names);
 

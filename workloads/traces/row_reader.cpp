@@ -8,19 +8,22 @@
 
 #include "core/lines.hpp"
 #include "workloads/arrivals.hpp"
+#include "workloads/block_names.hpp"
 #include "workloads/traces/column_names.hpp"
+#include "workloads/traces/selections.hpp"
 
 namespace moesim {
 namespace {
 
 // The names that Azure, BurstGPT, Mooncake, Bailian, Vidur and OpenAI-style logs use.
 constexpr std::string_view kInputNames[] = {
-    "input_tokens",  "ContextTokens",       "Request tokens", "input_length", "num_prefill_tokens",
-    "prompt_tokens", "usage.prompt_tokens", "prompt_len",     "input_len",    "input_toks"};
+    "input_tokens",       "ContextTokens", "Request tokens",      "input_length",
+    "num_prefill_tokens", "prompt_tokens", "usage.prompt_tokens", "prompt_len",
+    "input_len",          "input_toks",    "usage.input_tokens"};
 constexpr std::string_view kOutputNames[] = {
-    "output_tokens",           "GeneratedTokens",   "Response tokens",
-    "output_length",           "num_decode_tokens", "completion_tokens",
-    "usage.completion_tokens", "output_len",        "output_toks"};
+    "output_tokens",     "GeneratedTokens",    "Response tokens",         "output_length",
+    "num_decode_tokens", "completion_tokens",  "usage.completion_tokens", "output_len",
+    "output_toks",       "usage.output_tokens"};
 constexpr std::string_view kConversationNames[] = {"session_id", "conversation_id", "chat_id"};
 
 std::vector<std::string_view> likely_names(const TraceColumns& columns) {
@@ -32,7 +35,21 @@ std::vector<std::string_view> likely_names(const TraceColumns& columns) {
   return names;
 }
 
+std::optional<std::uint64_t> hashed_name(std::string_view name) {
+  if (name.ends_with(".0")) name.remove_suffix(2);
+  if (name.empty() || name == "-1") return {};
+  return Seed(0).stream(name)();
+}
+
 }  // namespace
+
+void TraceRow::list_block_hashes() {
+  block_hashes.clear();
+  for (const BlockRun& run : block_runs) {
+    for (int i = 0; i < run.blocks; ++i) block_hashes.push_back(run.first + i);
+  }
+  for (TraceRow& later : later_turns) later.list_block_hashes();
+}
 
 RowReader::RowReader(const Workload& workload, DateOrder order)
     : file_(workload.trace),
@@ -40,6 +57,8 @@ RowReader::RowReader(const Workload& workload, DateOrder order)
       class_names_(workload.class_names()),
       records_(open_records(file_, likely_names(format_.columns))),
       dates_(order) {
+  if (!format_.model.empty())
+    records_ = detail::only_model(std::move(records_), format_.model, file_);
   const TraceColumns& chosen = format_.columns;
   input_ = locate("input_tokens", chosen.input_tokens, kInputNames, true).value_or(input_);
   output_ = locate("output_tokens", chosen.output_tokens, kOutputNames, true).value_or(output_);
@@ -51,7 +70,10 @@ RowReader::RowReader(const Workload& workload, DateOrder order)
   hashes_ = records_->find("hash_ids");
   if (!hashes_) prefixes_ = records_->find("prefixes");
   scored_ = locate("scored", chosen.scored, {}, false);
-  if (conversation_ && time_) delay_ = records_->find("delay");
+  if (const auto cached =
+          locate("cached_tokens", chosen.cached_tokens, detail::LoggedCache::usual_names(), false))
+    cache_.emplace(*records_, *cached, input_, !chosen.cached_tokens.empty());
+  if (conversation_) locate_turns();
   if (hashes_ && !format_.block_tokens) block_size_ = records_->find("block_size");
   block_tokens_given_ = format_.block_tokens.has_value();
   if (!format_.block_tokens) format_.block_tokens = records_->find("chat_id") ? 16 : 512;
@@ -87,19 +109,38 @@ void RowReader::locate_time() {
   if (time_ && detail::is_clock_time(ahead->text(*time_))) date_ = date;
 }
 
+// aiperf sends the history before each later turn of a Mooncake-style session, by default.
+void RowReader::locate_turns() {
+  delay_ = records_->find("delay");
+  if (!delay_) return;
+  waits_for_ = records_->find("waits_for");
+  if (waits_for_) common_blocks_ = records_->find("common_blocks");
+  turn_prompts_ = format_.turn_prompts;
+  if (turn_prompts_ != TurnPrompts::kUnknown) return;
+  const bool of_aiperf = folded(records_->names()[input_.index]) == "inputlength" && !cache_;
+  if (of_aiperf) context_mode_ = records_->find("context_mode");
+  if (!of_aiperf) turn_prompts_ = TurnPrompts::kWhole;
+}
+
 std::optional<TraceRow> RowReader::next() {
+  std::optional<TraceRow> row = next_in_runs();
+  if (row) row->list_block_hashes();
+  return row;
+}
+
+std::optional<TraceRow> RowReader::next_in_runs() {
   if (!records_->next()) return {};
   const auto tokens = [&](Column column) {
     return records_->text(column).empty() ? 0 : records_->count(column, kMostTokens);
   };
   TraceRow row{.input_tokens = tokens(input_), .output_tokens = tokens(output_)};
-  if (delay_ && time_ && records_->text(*time_).empty()) {
-    row.delay = milliseconds(records_->text(*delay_).empty() ? 0 : records_->number(*delay_));
-    if (!(*row.delay >= Seconds{} && *row.delay <= kLatestArrival))
-      records_->fail(*delay_, "must be 0 or more milliseconds");
-  } else if (time_) {
-    row.stamp = read_stamp(*time_);
+  if (cache_ && row.output_tokens > 0) {
+    const detail::LoggedCache::Prompt prompt = cache_->read(*records_, row.input_tokens);
+    row.input_tokens = prompt.tokens;
+    if (!hashes_ && !prefixes_) row.cached_tokens = prompt.cached;
   }
+  if (delay_) row.delay = read_delay(*delay_);
+  if (time_ && !row.delay) row.stamp = read_stamp(*time_);
   if (row.failed()) return row;
   if (class_) row.request_class = read_class(*class_);
   row.conversation = read_name(conversation_);
@@ -107,8 +148,36 @@ std::optional<TraceRow> RowReader::next() {
   if (turn_) row.turn = std::max(0, tokens(*turn_) - 1);
   if (hashes_) read_hashes(*hashes_, row);
   if (prefixes_) read_prefixes(*prefixes_, row);
+  if (row.delay) read_wait(row);
   if (scored_) row.scored = records_->number(*scored_) != 0;
   return row;
+}
+
+// In a trace without times, a row whose delay is not a number stands alone.
+std::optional<Seconds> RowReader::read_delay(Column column) {
+  const auto possible = [](double ms) { return ms >= 0 && milliseconds(ms) <= kLatestArrival; };
+  if (!time_) {
+    const double ms = parse_number(records_->text(column)).value_or(-1);
+    return possible(ms) ? std::optional<Seconds>(milliseconds(ms)) : std::nullopt;
+  }
+  if (!records_->text(*time_).empty()) return {};
+  const double ms = records_->text(column).empty() ? 0 : records_->number(column);
+  if (!possible(ms)) records_->fail(column, "must be 0 or more milliseconds");
+  return milliseconds(ms);
+}
+
+void RowReader::read_wait(TraceRow& row) {
+  any_delay_ = true;
+  const bool whole = context_mode_ && records_->text(*context_mode_).starts_with("message_array");
+  row.prompt = whole ? TurnPrompts::kWhole : turn_prompts_;
+  if (!waits_for_) return;
+  std::string list(records_->text(*waits_for_));
+  std::ranges::replace_if(
+      list, [](char c) { return c == '[' || c == ']' || c == ',' || c == '"'; }, ' ');
+  std::istringstream names(list);
+  for (std::string name; names >> name;) {
+    if (const auto other = hashed_name(name)) row.awaited_conversations.push_back(*other);
+  }
 }
 
 long double RowReader::read_stamp(Column column) {
@@ -137,10 +206,7 @@ long double RowReader::read_stamp(Column column) {
 }
 
 std::optional<std::uint64_t> RowReader::read_name(std::optional<Column> column) {
-  std::string_view name = column ? records_->text(*column) : "";
-  if (name.ends_with(".0")) name.remove_suffix(2);
-  if (name.empty() || name == "-1") return {};
-  return Seed(0).stream(name)();
+  return hashed_name(column ? records_->text(*column) : "");
 }
 
 int RowReader::read_class(Column column) {
@@ -153,47 +219,24 @@ int RowReader::read_class(Column column) {
   return static_cast<int>(found - class_names_.begin());
 }
 
-// Chained, since some traces name a block by its own tokens alone.
 void RowReader::read_hashes(Column column, TraceRow& row) {
-  constexpr std::string_view kSeparators = "[], \"";
-  std::string_view list = records_->text(column);
-  std::uint64_t chain = 0;
-  while (list.find_first_not_of(kSeparators) != std::string_view::npos) {
-    list.remove_prefix(list.find_first_not_of(kSeparators));
-    std::string_view name = list.substr(0, list.find_first_of(kSeparators));
-    list.remove_prefix(name.size());
-    if (name.ends_with(".0")) name.remove_suffix(2);
-    chain = Seed(chain).stream(name)();
-    row.block_hashes.push_back(chain);
-  }
+  row.block_runs = detail::chain_ids(records_->text(column));
+  if (common_blocks_ && !records_->text(*common_blocks_).empty())
+    row.common_blocks = records_->count(*common_blocks_, kMostTokens);
   const bool stated = block_size_ && !records_->text(*block_size_).empty();
   row.block_tokens = stated ? std::max(1, records_->count(*block_size_, kMostTokens))
                             : format_.block_tokens.value_or(1);
   const std::int64_t tokens = row.input_tokens + row.output_tokens;
-  if (std::ssize(row.block_hashes) > ceil_div<std::int64_t>(tokens, row.block_tokens)) {
+  if (detail::Blocks(row.block_runs).size() > ceil_div<std::int64_t>(tokens, row.block_tokens)) {
     records_->fail(column, fmt::format("lists more blocks of {} than {} tokens fill; set "
                                        "workload.trace_format.block_tokens",
                                        row.block_tokens, tokens));
   }
 }
 
-// The prompt begins with these parts, each as name:tokens. A block is named by all the parts that
-// reach into it or come before it. Other text in such a column names nothing that is shared.
 void RowReader::read_prefixes(Column column, TraceRow& row) {
-  constexpr int kBlockTokens = 16;  // vLLM's
-  std::istringstream parts{std::string(records_->text(column))};
-  std::uint64_t chain = 0;
-  int end = 0;
-  for (std::string part; parts >> part;) {
-    const std::size_t colon = part.rfind(':');
-    const auto tokens = colon == part.npos ? std::nullopt : parse_number(part.substr(colon + 1));
-    if (!tokens || *tokens < 0) break;
-    chain = Seed(chain).stream(part.substr(0, colon))();
-    end += static_cast<int>(std::min<double>(*tokens, row.input_tokens - end));
-    while (std::ssize(row.block_hashes) < end / kBlockTokens)
-      row.block_hashes.push_back(hash_pair(chain, row.block_hashes.size()));
-  }
-  row.block_tokens = kBlockTokens;
+  row.block_tokens = 16;  // vLLM's
+  row.block_runs = detail::chain_parts(records_->text(column), row.input_tokens, row.block_tokens);
 }
 
 Seconds RowReader::stamp_unit(long double earliest, long double latest) const {
@@ -210,6 +253,7 @@ Seconds RowReader::stamp_unit(long double earliest, long double latest) const {
     if (records_->find("Request tokens")) return Seconds{1};  // BurstGPT
     if (hashes_)
       return records_->find("chat_id") ? Seconds{1} : milliseconds(1);  // Bailian, Mooncake
+    if (delay_) return milliseconds(1);                                 // aiperf
   }
   throw InputError(file_.string(),
                    fmt::format("the times in \"{}\" run from {} to {} in an unknown unit; set "
@@ -221,8 +265,13 @@ std::vector<Column> RowReader::unread_columns() const {
   std::vector<bool> read(records_->names().size());
   for (const std::optional<Column>& column :
        {std::optional(input_), std::optional(output_), time_, date_, class_, conversation_, parent_,
-        turn_, hashes_, prefixes_, scored_, delay_, block_size_}) {
+        turn_, hashes_, prefixes_, scored_, delay_, block_size_, common_blocks_, waits_for_,
+        context_mode_,
+        format_.model.empty() ? std::nullopt : detail::find_model_column(*records_)}) {
     if (column) read[column->index] = true;
+  }
+  if (cache_) {
+    for (const Column column : cache_->columns()) read[column.index] = true;
   }
   std::vector<Column> unread;
   for (std::size_t i = 0; i < read.size(); ++i) {
@@ -231,7 +280,7 @@ std::vector<Column> RowReader::unread_columns() const {
   return unread;
 }
 
-Warnings RowReader::unused_settings() const {
+Warnings RowReader::warnings() const {
   Warnings all;
   const auto unused = [&](bool holds, std::string_view key, std::string_view reason) {
     if (holds)
@@ -243,6 +292,9 @@ Warnings RowReader::unused_settings() const {
   unused(format_.date_order != DateOrder::kUnknown && !dated, "date_order",
          "the trace has no dates");
   unused(block_tokens_given_ && !hashes_, "block_tokens", "the trace has no hash_ids");
+  unused(format_.turn_prompts != TurnPrompts::kUnknown && !any_delay_, "turn_prompts",
+         "no turn of the trace has a delay in place of a time");
+  if (cache_) cache_->warn(!hashes_ && !prefixes_, all);
   return all;
 }
 

@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <map>
 
 #include "workloads/arrivals.hpp"
 #include "workloads/traces/doubts.hpp"
+#include "workloads/traces/turns.hpp"
 
 namespace moesim {
 
@@ -17,8 +17,9 @@ Trace::Survey Trace::survey(const Workload& workload, DateOrder order) {
   detail::UnreadColumns unread(reader.records(), reader.unread_columns());
   detail::CoarseTimes coarse;
   std::optional<long double> previous;
-  while (const auto row = reader.next()) {
+  while (const auto row = reader.next_in_runs()) {
     if (row->failed()) continue;
+    unread.add(reader.records());
     if (row->delay) {
       ++found.rows;
       ++found.waiting_turns;
@@ -30,7 +31,6 @@ Trace::Survey Trace::survey(const Workload& workload, DateOrder order) {
     found.latest = previous ? std::max(found.latest, row->stamp) : row->stamp;
     previous = row->stamp;
     ++found.rows;
-    unread.add(reader.records());
     coarse.add(row->stamp);
   }
   found.order = reader.dates().order();
@@ -42,7 +42,7 @@ Trace::Survey Trace::survey(const Workload& workload, DateOrder order) {
                                  reader.dates().doubtful()));
   }
   if (found.rows == 0) throw InputError(file, "has no row with both a prompt and a reply; add one");
-  found.doubts = reader.unused_settings();
+  found.doubts = reader.warnings();
   unread.warn(found.doubts);
   if (workload.rate_per_s || workload.concurrency) return found;  // the times give only the order
   found.unit = reader.stamp_unit(found.earliest, found.latest);
@@ -66,39 +66,63 @@ Trace::Trace(const Workload& workload)
     throw InputError(workload.trace.string(),
                      "has over 100 million rows out of order; sort it by time");
   }
-  read_whole(workload.trace);
+  if (survey_.waiting_turns > 0) {
+    read_sessions(workload);
+  } else {
+    while (auto row = reader_.next_in_runs()) sorted_.push_back(std::move(*row));
+  }
   if (survey_.rises == 0 && survey_.falls > 0)
     std::ranges::reverse(sorted_);  // newest first: so are its ties
   std::ranges::stable_sort(sorted_, {}, &TraceRow::stamp);
 }
 
-void Trace::read_whole(const Path& file) {
-  std::map<std::optional<std::uint64_t>, std::size_t> last_timed;  // of each conversation
-  for (std::int64_t number = 1; auto row = reader_.next(); ++number) {
-    if (row->failed() || !row->delay) {
-      if (!row->failed() && survey_.waiting_turns > 0)
-        last_timed[row->conversation] = sorted_.size();
+void Trace::read_sessions(const Workload& workload) {
+  // Where no row has a time, or the first may be another model's, any turn can open its session.
+  const bool any_opens = !reader_.has_times() || !workload.trace_format.model.empty();
+  detail::TurnLinker linker(sorted_);
+  long double stamp = survey_.earliest;
+  for (std::int64_t number = 1; auto row = reader_.next_in_runs(); ++number) {
+    if (row->failed()) {
       sorted_.push_back(std::move(*row));
-    } else if (row->conversation && last_timed.contains(row->conversation)) {
-      sorted_[last_timed[row->conversation]].later_turns.push_back(std::move(*row));
-    } else {
-      throw InputError(
-          file.string(),
-          fmt::format(
-              "request {} has no time, and no turn of its session comes before it; give it one",
-              number));
+      continue;
     }
+    if (row->delay && !linker.can_follow(*row)) {
+      if (!any_opens) {
+        throw InputError(
+            workload.trace.string(),
+            fmt::format(
+                "request {} has no time, and no turn of its session comes before it; give it one",
+                number));
+      }
+      row->delay.reset();
+      row->stamp = stamp;
+    }
+    if (!row->delay) stamp = row->stamp;
+    linker.add(std::move(*row));
   }
+  if (linker.lengthened_turns() == 0 || workload.trace_format.turn_prompts == TurnPrompts::kNew)
+    return;
+  survey_.doubts.push_back(fmt::format(
+      "{} later turns of the trace are taken to give only their new tokens, as aiperf reads them, "
+      "so their sessions' histories were added. Set workload.trace_format.turn_prompts to new or "
+      "whole to settle it.",
+      linker.lengthened_turns()));
 }
 
 std::optional<TraceRow> Trace::next_row() {
-  if (sorted_.empty()) return reader_.next();
+  if (sorted_.empty()) return reader_.next_in_runs();
   TraceRow row = std::move(sorted_.front());
   sorted_.pop_front();
   return row;
 }
 
 std::optional<TraceRow> Trace::next() {
+  std::optional<TraceRow> row = next_in_runs();
+  if (row) row->list_block_hashes();
+  return row;
+}
+
+std::optional<TraceRow> Trace::next_in_runs() {
   std::optional<TraceRow> row = next_row();
   for (; row && row->failed(); row = next_row()) ++failed_rows_;
   if (row) row->time = (row->stamp - survey_.earliest) * survey_.unit;

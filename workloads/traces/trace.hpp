@@ -14,6 +14,8 @@ class Trace {
   explicit Trace(const Workload& workload);
 
   std::optional<TraceRow> next();
+  // The same, but blocks are named only in `block_runs`.
+  std::optional<TraceRow> next_in_runs();
 
   std::int64_t rows() const { return survey_.rows; }
   // Among the rows passed so far.
@@ -34,7 +36,7 @@ class Trace {
   };
 
   static Survey survey(const Workload& workload, DateOrder order);
-  void read_whole(const Path& file);
+  void read_sessions(const Workload& workload);
   std::optional<TraceRow> next_row();
 
   Survey survey_;
