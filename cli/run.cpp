@@ -24,6 +24,7 @@ class RunWatcher final : public Observer {
     if (log) log->add(sequence, ending, now);
   }
 
+  bool wants_details() const override { return timeline.has_value(); }
   bool watches(Duration time) const override { return timeline && timeline->watches(time); }
   void stepped(const StepRecord& step) override {
     if (timeline) timeline->add_step(step);

@@ -95,11 +95,20 @@ struct Fabric {
   Bandwidth bandwidth() const { return gb_per_s(gbit_per_s / 8); }
 };
 
+// Memory that is set aside for offloaded KV. It comes from the deployment, and is in no catalog.
+struct KvStorage {
+  double host_gb = 0;  // on each node
+  double ssd_gb = 0;
+  double store_gb = 0;  // in all, somewhere on the fabric
+  double store_gb_per_s = 0;
+};
+
 // Nodes of one type on one fabric. GPUs are numbered node by node.
 struct Cluster {
   Node node;
   int nodes = 1;
   Fabric fabric;
+  KvStorage kv_storage = {};
 
   int gpus() const { return node.gpus * nodes; }
 };

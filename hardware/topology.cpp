@@ -211,6 +211,12 @@ Topology::Topology(const std::vector<Cluster>& parts) {
   ensure(!parts.empty(), "a topology needs a cluster");
   fabric_ = parts.front().fabric;
   const Builder builder(*this, parts);
+  if (const KvStorage& storage = parts.front().kv_storage; storage.store_gb > 0) {
+    store_link_ = static_cast<LinkId>(links_.size());
+    links_.insert(
+        links_.end(), 2,
+        {LinkKind::kNic, gb_per_s(storage.store_gb_per_s), microseconds(fabric_.latency_us)});
+  }
 }
 
 Tier Topology::tier(GpuId from, GpuId to) const {
@@ -222,6 +228,8 @@ Tier Topology::tier(GpuId from, GpuId to) const {
 }
 
 std::string Topology::link_name(LinkId link) const {
+  if (link == store_link_) return "NICs of the KV store, out";
+  if (opposite(link) == store_link_) return "NICs of the KV store, in";
   return cable_names_[link / 2] + (link % 2 == 0 ? ", in" : ", out");
 }
 
@@ -240,6 +248,16 @@ std::vector<LinkId> Topology::path(GpuId from, GpuId to) const {
   if (const auto peer = peers.find(to); peer != peers.end()) {
     links.insert(links.begin() + std::ssize(up), peer->second);
   }
+  return links;
+}
+
+// The store hangs from the highest switches that there are.
+std::vector<LinkId> Topology::path_from_store(GpuId to) const {
+  if (store_link_ < 0) return {};
+  const std::span<const LinkId> down =
+      descent(descent(Tier::kSpine, to).empty() ? Tier::kLeaf : Tier::kSpine, to);
+  std::vector<LinkId> links{store_link_};
+  for (const LinkId link : down) links.push_back(link);
   return links;
 }
 

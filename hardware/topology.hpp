@@ -74,6 +74,8 @@ class Topology {
   std::vector<LinkId> path(GpuId from, GpuId to) const;
   std::vector<LinkId> path_from_host(GpuId to) const { return positions_[to].from_host; }
   std::vector<LinkId> path_from_ssd(GpuId to) const { return positions_[to].from_ssd; }
+  // Empty unless the first part has a store of KV.
+  std::vector<LinkId> path_from_store(GpuId to) const;
   Seconds latency(std::span<const LinkId> path) const;
 
  private:
@@ -97,6 +99,7 @@ class Topology {
   std::vector<Position> positions_;
   std::vector<Link> links_;
   std::vector<std::string> cable_names_;
+  LinkId store_link_ = -1;
 };
 
 }  // namespace moesim

@@ -69,6 +69,13 @@ struct CacheGemm {
   Matrix matrix;
 };
 
+// What the GPUs that share a request's KV send each other. For a decoded token they gather its
+// queries, and sum their partial outputs. For a chunk of a prompt they gather its context's KV.
+struct ContextExchange {
+  Bytes per_query;  // the mean of what is gathered and what is summed
+  Bytes per_cached_token;
+};
+
 enum class SparseKind {
   kLatent,      // DeepSeek's DSA: chosen tokens of a latent cache
   kCompressed,  // DeepSeek-V4's CSA (with an indexer) and HCA (without): pooled tokens and a window
@@ -124,7 +131,8 @@ struct RoutedExperts {
 using OperatorKind =
     std::variant<op::Gemm, op::SmallKernels, op::Convolutions, op::RemoteRouter, op::AllReduce,
                  op::GatherScatter, op::DecodeAttention, op::PrefillAttention, op::CacheGemm,
-                 op::Recurrence, op::RoutedExperts, op::HyperConnection, op::SparseAttention>;
+                 op::Recurrence, op::RoutedExperts, op::HyperConnection, op::SparseAttention,
+                 op::ContextExchange>;
 
 // Which tokens a computation sees, and where its time is reported.
 enum class Part {
@@ -137,8 +145,9 @@ enum class Part {
 // The GPUs that run an operator together.
 enum class Group {
   kOneGpu,
-  kTensorParallel,  // those of one attention rank
-  kStage,           // those of all the ranks of a pipeline stage
+  kTensorParallel,   // those of one attention rank
+  kStage,            // those of all the ranks of a pipeline stage
+  kContextParallel,  // those of a rank that share one request's KV
 };
 
 // Operators of kSharedExpert run while those of kExpertTraffic send. The rest run one by one.
@@ -151,6 +160,7 @@ struct Operator {
   Stream stream = Stream::kMain;
   double launches = 0;  // of kernels, which the host pays for outside a CUDA graph
   bool of_shared_expert = false;
+  int context_shards = 1;  // this GPU does the work of one in so many tokens of a context
 };
 
 // A GEMM whose input must first be quantised takes two.

@@ -18,7 +18,7 @@ std::optional<FigureType> figure_limited_by(std::string_view key) {
                                     {"tpot", FigureKind::kTpot},
                                     {"itl", FigureKind::kItl},
                                     {"e2e", FigureKind::kE2e}}) {
-    if (key.starts_with(start)) return FigureType{kind, tail};
+    if (limited_figure(key).starts_with(start)) return FigureType{kind, tail};
   }
   if (key == "output_tokens_per_s") return FigureType{FigureKind::kRate};
   return {};

@@ -19,8 +19,10 @@ class LengthSurvey {
     if (++count_ > kSurveyedRequests) return;
     const int repeated =
         std::min(request.input_tokens - 1,
-                 blocks_.match(request.block_hashes).blocks * request.block_tokens);
-    blocks_.pin(request.block_hashes, 1);
+                 std::max(request.precomputed_tokens,
+                          blocks_.match(request.blocks()).blocks * request.block_tokens));
+    blocks_.pin(request.blocks(), 1);
+    blocks_.unpin(request.blocks(), request.blocks().size(), 0);
     repeated_.add(std::max(0, repeated));
     const int cached = prefix_cache_ ? repeated : 0;
     input_.add(request.input_tokens);
@@ -68,14 +70,20 @@ std::vector<double> Demand::day(int count) const {
 
 Demand survey_demand(const Scenario& scenario) {
   const Workload& workload = scenario.workload;
-  const auto source = open_workload(without_waiting(workload), Seed(scenario.seed));
+  const auto source = detail::open_requests(without_waiting(workload), Seed(scenario.seed));
   LengthSurvey survey(scenario.deployment.prefix_cache);
   double arrivals = 0;
   double span_s = 0;
   while (std::optional<Request> request = source->next()) {
     ++arrivals;
     span_s = in_seconds(request->arrival);
-    for (; request; request = source->after(*request, request->arrival)) survey.add(*request);
+    for (std::vector<Request> due{std::move(*request)}; !due.empty();) {
+      const Request turn = std::move(due.back());
+      due.pop_back();
+      survey.add(turn);
+      if (auto next = source->after(turn, turn.arrival)) due.push_back(std::move(*next));
+      while (auto forked = source->also_after()) due.push_back(std::move(*forked));
+    }
   }
   scenario.require(arrivals > 0, "workload", "has no requests; give it some");
 

@@ -98,7 +98,8 @@ FrontierCurve curve_of(Trials& trials, const Scenario& offer, Warnings& warnings
     try {
       Trial trial = trials.run(detail::roughly(scenario), choice->clients);
       envelope.learn_from(*choice, trial.result);
-      if (trial.result.requests.completed == 0 || trial.result.requests.rejected > 0) {
+      if (trial.result.requests.completed == 0 ||
+          trial.result.requests.rejected > trial.result.requests.cancelled) {
         curve.problem = "every layout that was tried turns requests away";
         continue;
       }

@@ -42,7 +42,8 @@ Cost Purchase::cost(double output_tokens_per_s, double copies) const {
   for (double* amount :
        {&cost.capex_usd, &cost.tco_usd, &cost.usd_per_hour, &cost.usd_per_million_output_tokens,
         &cost.power_kw, &cost.rated_kw, &items.servers, &items.nics, &items.switches, &items.cables,
-        &items.storage, &items.electricity, &items.colocation, &items.operations, &items.rent}) {
+        &items.storage, &items.electricity, &items.colocation, &items.operations, &items.rent,
+        &items.kv_storage}) {
     *amount *= copies;
   }
   return cost;

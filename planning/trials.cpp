@@ -65,7 +65,8 @@ bool misses_a_limit(const Result& result) {
 bool clients_mostly_wait(const Result& result) {
   constexpr double kMostWaiting = 0.25;  // of a request's time
   const auto limits_waiting = [](const SloCheck& check) {
-    return check.key.starts_with("ttft") || check.key.starts_with("e2e");
+    return detail::limited_figure(check.key).starts_with("ttft") ||
+           detail::limited_figure(check.key).starts_with("e2e");
   };
   return result.scenario.workload.concurrency > 1 &&
          std::ranges::none_of(result.slo.checks, limits_waiting) &&

@@ -19,7 +19,7 @@ namespace {
 bool scales_with_steps(const Workload& workload) {
   if (workload.rate_per_s || (workload.replayed() && workload.time_scale > 0)) return false;
   return std::ranges::none_of(workload.all_classes(), [](const RequestClass& each) {
-    return each.conversation.has_value();
+    return each.conversation || each.clients;
   });
 }
 

@@ -11,7 +11,7 @@
 
 namespace moesim {
 
-enum class Ending { kCompleted, kTooLong, kFailed };
+enum class Ending { kCompleted, kTooLong, kFailed, kCancelled, kTimedOut, kQueueFull };
 
 struct StepRecord {
   const Pool* pool = nullptr;
@@ -39,6 +39,9 @@ class Observer {
 
   // Router health is a third of a short run's time, so a search may leave it out of the result.
   virtual bool wants_health() const { return true; }
+
+  // False promises that it watches no time, and reads no request's `block_hashes`. That is quicker.
+  virtual bool wants_details() const { return true; }
 
   // Steps and flows are reported only at times that are watched.
   virtual bool watches(Duration /*time*/) const { return false; }

@@ -18,6 +18,7 @@ struct RankChoice {
   std::span<const Scheduler* const> ranks;  // never empty
   std::size_t next_in_turn;                 // the one after the last that was chosen
   Rng& rng;
+  const BalancerSettings& settings;
 
   // The rank of least `cost(const Scheduler&)`. Ties go to the next in turn.
   template <class Cost>
@@ -78,6 +79,10 @@ class BatchingPolicy {
   virtual void fill(StepBuilder& step) = 0;
   // Whether a request starts only with memory for its whole reply, and so is never preempted.
   virtual bool leases_whole_reply() const { return false; }
+  // Whether, after a step of decodes alone, it would plan the same again until something changes.
+  // Such steps may then be taken many at once, and it is told their number in place of fill().
+  virtual bool repeats() const { return false; }
+  virtual void repeated(int /*steps*/) {}
   // KV tokens that must stay free if `newcomer` is to be admitted.
   virtual double headroom(const Scheduler& /*rank*/, const Sequence& /*newcomer*/) const {
     return 0;

@@ -13,10 +13,16 @@ void describe(Fields& fields, Summary& summary) {
 void describe(Fields& fields, RequestCounts& requests) {
   fields.integer({"arrived", "The next three add up to this"}, requests.arrived);
   fields.integer({"completed", "Served in full"}, requests.completed);
-  fields.integer({"rejected", "Too long ever to fit, or lost to a fault"}, requests.rejected);
+  fields.integer({"rejected", "Not served in full: lost to a fault, or for a reason below"},
+                 requests.rejected);
   fields.integer({"unfinished", "Still in the system when the run was stopped"},
                  requests.unfinished);
   fields.integer({"too_long", "Of the rejected, those too long ever to fit"}, requests.too_long);
+  fields.integer({"queue_full", "Those turned away by max_queued_requests"}, requests.queue_full);
+  fields.integer({"timed_out", "Those whose clients stopped waiting"}, requests.timed_out);
+  fields.integer({"cancelled", "Those that their users cancelled, which miss no SLO"},
+                 requests.cancelled);
+  fields.integer({"sent_again", "Clients' retries, which are not arrivals"}, requests.sent_again);
   fields.integer({"retried", "Restarts after a replica failed"}, requests.retried);
   fields.integer({"preemptions", "Times that a request lost its KV memory"}, requests.preemptions);
   fields.integer({"failed_in_trace", "Rows without a prompt or a reply, which are not simulated"},
@@ -47,11 +53,53 @@ void describe(Fields& fields, Latencies& latency) {
   fields.object({"queue", "From arrival to the start of its first step"}, latency.queue);
 }
 
+void describe(Fields& fields, Goodput& goodput) {
+  fields.number({"share", "Of the requests that ended, and were not cancelled"}, goodput.share);
+  fields.number({"requests_per_s", "Such requests"}, goodput.requests_per_s);
+  fields.number({"output_tokens_per_s", "Their output tokens"}, goodput.output_tokens_per_s);
+}
+
+void describe(Fields& fields, KvTierResult& tier) {
+  fields.text({"name", "gpu, host, ssd or store"}, tier.name);
+  fields.number({"capacity_gb", "Over the whole deployment"}, tier.capacity_gb);
+  fields.integer({"hit_tokens", "Of tokens.cached, those that were found there"}, tier.hit_tokens);
+  fields.number({"hit_rate", "hit_tokens / tokens.input"}, tier.hit_rate);
+  fields.number({"loaded_gb", "Read from it"}, tier.loaded_gb);
+  fields.number({"written_gb", "Written to it"}, tier.written_gb);
+  fields.number({"skipped_gb", "Not written, as its links were too far behind"}, tier.skipped_gb);
+  fields.number({"capex_usd", "To buy that much; 0 for the GPUs' own"}, tier.capex_usd);
+}
+
+void describe(Fields& fields, LinkUser& user) {
+  fields.text({"cargo", "collectives, weights, kv_hand_off, kv_loads or kv_writes"}, user.cargo);
+  fields.integer({"replica", "Its index in replicas; absent for moves of experts"}, user.replica);
+  fields.number({"share", "Of the link's bytes"}, user.share);
+}
+
+void describe(Fields& fields, LinkResult& link) {
+  fields.text({"name", "With its direction: in is towards the GPUs"}, link.name);
+  fields.number({"gb_per_s", "The mean over the run"}, link.gb_per_s);
+  fields.number({"utilisation", "That, as a share of its rate"}, link.utilisation);
+  fields.list({"users", "Up to four that load it most"}, link.users);
+}
+
+void describe(Fields& fields, AutoscalingResult& scaling) {
+  fields.integer({"starts", "Replicas that were started"}, scaling.starts);
+  fields.integer({"stops", "And drained"}, scaling.stops);
+  fields.number({"mean_replicas", "That took requests, over all pools"}, scaling.mean_replicas);
+  fields.number({"mean_start_s", "From asking for a replica until it took requests"},
+                scaling.mean_start_s);
+  fields.number({"hourly_gpu_hours", "Rented by the hour, during the run"},
+                scaling.hourly_gpu_hours);
+}
+
 void describe(Fields& fields, GroupResult& group) {
   fields.text({"name", "The class or tier"}, group.name);
   fields.integer({"completed", "Its completed requests"}, group.completed);
   fields.object({"ttft_ms", "Their time to the first token"}, group.ttft_ms);
   fields.object({"e2e_ms", "Their time to the last token"}, group.e2e_ms);
+  fields.object({"tpot_ms", "Their time for each further token"}, group.tpot_ms);
+  fields.object({"goodput", "Of a class, if the SLO limits a latency"}, group.goodput);
 }
 
 void describe(Fields& fields, RoutingResult& routing) {
@@ -120,6 +168,9 @@ void describe(Fields& fields, Counters& counters) {
   fields.number({"kv_transferred_gb", "KV cache sent from the prefill pool"},
                 counters.kv_transferred_gb);
   fields.number({"cold_load_s", "Time to load the weights at a cold start"}, counters.cold_load_s);
+  fields.integer(
+      {"kv_recomputed_tokens", "Found in a tier of KV, but quicker to compute than to load"},
+      counters.kv_recomputed_tokens);
 }
 
 void describe(Fields& fields, MemoryResult& memory) {
@@ -175,6 +226,8 @@ void describe(Fields& fields, Series& series) {
   fields.numbers({"e2e_max_ms", "Of the requests completed"}, series.e2e_max_ms);
   fields.numbers({"drop_rate", "Of the assignments asked for"}, series.drop_rate);
   fields.numbers({"busy_share", "Of all GPUs' time"}, series.busy_share);
+  fields.numbers({"replicas", "That took requests, on average; empty without autoscaling"},
+                 series.replicas);
 }
 
 void describe(Fields& fields, Incident& incident) {
@@ -236,6 +289,7 @@ void describe(Fields& fields, SteadyState& steady) {
   fields.number({"sustained_requests_per_s", "If overloaded, what was served while a queue stood"},
                 steady.sustained_requests_per_s);
   fields.object({"throughput", "In the window"}, steady.throughput);
+  fields.object({"goodput", "In the window"}, steady.goodput);
   fields.object({"latency_ms", "In the window"}, steady.latency_ms);
   fields.object({"error_ms",
                  "Half of each latency's 95% interval by batch means: chance alone, not the "
@@ -326,11 +380,19 @@ void describe(Fields& fields, Result& result) {
   fields.number({"duration_s", "From the first arrival to the last finish"}, result.duration_s);
   fields.integer({"steps", "Engine steps, over all replicas"}, result.steps);
   fields.object({"throughput", "Of the whole deployment"}, result.throughput);
+  fields.object(
+      {"goodput",
+       "Requests that were within the SLO's limits on TTFT, TPOT and e2e, if it has any. "
+       "For each, the loosest limit of the request's class counts, or else of the whole SLO"},
+      result.goodput);
   fields.object({"latency_ms", "Of completed requests, as vllm bench serve defines them"},
                 result.latency_ms);
   fields.list({"classes", "Latency by request class, where there are several"}, result.classes);
   fields.list({"tiers", "Latency by priority tier, where there are several"}, result.tiers);
   fields.number({"prefix_hit_rate", "tokens.cached / tokens.input"}, result.prefix_hit_rate);
+  fields.list({"kv_tiers", "With kv_offload: the GPUs' cache, and each tier below it"},
+              result.kv_tiers);
+  fields.object({"autoscaling", "What it did"}, result.autoscaling);
   fields.object({"steady_state", "The run without its warm-up and its drain"}, result.steady_state);
   fields.object({"long_run",
                  "Where the run as given cannot tell: the steady state of the same load, "
@@ -358,6 +420,7 @@ void describe(Fields& fields, Result& result) {
                 "Every time that is borrowed or extrapolated; warnings has one line for all"},
                result.kernel_warnings);
   fields.list({"replicas", "The use of each replica"}, result.replicas);
+  fields.list({"links", "The busiest first, with up to three of each kind"}, result.links);
   fields.list({"incidents", "The first 1,000 faults that struck"}, result.incidents);
   fields.object({"series", "Results over time"}, result.series);
   fields.object({"scenario", "With every default filled in; it runs again to the same result"},

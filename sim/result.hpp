@@ -28,6 +28,10 @@ struct RequestCounts {
   std::int64_t retried = 0;
   std::int64_t preemptions = 0;
   std::int64_t failed_in_trace = 0;
+  std::int64_t cancelled = 0;
+  std::int64_t timed_out = 0;
+  std::int64_t queue_full = 0;
+  std::int64_t sent_again = 0;
 };
 
 struct TokenCounts {
@@ -51,12 +55,53 @@ struct Latencies {
   Summary queue;
 };
 
+// What was served within the SLO's limits on a request.
+struct Goodput {
+  double share = 0;
+  double requests_per_s = 0;
+  double output_tokens_per_s = 0;
+};
+
 // The requests of one class, or of one priority tier.
 struct GroupResult {
   std::string name;
   std::int64_t completed = 0;
   Summary ttft_ms;
   Summary e2e_ms;
+  Summary tpot_ms = {};
+  std::optional<Goodput> goodput = {};
+};
+
+struct KvTierResult {
+  std::string name;
+  double capacity_gb = 0;
+  std::int64_t hit_tokens = 0;
+  double hit_rate = 0;
+  double loaded_gb = 0;
+  double written_gb = 0;
+  double skipped_gb = 0;
+  double capex_usd = 0;
+};
+
+struct LinkUser {
+  std::string cargo;
+  std::optional<int> replica;
+  double share = 0;
+};
+
+struct LinkResult {
+  std::string name;
+  double gb_per_s = 0;
+  double utilisation = 0;
+  std::vector<LinkUser> users;
+};
+
+struct AutoscalingResult {
+  std::int64_t starts = 0;
+  std::int64_t stops = 0;
+  double mean_replicas = 0;
+  double mean_start_s = 0;
+  double hourly_gpu_hours = 0;
 };
 
 struct RoutingResult {
@@ -95,6 +140,7 @@ struct Counters {
   double rebalanced_gb = 0;
   double kv_transferred_gb = 0;
   double cold_load_s = 0;
+  std::int64_t kv_recomputed_tokens = 0;
 };
 
 struct MemoryResult {
@@ -138,6 +184,7 @@ struct Series {
   std::vector<double> e2e_max_ms;
   std::vector<double> drop_rate;
   std::vector<double> busy_share;
+  std::vector<double> replicas = {};
 };
 
 struct Incident {
@@ -182,6 +229,13 @@ struct Remedy {
   int more_gpus = 0;
 };
 
+// Of a class that has limits of its own.
+struct ClassLatencies {
+  std::string name;
+  Latencies latency_ms;
+  Latencies error_ms;
+};
+
 // The part of a run that follows its warm-up.
 struct SteadyState {
   bool reached = false;
@@ -205,6 +259,8 @@ struct SteadyState {
   double busy_share = 0;
   Cost cost;
   std::optional<double> cycle_usd_per_million_output_tokens;
+  std::optional<Goodput> goodput = {};
+  std::vector<ClassLatencies> classes = {};  // in result.json only through slo.checks
 };
 
 struct Interval {
@@ -273,6 +329,10 @@ struct Result {
   LaunchCheck launch;
   EvidenceResult evidence;
   std::map<std::string, Interval> intervals;  // empty until add_intervals()
+  std::optional<Goodput> goodput = {};
+  std::vector<KvTierResult> kv_tiers = {};
+  std::vector<LinkResult> links = {};
+  std::optional<AutoscalingResult> autoscaling = {};
 
   // The best evidence of what the load does if it lasts.
   const SteadyState& lasting() const { return long_run ? *long_run : steady_state; }

@@ -30,6 +30,7 @@ class Searcher : public Observer {
 
   bool keep_going(double /*progress*/) override { return !stopped_ || !stopped_(); }
   bool wants_health() const override { return false; }
+  bool wants_details() const override { return false; }
 
  private:
   std::function<bool()> stopped_;

@@ -9,6 +9,7 @@
 #include "sim/metrics/kernel_warnings.hpp"
 #include "sim/metrics/slo_checks.hpp"
 #include "sim/run_options.hpp"
+#include "sim/scaling/autoscaler.hpp"
 #include "sim/scenario/unused_keys.hpp"
 #include "sim/steady/monitor.hpp"
 
@@ -19,6 +20,10 @@ using detail::RunUntil;
 using detail::SteadyStateMonitor;
 
 constexpr int kEventsBetweenReports = 64;
+
+struct Nobody final : Observer {
+  bool wants_details() const override { return false; }
+};
 
 // Returns whether it came to the end.
 bool run_events(const World& world, const RequestRouter& request_router,
@@ -39,15 +44,16 @@ bool run_events(const World& world, const RequestRouter& request_router,
 
 // Returns whether a longer run could change the verdict.
 bool report_steady_state(const World& world, const Siting& siting, SteadyStateMonitor& monitor,
-                         Result& result) {
+                         const detail::NodeLedger& nodes, Result& result) {
   constexpr double kRepliesToMeasure = 3;  // a judgement: fewer give too rough a sustained rate
   monitor.stop();
   const SteadyStateMonitor::Outcome& outcome = monitor.outcome();
   SteadyState& steady = result.steady_state = outcome.steady;
   if (result.throughput.images_per_s)
     steady.throughput.images_per_s = steady.throughput.requests_per_s;
-  steady.cost = cost_at(world, siting, result, steady.busy_share, steady.throughput);
-  if (steady.at_peak) {
+  steady.cost = cost_at(world, siting, result, steady.busy_share, steady.throughput,
+                        nodes.hourly_share(Seconds{steady.from_s}, Seconds{steady.to_s}));
+  if (steady.at_peak && !result.autoscaling) {
     steady.cycle_usd_per_million_output_tokens =
         steady.cost.usd_per_million_output_tokens * world.scenario.workload.peak_factor();
   }
@@ -75,13 +81,16 @@ std::unique_ptr<RequestSource> open_source(const Scenario& scenario,
   if (settings.until != RunUntil::kWorkloadEnds)
     return detail::open_endless(scenario.workload, seed, settings.filled);
   return excerpt ? detail::open_excerpt(scenario.workload, seed, excerpt->first, excerpt->second)
-                 : open_workload(scenario.workload, seed);
+                 : detail::open_requests(scenario.workload, seed);
 }
 
 OneRun run_once(const Scenario& resolved, const Policies& policies, Observer& observer,
                 SteadyStateMonitor::Settings settings, bool drains, Excerpt excerpt = {}) {
   OneRun run{{.scenario = resolved}};
   Result& result = run.result;
+  const bool at_peak = excerpt || (settings.until != RunUntil::kWorkloadEnds &&
+                                   (settings.filled || resolved.workload.daily_cycle));
+  if (at_peak) detail::hold_schedules_at_peak(result.scenario.deployment);
   const Scenario& scenario = result.scenario;
   const Model model = served_model(scenario);
   const Siting siting = site_replicas(scenario);
@@ -104,13 +113,20 @@ OneRun run_once(const Scenario& resolved, const Policies& policies, Observer& ob
   RequestRouter request_router(world, siting, monitor);
   monitor.watch(request_router);
   FaultInjector injector(world, request_router);
+  detail::Autoscaler autoscaler(world, request_router);
   result.interrupted = !run_events(world, request_router, monitor, drains);
 
   recorder.report(result, detail::gpus_in_use(scenario.deployment), events.now());
   if (settings.until != RunUntil::kWorkloadEnds) result.overloaded = false;  // the monitor knows
   result.requests.failed_in_trace = monitor.failed_rows();
   report_fleet(world, request_router, siting, result);
-  run.in_doubt = report_steady_state(world, siting, monitor, result);
+  autoscaler.report(result);
+  if (result.autoscaling) {
+    result.cost = cost_at(world, siting, result, result.busy_share, result.throughput,
+                          autoscaler.ledger().hourly_share({}, Seconds{result.duration_s}));
+  }
+  run.in_doubt = report_steady_state(world, siting, monitor, autoscaler.ledger(), result);
+  if (at_peak) result.scenario = resolved;
   const Warnings of_workload = monitor.warnings();
   result.warnings.insert(result.warnings.begin(), of_workload.begin(), of_workload.end());
   return run;
@@ -162,6 +178,26 @@ void keep_to_window(Result& result) {
   result.cost = steady.cost;
 }
 
+void warn_of_unserved(const Result& result, Warnings& warnings) {
+  const RequestCounts& requests = result.requests;
+  if (requests.too_long > 0) {
+    warnings.push_back(fmt::format(
+        "{} requests were rejected as too long for {}a rank's KV memory, or for "
+        "max_batch_tokens without chunked prefill.",
+        requests.too_long,
+        result.scenario.deployment.max_context_tokens ? "max_context_tokens, for " : ""));
+  }
+  if (requests.timed_out + requests.queue_full > 0) {
+    warnings.push_back(
+        fmt::format("{} requests timed out and {} met a full queue. The latencies are only those "
+                    "of the others.",
+                    requests.timed_out, requests.queue_full));
+  }
+  const std::int64_t lost = requests.rejected - requests.too_long - requests.timed_out -
+                            requests.queue_full - requests.cancelled;
+  if (lost > 0) warnings.push_back(fmt::format("{} requests were lost to faults.", lost));
+}
+
 void add_warnings(Result& result) {
   detail::fold_kernel_warnings(result);
   Warnings warnings;
@@ -178,16 +214,7 @@ void add_warnings(Result& result) {
         "This model's routing was not recorded, so its drop rate may be off several times over. "
         "Record it with scripts/record_routing.py, and give that to moesim fit.");
   }
-  if (result.requests.too_long > 0) {
-    warnings.push_back(fmt::format(
-        "{} requests were rejected as too long for {}a rank's KV memory, or for "
-        "max_batch_tokens without chunked prefill.",
-        result.requests.too_long,
-        result.scenario.deployment.max_context_tokens ? "max_context_tokens, for " : ""));
-  }
-  if (const std::int64_t lost = result.requests.rejected - result.requests.too_long; lost > 0) {
-    warnings.push_back(fmt::format("{} requests were lost to faults.", lost));
-  }
+  warn_of_unserved(result, warnings);
   for (const std::string& warning : result.warnings) warn_once(warnings, warning);
   result.warnings = std::move(warnings);
 }
@@ -235,12 +262,12 @@ Result simulate(const Scenario& given, const Policies& policies, Observer& obser
 }
 
 Result simulate(const Scenario& scenario, const Policies& policies) {
-  Observer nobody;
+  Nobody nobody;
   return simulate(scenario, policies, nobody);
 }
 
 Result simulate(const Scenario& scenario) {
-  Observer nobody;
+  Nobody nobody;
   return simulate(scenario, nobody);
 }
 

@@ -57,6 +57,10 @@ inline AttentionLayer attention_of(const Model& model, const Layer& layer, int t
   return attention_kind(layer).build(model, tp);
 }
 
+// The same, where each `cp` of those GPUs divide a request's tokens among them, in place of its
+// heads. Windows and recurrent states stay as they are.
+AttentionLayer attention_of(const Model& model, const Layer& layer, int tp, int cp);
+
 // Layers that are alike.
 struct LayerClass {
   Layer layer;

@@ -79,7 +79,9 @@ std::string figure_for(const Finding& finding, const Result& result) {
                                 const char* otherwise) {
     const SloCheck* worst = nullptr;
     for (const SloCheck& check : result.slo.checks) {
-      const auto names = [&](std::string_view latency) { return check.key.starts_with(latency); };
+      const auto names = [&](std::string_view latency) {
+        return detail::limited_figure(check.key).starts_with(latency);
+      };
       if (!check.met && std::ranges::any_of(latencies, names) &&
           (worst == nullptr || slo_pressure(check) > slo_pressure(*worst)))
         worst = &check;
@@ -114,6 +116,8 @@ std::string change_text(std::string_view key, double before, double after) {
     return fmt::format("{} to {} requests/s sustained", digits(before), digits(after));
   if (key == "drop_rate")
     return fmt::format("drop rate {}% to {}%", digits(100 * before), digits(100 * after));
+  if (const std::string_view owner = detail::limited_class(key); !owner.empty())
+    return fmt::format("{}'s {}", owner, change_text(detail::limited_figure(key), before, after));
   std::string name(key.substr(0, key.rfind('_')));
   const std::size_t gap = name.find('_');
   name[gap] = ' ';

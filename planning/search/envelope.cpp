@@ -213,7 +213,8 @@ Scenario Envelope::scenario_of(const Choice& choice) {
 void Envelope::learn_from(const Choice& choice, const Result& result) {
   constexpr double kLongQueue = 0.1;  // of a request's time
   const Latencies& ms = result.latency_ms;
-  if (result.requests.rejected > 0 || ms.tpot.mean <= 0) return rule_out(choice);
+  if (result.requests.rejected > result.requests.cancelled || ms.tpot.mean <= 0)
+    return rule_out(choice);
   const double rate = result.throughput.requests_per_s;
   const double running = choice.prefill != nullptr
                              ? result.throughput.output_tokens_per_s * ms.tpot.mean / 1e3

@@ -105,7 +105,7 @@ void learn_from(const Trial& trial, bool passed, const Proposal& proposal, const
   bool missed_latency = result.overloaded || result.interrupted;
   for (const SloCheck& check : result.slo.checks) {
     if (!check.key.ends_with("_ms") && !(check.floor && closed)) continue;
-    double& pressure = check.key.starts_with("ttft") ? ttft : token;
+    double& pressure = detail::limited_figure(check.key).starts_with("ttft") ? ttft : token;
     pressure = std::max(pressure, slo_pressure(check));
     missed_latency |= !check.met;
   }

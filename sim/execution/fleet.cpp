@@ -4,6 +4,7 @@
 #include <map>
 
 #include "sim/execution/routed_step.hpp"
+#include "sim/offload/tier_builder.hpp"
 
 namespace moesim {
 namespace {
@@ -27,7 +28,32 @@ Fleet::Fleet(World& world, const Siting& siting, SchedulerListener& listener) : 
     add_replicas(*each.pool, each.role, siting.of(each.role), listener);
   }
   listed_.assign(replicas_.size(), true);
+  in_service_ = listed_;
   relist();
+  if (world.scenario.deployment.offloads_kv()) add_tiers();
+  const BalancerSettings settings = world.scenario.deployment.balancer.value_or(BalancerSettings{});
+  for (PoolFleet& pool : pools_) pool.balancer.tune(settings);
+  for (std::optional<LoadBalancer>& own : dp_balancers_) {
+    if (own) own->tune(settings);
+  }
+  if (settings.cache_refresh_s > 0) report_caches(Seconds{settings.cache_refresh_s});
+}
+
+void Fleet::add_tiers() {
+  detail::TierBuilder builder(world_->scenario, world_->model, world_->network);
+  for (Replica& replica : replicas_) {
+    for (int rank = 0; rank < replica.pool().dp; ++rank) {
+      replica.memories()[rank].offload_to(builder.build(replica.pool(), replica.memory_plan(),
+                                                        replica.index(), replica.gpus_of(rank)));
+    }
+  }
+}
+
+void Fleet::report_caches(Seconds interval) {
+  for (Replica& replica : replicas_) {
+    for (KvMemory& memory : replica.memories()) memory.report_cache();
+  }
+  world_->events.after(interval, [this, interval] { report_caches(interval); });
 }
 
 void Fleet::add_replicas(const Pool& pool, Role role, const std::vector<GpuId>& firsts,
@@ -86,6 +112,11 @@ void Fleet::list(int replica, bool listed) {
   relist();
 }
 
+void Fleet::put_in_service(int replica, bool in_service) {
+  in_service_[replica] = in_service;
+  relist();
+}
+
 // Rank by rank across the replicas, so that a tie spreads requests over them.
 void Fleet::relist() {
   for (PoolFleet& pool : pools_) {
@@ -94,7 +125,7 @@ void Fleet::relist() {
     const int end = pool.first_replica + pool.listed.pool->replicas;
     for (int rank = 0; rank < std::ssize(replicas_[pool.first_replica].schedulers()); ++rank) {
       for (int replica = pool.first_replica; replica < end; ++replica) {
-        if (listed_[replica])
+        if (takes_requests(replica))
           pool.ranks.push_back(&scheduler(pool.rank_ids.emplace_back(RankId{replica, rank})));
       }
     }
@@ -115,7 +146,7 @@ std::vector<Transfer> Fleet::weight_loads(std::span<const int> replicas) const {
       const GpuId gpu = replica.first_gpu() + i;
       transfers.push_back(
           {storage == Storage::kSsd ? topology.path_from_ssd(gpu) : topology.path_from_host(gpu),
-           replica.memory_plan().weights});
+           replica.memory_plan().weights, Cargo::kWeights, index});
     }
   }
   return transfers;

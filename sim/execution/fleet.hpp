@@ -29,6 +29,9 @@ class Fleet {
   // Whether the load balancer sends requests to the replica.
   void list(int replica, bool listed);
 
+  // The same, for the autoscaler. A replica takes requests only if both allow it.
+  void put_in_service(int replica, bool in_service);
+  bool takes_requests(int replica) const { return listed_[replica] && in_service_[replica]; }
   // How long these replicas take to read their weights from storage, all at once.
   Seconds load_time(std::span<const int> replicas);
   std::vector<Transfer> weight_loads(std::span<const int> replicas) const;
@@ -47,6 +50,8 @@ class Fleet {
                     SchedulerListener& listener);
   std::shared_ptr<StepModel> make_model(const Pool& pool, const std::vector<GpuId>& firsts,
                                         GpuId first);
+  void add_tiers();
+  void report_caches(Seconds interval);
   void relist();
 
   World* world_;
@@ -55,6 +60,7 @@ class Fleet {
   std::vector<bool> listed_;
   std::vector<PoolFleet> pools_;
   std::vector<std::optional<LoadBalancer>> dp_balancers_;  // of each replica that has its own
+  std::vector<bool> in_service_;
 };
 
 }  // namespace moesim

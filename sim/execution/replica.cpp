@@ -50,6 +50,17 @@ std::vector<LinkId> links_of_collectives(const Topology& topology, const Pool& p
   return links;
 }
 
+// Whether steps of one shape differ only in a little time, and change nothing for later ones.
+bool steps_are_independent(const Scenario& scenario) {
+  const Controls& controls = scenario.controls;
+  const RoutingSettings& routing = scenario.routing;
+  return scenario.fidelity == Fidelity::kFast && !scenario.capacity &&
+         !scenario.placement.residency && !scenario.placement.rebalance && !controls.route_cache &&
+         !controls.pinning && !controls.dynamic_temperature && !routing.narrowing &&
+         !routing.soft_selection && !routing.progressive_sparsity_steps &&
+         std::ranges::none_of(scenario.faults.events, &Fault::strikes_expert);
+}
+
 }  // namespace
 
 Replica::Replica(World& world, const Pool& pool, Role role, int index, GpuId first_gpu,
@@ -69,6 +80,7 @@ Replica::Replica(World& world, const Pool& pool, Role role, int index, GpuId fir
   const detail::PoolSetup setup(scenario, pool);
   const SchedulerSettings settings = scheduler_settings(world, setup, memory_plan_, role);
   overlaps_scheduling_ = setup.overlaps_scheduling();
+  may_repeat_ = pool.pp == 1 && prompt_gate_.always_open() && steps_are_independent(scenario);
   for (int rank = 0; rank < pool.dp; ++rank) {
     memories_.emplace_back(memory_plan_, deployment.block_tokens, setup.caches_prefixes())
         .retain_by(world.policies.retention);
@@ -84,7 +96,7 @@ Replica::Replica(World& world, const Pool& pool, Role role, int index, GpuId fir
     }
   }
   // No other flows cross the links of collectives.
-  if (detail::hands_on_kv(deployment) || scenario.placement.residency) {
+  if (detail::hands_on_kv(deployment) || scenario.placement.residency || deployment.offloads_kv()) {
     collective_links_ = links_of_collectives(world.network.topology(), pool, first_gpu);
   }
 }
@@ -94,8 +106,22 @@ std::span<Scheduler* const> Replica::schedulers_of(int microbatch) const {
       .subspan(static_cast<std::size_t>(microbatch) * pool_->dp, pool_->dp);
 }
 
-// Through an event, so that requests that come at the same instant share a step.
+std::vector<GpuId> Replica::gpus_of(int rank) const {
+  std::vector<GpuId> gpus;
+  for (int stage = 0; stage < pool_->pp; ++stage) {
+    for (int i = 0; i < pool_->tp; ++i)
+      gpus.push_back(first_gpu_ + stage * pool_->stage_gpus() + rank * pool_->tp + i);
+  }
+  return gpus;
+}
+
 void Replica::wake() {
+  stop_repeating();
+  schedule_start();
+}
+
+// Through an event, so that requests that come at the same instant share a step.
+void Replica::schedule_start() {
   const auto running = [](const Microbatch& microbatch) { return microbatch.running; };
   if (waking_ || halted_ || std::all_of(microbatches_.begin(), microbatches_.end(), running))
     return;
@@ -109,7 +135,7 @@ void Replica::wake() {
 void Replica::start_steps() {
   const Duration now = world_->events.now();
   if (halted_) return;
-  if (stage_free_at_[0] > now) return wake();
+  if (stage_free_at_[0] > now) return schedule_start();
   // While a step runs the host plans the next, which so misses what comes in meanwhile.
   const bool overlaps = overlaps_scheduling_ && stage_free_at_[0] == now && use_.steps > 0;
   for (int tried = 0; tried < pool_->pp; ++tried) {
@@ -120,7 +146,7 @@ void Replica::start_steps() {
     const bool ahead = overlaps && plan(microbatch, last_start_);
     if (!ahead && !plan(microbatch, now)) continue;
     run_step(microbatch, ahead);
-    return wake();
+    return schedule_start();
   }
 }
 
@@ -174,19 +200,40 @@ void Replica::fill_spare_capacity(int microbatch, int tokens) {
 
 void Replica::run_step(int microbatch, bool back_to_back) {
   const Duration now = world_->events.now();
-  const bool watched = world_->observer.watches(now);
+  const int alike = may_repeat_ && back_to_back == overlaps_scheduling_ ? steps_alike() : 0;
   const RoutingControls* controls = world_->routing_controls;
   detail_.clear();
   StepOutcome outcome = model_->run({microbatches_[microbatch].steps, use_.steps,
                                      controls != nullptr ? controls->cache_hit_rate() : 0, index_},
-                                    watched ? &detail_ : nullptr);
+                                    watched_within(alike) ? &detail_ : nullptr);
   ++use_.steps;
-  add_delays(outcome, back_to_back);
+  const bool delayed_once = add_delays(microbatch, outcome, back_to_back);
   use_.busy += outcome.time.total() / pool_->pp;
-  use_.sent.add(outcome.sent, 1.0 / pool_->pp);
   const StepTime work = outcome.time;
   const Duration end = pass_through_stages(outcome);
+  record_step(microbatch, outcome, 1);
+  if (world_->observer.watches(now)) {
+    world_->observer.stepped({pool_, first_gpu_, now, outcome.time, outcome.sent, outcome.tokens,
+                              outcome.prompt_tokens, outcome.requests, detail_, work,
+                              stage_free_at_});
+  }
 
+  microbatches_[microbatch].running = true;
+  microbatches_[microbatch].in_flight = outcome.time;
+  last_start_ = microbatches_[microbatch].started_at = now;
+  const int repeats = alike > 0 && !delayed_once ? std::min(alike, steps_as_long(outcome)) : 0;
+  if (repeats > 0) repeats_ = {repeats, end - now, outcome};
+  schedule_finish(microbatch, end + repeats * (end - now));
+}
+
+void Replica::schedule_finish(int microbatch, Duration end) {
+  world_->events.at(end, [this, microbatch, epoch = epoch_] {
+    if (epoch == epoch_) finish_step(microbatch);
+  });
+}
+
+void Replica::record_step(int microbatch, const StepOutcome& outcome, int times) {
+  use_.sent.add(outcome.sent, 1.0 * times / pool_->pp);
   int running = 0;
   int decoding = 0;
   int waiting = 0;
@@ -196,33 +243,33 @@ void Replica::run_step(int microbatch, bool back_to_back) {
     waiting += scheduler->waiting();
   }
   waiting += running - decoding;
-  detail::add_terms(use_.terms.steps, outcome.terms, 1);
-  detail::add_terms(use_.terms.decoding, outcome.terms, decoding);
+  detail::add_terms(use_.terms.steps, outcome.terms, times);
+  detail::add_terms(use_.terms.decoding, outcome.terms, 1.0 * decoding * times);
   if (outcome.prompt_tokens > 0) detail::add_terms(use_.terms.mixed, outcome.terms, decoding);
-  if (waiting > 0) detail::add_terms(use_.terms.waiting, outcome.terms, waiting);
-  world_->recorder.stepped(outcome, running, pool_->stage_gpus(), now);
-  if (watched) {
-    world_->observer.stepped({pool_, first_gpu_, now, outcome.time, outcome.sent, outcome.tokens,
-                              outcome.prompt_tokens, outcome.requests, detail_, work,
-                              stage_free_at_});
-  }
-  microbatches_[microbatch].running = true;
-  microbatches_[microbatch].in_flight = outcome.time;
-  last_start_ = microbatches_[microbatch].started_at = now;
-  world_->events.at(end, [this, microbatch, epoch = epoch_] {
-    if (epoch == epoch_) finish_step(microbatch);
-  });
+  if (waiting > 0) detail::add_terms(use_.terms.waiting, outcome.terms, 1.0 * waiting * times);
+  world_->recorder.stepped(outcome, running, pool_->stage_gpus(), world_->events.now(), times);
 }
 
-// All that the replica's circumstances add to the step's own work.
-void Replica::add_delays(StepOutcome& outcome, bool back_to_back) {
+// All that the replica's circumstances add to the step's own work. Returns whether some of that is
+// for this step alone.
+bool Replica::add_delays(int microbatch, StepOutcome& outcome, bool back_to_back) {
   StepTime& time = outcome.time;
   time.straggling += time.compute() * (slowdown_.compute - 1);
   time.communication *= slowdown_.links;
   if (!slow_nics_.empty()) time.communication += nic_delay(outcome);
-  if (!collective_links_.empty()) {
-    time.communication +=
-        world_->network.contend(collective_links_, time.communication, time.total());
+  const Seconds contention =
+      collective_links_.empty()
+          ? Seconds{}
+          : world_->network.contend(collective_links_, time.communication, time.total());
+  time.communication += contention;
+  // Each layer waits for its own KV, so the longer of the two hides all but a layer of the other.
+  Seconds kv_load{};
+  for (const RankStep* rank : microbatches_[microbatch].steps)
+    kv_load = std::max(kv_load, rank->kv_load);
+  if (kv_load > Seconds{}) {
+    const auto layers = static_cast<double>(world_->model.layers.size());
+    time.loading +=
+        std::max(Seconds{}, kv_load - time.total()) + std::min(kv_load, time.total()) / layers;
   }
   if (back_to_back) {
     detail::share_with_host(detail::term::kHost, outcome.host, time.total() / pool_->pp,
@@ -237,9 +284,11 @@ void Replica::add_delays(StepOutcome& outcome, bool back_to_back) {
     const Seconds idle = cold->warm_when_idle ? world_->events.now() - started_at_ : Seconds{};
     time.loading += std::max(Seconds{}, milliseconds(cold->router_warmup_ms) - idle);
   }
+  return contention + time.loading > Seconds{};
 }
 
 void Replica::look_at_nics() {
+  stop_repeating();
   slow_nics_ = detail::nic_slowdowns(world_->network, first_gpu_, pool_->stage_gpus(), pool_->pp);
 }
 
@@ -283,6 +332,7 @@ Duration Replica::pass_through_stages(StepOutcome& outcome) {
 }
 
 void Replica::finish_step(int microbatch) {
+  if (repeats_.steps > 0) take_repeats(repeats_.steps);
   microbatches_[microbatch].elapsed.add(microbatches_[microbatch].in_flight);
   for (Scheduler* scheduler : schedulers_of(microbatch))
     scheduler->finish_step(world_->events.now());
@@ -291,6 +341,7 @@ void Replica::finish_step(int microbatch) {
 }
 
 void Replica::halt() {
+  stop_repeating();
   halted_ = true;
   ++epoch_;
 }

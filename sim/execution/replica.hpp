@@ -20,6 +20,9 @@ struct Slowdown {
 
 // One copy of the model. Its attention ranks step together; a pipeline keeps one microbatch in
 // flight for each stage, and each has schedulers of its own.
+//
+// In the fast fidelity, a step of decodes is repeated as one event until a request would end, or
+// something comes between. So a run's cost follows its requests, and not its tokens.
 class Replica {
  public:
   Replica(World& world, const Pool& pool, Role role, int index, GpuId first_gpu,
@@ -37,6 +40,9 @@ class Replica {
   std::deque<Scheduler>& schedulers() { return schedulers_; }
   const std::deque<Scheduler>& schedulers() const { return schedulers_; }
   const std::deque<KvMemory>& memories() const { return memories_; }
+  std::deque<KvMemory>& memories() { return memories_; }
+  // Those of one attention rank, stage by stage.
+  std::vector<GpuId> gpus_of(int rank) const;
   std::span<Scheduler* const> ranks() const { return scheduler_list_; }
   const ReplicaUse& use() const { return use_; }
 
@@ -50,7 +56,10 @@ class Replica {
   void start(Duration idle = {});
   bool halted() const { return halted_; }
 
-  Slowdown& slowdown() { return slowdown_; }
+  Slowdown& slowdown() {
+    stop_repeating();
+    return slowdown_;
+  }
   // Call when the speed of a link has changed.
   void look_at_nics();
 
@@ -63,6 +72,21 @@ class Replica {
     StepTime elapsed;  // in its finished steps
   };
 
+  // The steps that are to follow the one in flight without an event of their own.
+  struct Repeats {
+    int steps = 0;
+    Duration length{};
+    StepOutcome outcome;
+  };
+
+  void schedule_start();
+  void schedule_finish(int microbatch, Duration end);
+  void record_step(int microbatch, const StepOutcome& outcome, int times);
+  int steps_alike() const;
+  bool watched_within(int steps) const;
+  int steps_as_long(const StepOutcome& outcome) const;
+  void take_repeats(int steps);
+  void stop_repeating();
   std::span<Scheduler* const> schedulers_of(int microbatch) const;
   void start_steps();
   void take_over_prompts(int microbatch);
@@ -70,7 +94,7 @@ class Replica {
   void fill_spare_capacity(int microbatch, int tokens);
 
   void run_step(int microbatch, bool back_to_back);
-  void add_delays(StepOutcome& outcome, bool back_to_back);
+  bool add_delays(int microbatch, StepOutcome& outcome, bool back_to_back);
   double share_of_layers(int stage) const;
   Seconds nic_delay(const StepOutcome& outcome, int stage) const;
   Seconds nic_delay(const StepOutcome& outcome) const;
@@ -93,7 +117,7 @@ class Replica {
   int next_microbatch_ = 0;
   bool waking_ = false;
   bool halted_ = false;
-  std::uint32_t epoch_ = 0;  // raised on a failure, so that steps in flight are discarded
+  std::uint32_t epoch_ = 0;  // raised to discard the events of the steps in flight
   Duration last_start_{};
   Duration started_at_{};
   bool warm_ = false;
@@ -102,6 +126,8 @@ class Replica {
   ReplicaUse use_;
   detail::PromptGate prompt_gate_;
   bool overlaps_scheduling_ = false;
+  bool may_repeat_ = false;
+  Repeats repeats_;
 };
 
 }  // namespace moesim

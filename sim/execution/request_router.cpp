@@ -9,10 +9,8 @@
 namespace moesim {
 namespace {
 
-// Assumptions about clients: how long one waits while no replica is up, and before it sends again
-// after a rejection.
+// Assumed: how long a client waits while no replica is up.
 constexpr Duration kPatience = std::chrono::minutes{10};
-constexpr Duration kBackOff = std::chrono::seconds{1};
 
 }  // namespace
 
@@ -23,6 +21,8 @@ RequestRouter::RequestRouter(World& world, const Siting& siting, RequestSource& 
       coalescer_(world.scenario.controls, world.events,
                  [this](std::span<Sequence* const> together) { place(together); }),
       frontend_(world.scenario) {
+  for (const RequestClass& each : world.scenario.workload.all_classes())
+    clients_.push_back(each.clients);
   expect_next();
 }
 
@@ -34,11 +34,15 @@ void RequestRouter::expect_next() {
   }
 }
 
-void RequestRouter::expect(Request request, bool from_stream) {
+Sequence& RequestRouter::make_sequence(Request request) {
   if (free_.empty()) free_.push_back(&sequences_.emplace_back());
-  Sequence* sequence = free_.back();
+  Sequence& sequence = *free_.back();
   free_.pop_back();
-  *sequence = {.request = std::move(request)};
+  return sequence = {.request = std::move(request), .serial = ++attempts_};
+}
+
+void RequestRouter::expect(Request request, bool from_stream) {
+  Sequence* sequence = &make_sequence(std::move(request));
   if (world_->scenario.deployment.phase == Phase::kPrefill) sequence->request.output_tokens = 1;
   detail::modality_of(world_->model).set_lengths(sequence->request);
   const Duration arrival = sequence->request.arrival;
@@ -53,8 +57,13 @@ void RequestRouter::arrive(Sequence& sequence) {
   const Request& request = sequence.request;
   world_->recorder.arrived(request);
   if (!fleet_.could_ever_run(request)) return end(sequence, Ending::kTooLong);
+  send(sequence);
+}
+
+void RequestRouter::send(Sequence& sequence) {
+  set_client_timers(sequence);
   if (world_->routing_controls != nullptr) world_->routing_controls->decide(sequence);
-  const Seconds frontend = frontend_.take(request.input_tokens, world_->events.now());
+  const Seconds frontend = frontend_.take(sequence.request.input_tokens, world_->events.now());
   // Never at once, so that all that arrive at this instant do so first.
   world_->events.after(std::max<Seconds>(frontend, Duration{1}),
                        [this, &sequence] { coalescer_.add(sequence); });
@@ -69,11 +78,20 @@ void RequestRouter::place(std::span<Sequence* const> together) {
 bool RequestRouter::enqueue(std::span<Sequence* const> together) {
   const std::optional<RankId> seat = fleet_.choose(*together[0], together[0]->kv_holder != nullptr);
   if (!seat) return false;
-  for (Sequence* sequence : together) {
-    sequence->seat = *seat;
-    fleet_.scheduler(*seat).enqueue(*sequence, world_->events.now());
-  }
   fleet_.replicas()[seat->replica].wake();
+  Scheduler& rank = fleet_.scheduler(*seat);
+  const std::optional<int>& limit = world_->scenario.deployment.max_queued_requests;
+  for (Sequence* sequence : together) {
+    // One that a prefill pool has taken in is not turned away by the next.
+    if (limit && rank.waiting() >= *limit && sequence->kv_holder == nullptr) {
+      give_up(*sequence, Ending::kQueueFull);
+      dropped(*sequence);
+      continue;
+    }
+    sequence->seat = *seat;
+    rank.enqueue(*sequence, world_->events.now());
+    if (sequence->abandoned) rank.look_for_abandoned();
+  }
   return true;
 }
 
@@ -83,7 +101,6 @@ void RequestRouter::park(Sequence& sequence) {
     while (!parked_.empty() && parked_.front().since + kPatience <= world_->events.now()) {
       Sequence& oldest = *parked_.front().sequence;
       parked_.pop_front();
-      release_held(oldest);
       end(oldest, Ending::kFailed);
     }
   });
@@ -116,24 +133,44 @@ std::vector<Transfer> RequestRouter::kv_transfers(const Sequence& sequence) {
     transfers.push_back(
         {world_->network.topology().path(gpu(from, sequence.holder_seat, flow * senders / flows),
                                          gpu(to, sequence.seat, flow * receivers / flows)),
-         each});
+         each, Cargo::kKvHandOff, sequence.seat.replica});
   }
   world_->recorder.transferred_kv(each * flows);
   return transfers;
 }
 
+// A failure of its replica ends a transfer.
+bool RequestRouter::transfer_stands(const Sequence& sequence, std::int64_t serial) const {
+  const auto found = transfers_.find(&sequence);
+  return found != transfers_.end() && found->second == serial;
+}
+
 void RequestRouter::wants_kv(Sequence& sequence, Scheduler& receiver) {
   const std::int64_t serial = transfers_[&sequence] = ++transfer_serial_;
   world_->network.send(kv_transfers(sequence), [this, &sequence, &receiver, serial] {
-    const auto found = transfers_.find(&sequence);
-    if (found == transfers_.end() || found->second != serial) return;
+    if (!transfer_stands(sequence, serial)) return;
     Replica& replica = fleet_.replicas()[sequence.seat.replica];
     if (replica.halted()) return;
-    transfers_.erase(found);
+    transfers_.erase(&sequence);
     release_held(sequence);
     receiver.received(sequence, world_->events.now());
     replica.wake();
   });
+}
+
+void RequestRouter::loads_kv(Sequence& sequence, Scheduler& rank, detail::KvLoad& load) {
+  if (load.layerwise) return world_->network.send(std::move(load.transfers), [] {});
+  const std::int64_t serial = transfers_[&sequence] = ++transfer_serial_;
+  const auto arrived = [this, &sequence, &rank, serial] {
+    if (!transfer_stands(sequence, serial)) return;
+    transfers_.erase(&sequence);
+    fleet_.replicas()[sequence.seat.replica].wake();
+    rank.loaded(sequence);
+  };
+  world_->events.after(load.latency,
+                       [this, arrived, transfers = std::move(load.transfers)]() mutable {
+                         world_->network.send(std::move(transfers), arrived);
+                       });
 }
 
 void RequestRouter::release_held(Sequence& sequence) {
@@ -145,12 +182,13 @@ void RequestRouter::release_held(Sequence& sequence) {
 void RequestRouter::completed(Sequence& sequence) { end(sequence, Ending::kCompleted); }
 
 void RequestRouter::end(Sequence& sequence, Ending ending) {
-  const Duration now = world_->events.now();
-  world_->recorder.ended(sequence, ending, now);
-  world_->observer.ended(sequence, ending, now);
-  std::optional<Request> next =
-      source_->after(sequence.request, ending == Ending::kCompleted ? now : now + kBackOff);
-  if (next) expect(std::move(*next), false);
+  if (!sequence.abandoned) end_for_client(sequence, ending);
+  dropped(sequence);
+}
+
+void RequestRouter::dropped(Sequence& sequence) {
+  release_held(sequence);
+  sequence.serial = 0;
   free_.push_back(&sequence);
 }
 
@@ -159,7 +197,7 @@ void RequestRouter::abandon(int replica) {
   for (Sequence* sequence : fleet_.replicas()[replica].evacuate()) {
     transfers_.erase(sequence);
     release_held(*sequence);
-    if (sequence->retries >= world_->scenario.faults.retries) {
+    if (sequence->abandoned || sequence->retries >= world_->scenario.faults.retries) {
       end(*sequence, Ending::kFailed);
       continue;
     }
@@ -173,6 +211,10 @@ void RequestRouter::abandon(int replica) {
 
 void RequestRouter::readmit(int replica) {
   fleet_.list(replica, true);
+  place_parked();
+}
+
+void RequestRouter::place_parked() {
   // A request that still has nowhere to go keeps the deadline that it had.
   for (const Parked& parked : std::exchange(parked_, {})) {
     if (!enqueue(std::array{parked.sequence})) parked_.push_back(parked);

@@ -31,6 +31,8 @@ class RequestRouter final : SchedulerListener {
   // The replica is known to be down: its requests are retried elsewhere, or rejected.
   void abandon(int replica);
   void readmit(int replica);
+  // Call when a replica has begun to take requests.
+  void place_parked();
 
  private:
   struct Parked {
@@ -42,6 +44,18 @@ class RequestRouter final : SchedulerListener {
   void prefilled(Sequence& sequence) override;
   void wants_kv(Sequence& sequence, Scheduler& receiver) override;
 
+  void loads_kv(Sequence& sequence, Scheduler& rank, detail::KvLoad& load) override;
+  void dropped(Sequence& sequence) override;
+
+  // The clients' side, in request_router_clients.cpp.
+  void set_client_timers(Sequence& sequence);
+  void give_up(Sequence& sequence, Ending ending);
+  void tell_rank_of_abandoned(const Sequence& sequence);
+  void end_for_client(Sequence& sequence, Ending ending);
+
+  Sequence& make_sequence(Request request);
+  void send(Sequence& sequence);
+  bool transfer_stands(const Sequence& sequence, std::int64_t serial) const;
   void expect_next();
   void expect(Request request, bool from_stream);
   void arrive(Sequence& sequence);
@@ -62,6 +76,8 @@ class RequestRouter final : SchedulerListener {
   std::deque<Parked> parked_;                                    // while no replica is up
   std::unordered_map<const Sequence*, std::int64_t> transfers_;  // in flight, by serial number
   std::int64_t transfer_serial_ = 0;
+  std::int64_t attempts_ = 0;
+  std::vector<std::optional<Clients>> clients_;  // by class
 };
 
 using Dispatcher [[deprecated("now RequestRouter")]] = RequestRouter;

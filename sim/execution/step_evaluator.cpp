@@ -173,6 +173,23 @@ inline void StepEvaluator::add_ranks(std::span<const RankLoad> ranks, const Step
   outcome.sent.add(joint.sent, passes);
 }
 
+// The stage waits for the rank that takes longest.
+void StepEvaluator::add_context_exchange(std::span<const RankLoad> ranks,
+                                         StepOutcome& outcome) const {
+  Traffic longest;
+  for (const RankLoad& rank : ranks) {
+    const Traffic traffic = by_context_.exchange(rank);
+    if (traffic.time.total() > longest.time.total()) longest = traffic;
+  }
+  const Seconds latency = longest.latency * factors_[term::kLinkLatency];
+  const Seconds transfer = (longest.time.total() - longest.latency) * factors_[term::kLinkTransfer];
+  outcome.terms[term::kLinkLatency] += latency.count();
+  outcome.terms[term::kLinkTransfer] += transfer.count();
+  outcome.time.communication += latency + transfer;
+  if (longest.time.network > Seconds{}) outcome.communication.network += latency + transfer;
+  outcome.sent.add(longest.sent);
+}
+
 inline void StepEvaluator::apply_factors(const StackBase& base, int passes, ExpertOutcome& experts,
                                          StepTerms& terms) const {
   const auto scaled = [&](term::Index index, Seconds part) {
@@ -240,6 +257,7 @@ StepOutcome StepEvaluator::operator()(std::span<const RankLoad> ranks,
   StepTerms& terms = outcome.terms;
   const StepShape shape = shape_of(ranks, outcome);
   add_ranks(ranks, shape, outcome);
+  if (by_context_.exchanges()) add_context_exchange(ranks, outcome);
   double launches = launches_ * shape.microbatches;
   for (const op::RoutedExperts& stack : by_routing_) {
     ExpertOutcome experts = routing.route(stack.stack, shape);

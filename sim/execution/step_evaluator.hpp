@@ -77,6 +77,7 @@ class StepEvaluator {
   StepShape shape_of(std::span<const RankLoad> ranks, StepOutcome& outcome) const;
   void add_ranks(std::span<const RankLoad> ranks, const StepShape& shape,
                  StepOutcome& outcome) const;
+  void add_context_exchange(std::span<const RankLoad> ranks, StepOutcome& outcome) const;
   void apply_factors(const StackBase& base, int passes, ExpertOutcome& experts,
                      StepTerms& terms) const;
   void add_launches(double launches, StepOutcome& outcome) const;

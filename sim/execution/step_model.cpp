@@ -19,6 +19,11 @@ ExpertOutcome StepModel::route_microbatches(ExpertStage& stage, const StepPlan& 
   return experts;
 }
 
+void StepModel::repeated(const StepPlan& plan, int times) {
+  for (const auto& stage : stages_)
+    stage->repeated({.ranks = plan.ranks, .replica = plan.replica}, times);
+}
+
 ExpertOutcome StepModel::add_experts(ExpertStage& stage, const StepPlan& plan, StepOutcome& outcome,
                                      std::vector<LayerDetail>* detail) {
   const ExpertOutcome experts =

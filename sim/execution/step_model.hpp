@@ -61,6 +61,8 @@ class StepModel {
   virtual ~StepModel() = default;
 
   virtual StepOutcome run(const StepPlan& plan, std::vector<LayerDetail>* detail) = 0;
+  // A step of decodes that it has run was taken that many more times, with the same outcome.
+  void repeated(const StepPlan& plan, int times);
   // From one pipeline stage to the next.
   virtual Seconds hand_on(int /*tokens*/) const { return {}; }
   // Warns if the run's largest steps were beyond what the profile measured.

@@ -60,13 +60,13 @@ void ExpertLoadRecorder::add_asked(int layer, std::span<const int> rows, int rep
 
 // A step does not visit its decoding requests. They count by domain, or where they can differ in
 // more than that, one at random stands for all.
-void ExpertLoadRecorder::add_tokens(const Pass& pass, const TokenKeyer& keyer) {
+void ExpertLoadRecorder::add_tokens(const Pass& pass, const TokenKeyer& keyer, int times) {
   if (pass.part > 0) return;
   const auto add = [&](std::uint32_t table, double tokens) {
     TableTokens& sums = tokens_of(table);
     if (pass.replica >= std::ssize(sums.by_replica)) sums.by_replica.resize(pass.replica + 1);
-    sums.tokens += tokens;
-    sums.by_replica[pass.replica] += tokens;
+    sums.tokens += tokens * times;
+    sums.by_replica[pass.replica] += tokens * times;
   };
   for (const RankStep* rank : pass.ranks) {
     for (const Chunk& chunk : rank->chunks) {

@@ -20,7 +20,7 @@ class ExpertLoadRecorder {
   // Exact runs add what each layer asked; fast ones add tokens, whose expected load flush() adds.
   void add_asked(int layer, std::span<const int> rows, int replica);
   void add_asked(int layer, std::span<const int> rows) { add_asked(layer, rows, 0); }
-  void add_tokens(const Pass& pass, const TokenKeyer& keyer);
+  void add_tokens(const Pass& pass, const TokenKeyer& keyer, int times = 1);
   // Call before the locations or the candidates change, and before reading the loads.
   void flush(const Router& router, std::span<const ExpertLocations> locations);
   [[deprecated("use flush()")]] void settle(const Router& router,

@@ -33,6 +33,8 @@ class ExpertStage {
 
   // Sums over the layers. Asking for `detail` changes no outcome.
   ExpertOutcome run(const Pass& pass, std::vector<LayerDetail>* detail);
+  // Counts the load of a sampled pass that many more times.
+  void repeated(const Pass& pass, int times) { load_recorder_.add_tokens(pass, keyer_, times); }
   // Call after each step, with the replica's count of them. Returns the pause to move weights.
   Seconds rebalance_if_due(std::int64_t steps);
 

@@ -134,7 +134,7 @@ Seconds FaultInjector::strike_hardware(const Fault& fault) {
   world_->events.after(Seconds{fault.duration_s.value_or(0)}, [=, this] {
     for (const int replica : replicas) repair(replica);
   });
-  return fleet_->load_time(replicas);
+  return world_->network.estimate(fleet_->weight_loads(replicas));
 }
 
 // A link matters only to a replica that uses it.

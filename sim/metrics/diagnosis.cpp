@@ -178,8 +178,8 @@ MaybeFinding slow_first_token(const Result& result) {
   bool limited = false;
   bool slow = false;
   for (const SloCheck& check : result.slo.checks) {
-    limited = limited || check.key.starts_with("ttft");
-    slow = slow || (check.key.starts_with("ttft") && !check.met);
+    limited = limited || detail::limited_figure(check.key).starts_with("ttft");
+    slow = slow || (detail::limited_figure(check.key).starts_with("ttft") && !check.met);
   }
   if (result.overloaded || !(limited ? slow : latency.ttft.p95 > kSlowFirstTokenMs)) return {};
   const Finding long_prompts{{},
@@ -210,8 +210,9 @@ MaybeFinding latency_spike(const Result& result) {
 
 MaybeFinding slow_replies(const Result& result) {
   const auto missed = [](const SloCheck& check) {
-    return !check.met && (check.key.starts_with("tpot") || check.key.starts_with("itl") ||
-                          check.key.starts_with("e2e"));
+    return !check.met && (detail::limited_figure(check.key).starts_with("tpot") ||
+                          detail::limited_figure(check.key).starts_with("itl") ||
+                          detail::limited_figure(check.key).starts_with("e2e"));
   };
   if (result.overloaded || std::ranges::none_of(result.slo.checks, missed)) return {};
   for (const auto blame : {outside_cause, blame_graphs}) {

@@ -4,7 +4,9 @@
 #include <numeric>
 
 #include "sim/evidence/evidence.hpp"
+#include "sim/metrics/link_report.hpp"
 #include "sim/metrics/power.hpp"
+#include "sim/metrics/tier_report.hpp"
 #include "sim/scenario/launch_rules.hpp"
 
 namespace moesim {
@@ -197,9 +199,15 @@ void report_cost(const World& world, const Siting& siting, Result& result) {
 
 Cost cost_at(const World& world, const Siting& siting, const Result& result, double busy_share,
              const Throughput& throughput) {
+  return cost_at(world, siting, result, busy_share, throughput, 1);
+}
+
+Cost cost_at(const World& world, const Siting& siting, const Result& result, double busy_share,
+             const Throughput& throughput, double hourly_share) {
   std::vector<HardwareUse> used;
   used.reserve(siting.parts.size());
-  for (const Cluster& part : siting.parts) used.push_back({part});
+  for (const Cluster& part : siting.parts)
+    used.push_back({.cluster = part, .hourly_share = hourly_share});
   for (const ReplicaResult& replica : result.replicas) {
     auto part = used.begin();
     for (int gpu = replica.first_gpu; gpu >= part->cluster.gpus(); ++part)
@@ -226,6 +234,8 @@ void report_fleet(const World& world, RequestRouter& request_router, const Sitin
   }
   report_controls(world, request_router, result.counters);
   report_terms(world, fleet, result);
+  detail::report_kv_tiers(world, fleet, result);
+  result.links = detail::busiest_links(world.network, fleet, Seconds{result.duration_s});
   report_cost(world, siting, result);
 }
 

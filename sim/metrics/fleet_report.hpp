@@ -14,5 +14,8 @@ void report_fleet(const World& world, RequestRouter& request_router, const Sitin
 // Of the reported replicas, were they that busy on average and gave that throughput.
 Cost cost_at(const World& world, const Siting& siting, const Result& result, double busy_share,
              const Throughput& throughput);
+// The same, with only that share of the GPUs that are rented by the hour held.
+Cost cost_at(const World& world, const Siting& siting, const Result& result, double busy_share,
+             const Throughput& throughput, double hourly_share);
 
 }  // namespace moesim

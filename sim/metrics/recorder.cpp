@@ -20,7 +20,14 @@ Recorder::Recorder(const Scenario& scenario, const Model& model)
     : scenario_(&scenario), model_(&model), moe_layers_(model.moe_layers()) {
   const std::vector<RequestClass> classes = scenario.workload.all_classes();
   const std::size_t named = scenario.workload.class_names().size();
-  if (named > 1) classes_.resize(named);
+  for (const RequestClass& each : classes) {
+    const bool own = std::ranges::any_of(scenario.slo.limits, [&](const auto& limit) {
+      return !each.name.empty() && detail::limited_class(limit.first) == each.name;
+    });
+    class_records_.push_back({each.name, detail::request_limits(scenario.slo, each.name), own});
+    judges_ |= class_records_.back().limits.any();
+  }
+  if (named > 1 || class_records_.front().has_own_limits) classes_.resize(named);
   const auto other_tier = [&](const RequestClass& group) {
     return group.priority != classes[0].priority;
   };
@@ -44,22 +51,43 @@ void Recorder::arrivals_ended(std::int64_t waiting) {
   if (last_arrival_ > Duration{}) backlog_ = waiting;
 }
 
+void Recorder::judge(const Request& request, bool good) {
+  if (!judges_ || !request.scored) return;
+  const detail::GoodputSums one{1, good ? 1.0 : 0, good ? 1.0 * request.output_tokens : 0};
+  class_records_[request.request_class].goodput.add(one);
+  slices_.open().goodput.add(one);
+}
+
+void Recorder::count_unserved(const Request& request, Ending ending) {
+  ++requests_.rejected;
+  requests_.too_long += ending == Ending::kTooLong ? 1 : 0;
+  requests_.timed_out += ending == Ending::kTimedOut ? 1 : 0;
+  requests_.queue_full += ending == Ending::kQueueFull ? 1 : 0;
+  if (ending == Ending::kCancelled) {
+    ++requests_.cancelled;
+    ++slices_.open().cancelled;
+    return;
+  }
+  ++slices_.open().rejected;
+  judge(request, false);
+}
+
 void Recorder::ended(const Sequence& sequence, Ending ending, Duration now) {
   TimeSeries::Interval& interval = series_.at(now);
   slices_.count_in_system(-1, now);
   detail::Slice& slice = slices_.open();
   last_finish_ = now;
   if (ending != Ending::kCompleted) {
-    ++requests_.rejected;
     ++interval.rejected;
-    ++slice.rejected;
-    requests_.too_long += ending == Ending::kTooLong ? 1 : 0;
-    return;
+    return count_unserved(sequence.request, ending);
   }
   const Request& request = sequence.request;
   const double ttft = in_ms(sequence.first_token_at.value_or(now) - request.arrival);
   const double e2e = in_ms(now - request.arrival);
+  const double tpot = share_of(e2e - ttft, request.output_tokens - 1);
   ++requests_.completed;
+  for (std::size_t tier = 0; tier < kKvTiers; ++tier)
+    loaded_tokens_[tier] += sequence.loaded_tokens[tier];
   tokens_.input += request.input_tokens;
   tokens_.output += request.output_tokens;
   tokens_.cached += sequence.cached_tokens;
@@ -76,13 +104,21 @@ void Recorder::ended(const Sequence& sequence, Ending ending, Duration now) {
   record(ttft, ttft_ms_, slice.ttft_ms);
   record(e2e, e2e_ms_, slice.e2e_ms);
   record(in_ms(sequence.started_at.value_or(now) - request.arrival), queue_ms_, slice.queue_ms);
-  if (request.output_tokens > 1)
-    record((e2e - ttft) / (request.output_tokens - 1), tpot_ms_, slice.tpot_ms);
+  if (request.output_tokens > 1) record(tpot, tpot_ms_, slice.tpot_ms);
+  const ClassRecord& its_class = class_records_[request.request_class];
+  judge(request, its_class.limits.allow(ttft, tpot, e2e));
+  if (its_class.has_own_limits && request.scored) {
+    detail::ClassSlice& own = slice.classes[its_class.name];
+    own.ttft_ms.add(ttft);
+    own.e2e_ms.add(e2e);
+    if (request.output_tokens > 1) own.tpot_ms.add(tpot);
+  }
   const auto add_to = [&](std::vector<Group>& groups, int index) {
     if (groups.empty() || !request.scored) return;
     ++groups[index].completed;
     groups[index].ttft_ms.add(ttft);
     groups[index].e2e_ms.add(e2e);
+    if (request.output_tokens > 1) groups[index].tpot_ms.add(tpot);
   };
   add_to(classes_, request.request_class);
   add_to(tiers_, rank_of(request.priority));
@@ -92,29 +128,28 @@ void Recorder::ended(const Sequence& sequence, Ending ending, Duration now) {
   interval.e2e_max_ms = std::max(interval.e2e_max_ms, e2e);
 }
 
-void Recorder::stepped(const StepOutcome& step, int running, int gpus, Duration now) {
-  ++steps_;
-  passes_ += step.passes;
-  step_tokens_ += step.tokens;
+void Recorder::stepped(const StepOutcome& step, int running, int gpus, Duration now, int times) {
+  steps_ += times;
+  passes_ += std::int64_t{step.passes} * times;
+  step_tokens_ += 1.0 * step.tokens * times;
   longest_step_ = std::max(longest_step_, step.time.total() - step.time.loading);
-  step_time_.add(step.time);
+  step_time_.add(step.time, times);
   const ExpertOutcome& experts = step.experts;
-  assignments_.add(experts.assignments);
-  touched_ += experts.touched;
-  imbalance_ += experts.imbalance;
-  experts_served_ += step.experts_served;
-  experts_per_step_.add(step.experts_read);
+  assignments_.add(experts.assignments, times);
+  touched_ += experts.touched * times;
+  imbalance_ += experts.imbalance * times;
+  experts_served_ += step.experts_served * times;
+  experts_per_step_.add(step.experts_read, times);
 
   TimeSeries::Interval& interval = series_.at(now);
-  const double seconds = in_seconds(step.time.total());
-  interval.assignments += experts.assignments.asked;
-  interval.dropped += experts.assignments.dropped;
+  const double seconds = in_seconds(step.time.total()) * times;
+  interval.assignments += experts.assignments.asked * times;
+  interval.dropped += experts.assignments.dropped * times;
   interval.request_seconds += seconds * running;
   interval.gpu_seconds += seconds * gpus;
-
   detail::Slice& slice = slices_.at(now);
-  slice.assignments += experts.assignments.asked;
-  slice.dropped += experts.assignments.dropped;
+  slice.assignments += experts.assignments.asked * times;
+  slice.dropped += experts.assignments.dropped * times;
   slice.gpu_seconds += seconds * gpus;
 }
 
@@ -180,11 +215,15 @@ void Recorder::report_requests(Result& result) {
 void Recorder::report_groups(Result& result) const {
   const auto summarised = [](const Group& group, std::string_view name) {
     return GroupResult{std::string(name), group.completed, group.ttft_ms.summary(),
-                       group.e2e_ms.summary()};
+                       group.e2e_ms.summary(), group.tpot_ms.summary()};
   };
-  const std::vector<std::string> names = scenario_->workload.class_names();
-  for (std::size_t i = 0; i < classes_.size(); ++i)
-    result.classes.push_back(summarised(classes_[i], names[i]));
+  for (std::size_t i = 0; i < classes_.size(); ++i) {
+    result.classes.push_back(summarised(classes_[i], class_records_[i].name));
+    result.classes.back().goodput = class_records_[i].goodput.over(result.duration_s);
+  }
+  detail::GoodputSums all;
+  for (const ClassRecord& each : class_records_) all.add(each.goodput);
+  result.goodput = all.over(result.duration_s);
   for (std::size_t i = 0; i < tiers_.size(); ++i) {
     if (tiers_[i].completed > 0) result.tiers.push_back(summarised(tiers_[i], kPriorities[i].name));
   }

@@ -31,8 +31,11 @@ class Recorder {
   void arrivals_ended(std::int64_t waiting);
   void ended(const Sequence& sequence, Ending ending, Duration now);
   // `running`: the requests that the step holds up, whether or not they are in it.
-  void stepped(const StepOutcome& step, int running, int gpus, Duration now);
-
+  void stepped(const StepOutcome& step, int running, int gpus, Duration now) {
+    stepped(step, running, gpus, now, 1);
+  }
+  void stepped(const StepOutcome& step, int running, int gpus, Duration now, int times);
+  void sent_again() { ++requests_.sent_again; }
   void retried() { ++requests_.retried; }
   void transferred_kv(Bytes size) { kv_transferred_ += size; }
   void loaded_weights(Seconds time) { cold_load_ = time; }
@@ -46,6 +49,8 @@ class Recorder {
   Seconds longest_step() const { return longest_step_; }
   const AssignmentCounts& assignments() const { return assignments_; }
 
+  // Of the completed requests.
+  const std::array<std::int64_t, kKvTiers>& loaded_tokens() const { return loaded_tokens_; }
   double share_ended() const {
     return static_cast<double>(requests_.completed + requests_.rejected) /
            std::max<double>(1, requests_.arrived);
@@ -57,7 +62,17 @@ class Recorder {
     std::int64_t completed = 0;
     Distribution ttft_ms;
     Distribution e2e_ms;
+    Distribution tpot_ms;
   };
+  struct ClassRecord {
+    std::string name;
+    detail::RequestLimits limits;
+    bool has_own_limits = false;
+    detail::GoodputSums goodput = {};
+  };
+
+  void count_unserved(const Request& request, Ending ending);
+  void judge(const Request& request, bool good);
 
   void report_requests(Result& result);
   void report_groups(Result& result) const;
@@ -98,6 +113,9 @@ class Recorder {
   std::vector<Incident> incidents_;
   TimeSeries series_;
   detail::Slices slices_;
+  std::vector<ClassRecord> class_records_;
+  bool judges_ = false;  // some class has a limit on a request
+  std::array<std::int64_t, kKvTiers> loaded_tokens_{};
 };
 
 }  // namespace moesim

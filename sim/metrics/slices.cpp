@@ -7,11 +7,12 @@ namespace moesim::detail {
 void SliceSums::add(const SliceSums& other) {
   using Sums = SliceSums;
   for (const auto sum :
-       {&Sums::arrived, &Sums::openings, &Sums::completed, &Sums::rejected, &Sums::input_tokens,
-        &Sums::output_tokens, &Sums::cached_tokens, &Sums::assignments, &Sums::dropped,
-        &Sums::gpu_seconds, &Sums::request_seconds}) {
+       {&Sums::arrived, &Sums::openings, &Sums::completed, &Sums::rejected, &Sums::cancelled,
+        &Sums::input_tokens, &Sums::output_tokens, &Sums::cached_tokens, &Sums::assignments,
+        &Sums::dropped, &Sums::gpu_seconds, &Sums::request_seconds}) {
     this->*sum += other.*sum;
   }
+  goodput.add(other.goodput);
 }
 
 void Slice::append(const Slice& next) {
@@ -20,6 +21,10 @@ void Slice::append(const Slice& next) {
   for (const auto latency :
        {&Slice::ttft_ms, &Slice::tpot_ms, &Slice::itl_ms, &Slice::e2e_ms, &Slice::queue_ms}) {
     (this->*latency).merge(next.*latency);
+  }
+  for (const auto& [name, other] : next.classes) {
+    for (const auto latency : {&ClassSlice::ttft_ms, &ClassSlice::tpot_ms, &ClassSlice::e2e_ms})
+      (classes[name].*latency).merge(other.*latency);
   }
 }
 

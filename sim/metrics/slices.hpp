@@ -2,11 +2,14 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "core/statistics.hpp"
 #include "core/units.hpp"
+#include "sim/metrics/goodput.hpp"
 
 namespace moesim::detail {
 
@@ -15,7 +18,8 @@ struct SliceSums {
   double arrived = 0;
   double openings = 0;  // arrivals that wait for no earlier turn
   double completed = 0;
-  double rejected = 0;
+  double rejected = 0;  // without the cancelled
+  double cancelled = 0;
   double input_tokens = 0;
   double output_tokens = 0;
   double cached_tokens = 0;
@@ -23,13 +27,19 @@ struct SliceSums {
   double dropped = 0;
   double gpu_seconds = 0;
   double request_seconds = 0;  // the integral of the requests in the system
+  GoodputSums goodput;
 
   void add(const SliceSums& other);
+};
+
+struct ClassSlice {
+  Histogram ttft_ms, tpot_ms, e2e_ms;
 };
 
 struct Slice : SliceSums {
   double waiting = 0;  // requests in a queue at its end
   Histogram ttft_ms, tpot_ms, itl_ms, e2e_ms, queue_ms;
+  std::map<std::string, ClassSlice> classes;  // those that have limits of their own
 
   void append(const Slice& next);
 };

@@ -11,8 +11,8 @@ namespace {
 
 using SloValues = std::map<std::string, double>;
 
-SloValues service_values(const Latencies& latency, double drop_rate, double rejected_share) {
-  SloValues values{{"drop_rate", drop_rate}, {"rejected_share", rejected_share}};
+// `owner` is empty, or a class's name and a dot.
+void add_latencies(std::string_view owner, const Latencies& latency, SloValues& values) {
   for (const auto& [name, summary] : {std::pair{"ttft", latency.ttft},
                                       {"tpot", latency.tpot},
                                       {"itl", latency.itl},
@@ -22,9 +22,14 @@ SloValues service_values(const Latencies& latency, double drop_rate, double reje
                                            {"p95", summary.p95},
                                            {"p99", summary.p99},
                                            {"max", summary.max}}) {
-      values[fmt::format("{}_{}_ms", name, statistic)] = value;
+      values[fmt::format("{}{}_{}_ms", owner, name, statistic)] = value;
     }
   }
+}
+
+SloValues service_values(const Latencies& latency, double drop_rate, double rejected_share) {
+  SloValues values{{"drop_rate", drop_rate}, {"rejected_share", rejected_share}};
+  add_latencies("", latency, values);
   return values;
 }
 
@@ -40,14 +45,21 @@ std::vector<SloCheck> checks_against(const Slo& slo, const SloValues& values) {
     const bool met = key.floor ? value->second >= limit->second : value->second <= limit->second;
     checks.push_back({key.name, limit->second, value->second, key.floor, met});
   }
+  for (const auto& [key, limit] : limits) {
+    if (detail::limited_class(key).empty() || !values.contains(key)) continue;
+    checks.push_back({key, limit, values.at(key), false, values.at(key) <= limit});
+  }
   return checks;
 }
 
 std::vector<SloCheck> whole_run_checks(const Slo& slo, const Result& result) {
   const RequestCounts& requests = result.requests;
-  SloValues values = service_values(
-      result.latency_ms, result.routing.drop_rate,
-      static_cast<double>(requests.rejected) / std::max<double>(1, requests.arrived));
+  SloValues values = service_values(result.latency_ms, result.routing.drop_rate,
+                                    static_cast<double>(requests.rejected - requests.cancelled) /
+                                        std::max<double>(1, requests.arrived - requests.cancelled));
+  for (const GroupResult& each : result.classes)
+    add_latencies(each.name + ".", {.ttft = each.ttft_ms, .tpot = each.tpot_ms, .e2e = each.e2e_ms},
+                  values);
   values.insert({{"memory_gb_per_gpu", result.memory.peak_gb_per_gpu},
                  {"usd_per_million_output_tokens", result.cost.usd_per_million_output_tokens},
                  {"output_tokens_per_s", result.throughput.output_tokens_per_s}});
@@ -98,9 +110,13 @@ const Latencies& judged_latencies(const Result& result) {
 }
 
 std::vector<SloCheck> service_checks(const Slo& slo, const SteadyState& steady) {
-  std::vector<SloCheck> checks = checks_against(
-      slo, service_values(steady.latency_ms, steady.drop_rate, steady.rejected_share));
-  const SloValues errors = service_values(steady.error_ms, steady.drop_rate_error, 0);
+  SloValues values = service_values(steady.latency_ms, steady.drop_rate, steady.rejected_share);
+  SloValues errors = service_values(steady.error_ms, steady.drop_rate_error, 0);
+  for (const ClassLatencies& each : steady.classes) {
+    add_latencies(each.name + ".", each.latency_ms, values);
+    add_latencies(each.name + ".", each.error_ms, errors);
+  }
+  std::vector<SloCheck> checks = checks_against(slo, values);
   for (SloCheck& check : checks) check.error = errors.at(check.key);
   return checks;
 }

@@ -2,9 +2,18 @@
 
 #include <algorithm>
 #include <limits>
-#include <map>
+#include <utility>
 
 namespace moesim {
+
+void detail::add_use(std::vector<LinkUse>& uses, const LinkUse& more) {
+  for (LinkUse& use : uses) {
+    if (use.cargo != more.cargo || use.replica != more.replica) continue;
+    use.size += more.size;
+    return;
+  }
+  uses.push_back(more);
+}
 
 Network::Network(const Topology& topology, EventQueue& events)
     : topology_(&topology), events_(&events) {
@@ -24,10 +33,8 @@ void Network::send(std::vector<Transfer> transfers, std::function<void()> done, 
   for (Transfer& transfer : transfers) {
     ++delivery->flows;
     delivery->latency = std::max(delivery->latency, topology_->latency(transfer.path));
-    for (const LinkId link : transfer.path) {
-      ++links_[link].flows;
-      links_[link].carried += transfer.size;
-    }
+    for (const LinkId link : transfer.path) ++links_[link].flows;
+    count(transfer, transfer.size);
     const Bytes size = transfer.size;
     flows_.push_back({std::move(transfer), events_->now(), size, {}, delivery});
   }
@@ -40,27 +47,38 @@ void Network::cancel(int owner) {
   advance();
   std::erase_if(flows_, [&](const Flow& flow) {
     if (!owned(flow)) return false;
-    for (const LinkId link : flow.path) {
-      --links_[link].flows;
-      links_[link].carried -= flow.left;
-    }
+    for (const LinkId link : flow.path) --links_[link].flows;
+    count(flow, Bytes{} - flow.left);
     return true;
   });
   schedule_next();
 }
 
+void Network::count(const Transfer& transfer, Bytes size) {
+  for (const LinkId link : transfer.path) {
+    links_[link].carried += size;
+    detail::add_use(links_[link].uses, {transfer.cargo, transfer.replica, size});
+  }
+}
+
 Seconds Network::wait_for(std::span<const Transfer> transfers) {
-  std::map<LinkId, Bytes> load;
+  for (const Transfer& transfer : transfers) count(transfer, transfer.size);
+  return estimate(transfers);
+}
+
+Seconds Network::estimate(std::span<const Transfer> transfers) const {
   Seconds latency{};
   for (const Transfer& transfer : transfers) {
     latency = std::max(latency, topology_->latency(transfer.path));
-    for (const LinkId link : transfer.path) load[link] += transfer.size;
+    for (const LinkId link : transfer.path) links_[link].asked += transfer.size;
   }
   Seconds busiest{};
-  for (const auto& [id, size] : load) {
-    LinkState& link = links_[id];
-    link.carried += size;
-    busiest = std::max(busiest, size / link.bandwidth * (1 + link.flows));
+  for (const Transfer& transfer : transfers) {
+    for (const LinkId id : transfer.path) {
+      const LinkState& link = links_[id];
+      busiest =
+          std::max(busiest, std::exchange(link.asked, {}) / link.bandwidth * (1 + link.flows));
+    }
   }
   return latency + busiest;
 }
@@ -98,8 +116,7 @@ void Network::advance() {
 
 // Progressive filling: the flows of the tightest link get their equal share, and so on.
 void Network::share_out() {
-  std::vector<Flow*> open;
-  open.reserve(flows_.size());
+  std::vector<Flow*>& open = unsettled_;
   for (Flow& flow : flows_) {
     open.push_back(&flow);
     for (const LinkId id : flow.path) {

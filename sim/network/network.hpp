@@ -12,10 +12,25 @@
 
 namespace moesim {
 
+enum class Cargo { kWeights, kKvHandOff, kKvLoad, kKvWrite, kCollective };
+
 struct Transfer {
   std::vector<LinkId> path;
   Bytes size;
+  Cargo cargo = Cargo::kWeights;
+  int replica = -1;  // that it is for, if it is for one
 };
+
+// What one replica has sent over a link for one purpose.
+struct LinkUse {
+  Cargo cargo = Cargo::kWeights;
+  int replica = -1;
+  Bytes size;
+};
+
+namespace detail {
+void add_use(std::vector<LinkUse>& uses, const LinkUse& more);
+}  // namespace detail
 
 // Bulk transfers as flows that share links max-min fairly. A replica's collectives count as one
 // more flow on its links, for the share of the time that they run.
@@ -26,6 +41,7 @@ class Network {
   const Topology& topology() const { return *topology_; }
   bool idle() const { return flows_.empty(); }
   Bytes carried(LinkId link) const { return links_[link].carried; }
+  const std::vector<LinkUse>& uses(LinkId link) const { return links_[link].uses; }
 
   // Calls `done` when the last of them has arrived.
   void send(std::vector<Transfer> transfers, std::function<void()> done);
@@ -35,6 +51,8 @@ class Network {
 
   // For transfers that a step waits for: the time of their busiest link, beside today's flows.
   Seconds wait_for(std::span<const Transfer> transfers);
+  // The same time, for transfers that may never be made.
+  Seconds estimate(std::span<const Transfer> transfers) const;
 
   // What the flows add to collectives that take `alone` on these links, in a step of `step`.
   Seconds contend(std::span<const LinkId> links, Seconds alone, Seconds step);
@@ -73,8 +91,11 @@ class Network {
     // While rates are being shared out.
     Bandwidth spare;
     int unsettled = 0;
+    mutable Bytes asked = {};  // during an estimate
+    std::vector<LinkUse> uses = {};
   };
 
+  void count(const Transfer& transfer, Bytes size);
   void advance();
   void share_out();
   void schedule_next();
@@ -84,6 +105,7 @@ class Network {
   EventQueue* events_;
   std::vector<LinkState> links_;
   std::vector<Flow> flows_;
+  std::vector<Flow*> unsettled_;  // scratch space
   FlowListener listener_;
   Duration advanced_to_{};
   std::uint64_t plan_ = 0;  // events of earlier plans are stale

@@ -18,7 +18,7 @@ class CacheAware final : public BalancingPolicy {
         kTolerance * total / static_cast<double>(choice.ranks.size()) + kSlackRequests;
     return choice.cheapest([&](const Scheduler& rank) {
       const std::int64_t work =
-          rank.uncached_queued_tokens() - rank.memory().cached_tokens(choice.sequence);
+          rank.uncached_queued_tokens() - rank.memory().reported_tokens(choice.sequence);
       return std::tuple{rank.requests() > limit, work, rank.requests()};
     });
   }

@@ -11,6 +11,8 @@ class DecodeFirst final : public BatchingPolicy {
     step.continue_prompts();
     if (!preempted) step.admit_waiting();
   }
+
+  bool repeats() const override { return true; }
 };
 
 }  // namespace

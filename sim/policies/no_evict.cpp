@@ -12,6 +12,7 @@ class NoEvict final : public BatchingPolicy {
     step.admit_waiting();
   }
 
+  bool repeats() const override { return true; }
   bool leases_whole_reply() const override { return true; }
 };
 

@@ -12,10 +12,17 @@ class PrefillFirst final : public BatchingPolicy {
     step.continue_prompts();
     step.admit_waiting();
     if (step.has_prompts()) return;
-    const bool retracted = step.add_decodes();
-    reserve_ = retracted ? kFirstReserve
-                         : std::max(kLeastReserve,
-                                    reserve_ - (kFirstReserve - kLeastReserve) / kReserveSteps);
+    if (step.add_decodes()) {
+      reserve_ = kFirstReserve;
+    } else {
+      repeated(1);
+    }
+  }
+
+  bool repeats() const override { return true; }
+  void repeated(int steps) override {
+    reserve_ =
+        std::max(kLeastReserve, reserve_ - steps * (kFirstReserve - kLeastReserve) / kReserveSteps);
   }
 
   double headroom(const Scheduler& rank, const Sequence& newcomer) const override {

@@ -11,7 +11,7 @@ using MakeBatching = std::unique_ptr<BatchingPolicy>();
 
 // Each is in the file of its name.
 MakeBalancing make_least_loaded, make_round_robin, make_random, make_cache_aware,
-    make_fewest_requests;
+    make_fewest_requests, make_sticky, make_power_of_two, make_weighted_score, make_kv_cost;
 MakeBatching make_decode_first, make_prefill_first, make_no_evict;
 
 namespace {
@@ -25,6 +25,11 @@ constexpr auto kBalancingRows = std::to_array<PolicyRow<BalancingPolicy, Balance
      Balancer::kCacheAware},
     {"fewest_requests", "The fewest waiting and running requests", make_fewest_requests,
      Balancer::kFewestRequests},
+    {"sticky", "The one that took the session's last turn", make_sticky},
+    {"power_of_two", "Of two at random, the one with fewer requests", make_power_of_two},
+    {"weighted_score", "The best score for cached prefix, queue and free KV (llm-d)",
+     make_weighted_score},
+    {"kv_cost", "The fewest tokens to compute and to hold (Dynamo)", make_kv_cost},
 });
 
 constexpr auto kBatchingRows = std::to_array<PolicyRow<BatchingPolicy, Batching>>({

@@ -133,6 +133,28 @@ void check_pool(const Scenario& scenario, const Pool& pool, const std::string& k
   }
 }
 
+void check_autoscaling(const Scenario& scenario, const Pool& pool, const std::string& key) {
+  if (!pool.autoscaling) return;
+  int most = pool.autoscaling->min_replicas;
+  for (const ScheduledSize& size : pool.autoscaling->schedule) most = std::max(most, size.replicas);
+  scenario.require(
+      most <= pool.replicas, key + ".autoscaling",
+      fmt::format(
+          "asks for {} replicas, and {}.replicas, the most that it may have, is {}; raise that",
+          most, key, pool.replicas));
+}
+
+void check_class_limits(const Scenario& scenario) {
+  const std::vector<std::string> names = scenario.workload.class_names();
+  const std::vector<std::string_view> known(names.begin(), names.end());
+  for (const auto& [key, limit] : scenario.slo.limits) {
+    const std::string_view name = detail::limited_class(key);
+    if (name.empty() || std::ranges::count(known, name) > 0) continue;
+    scenario.fail("slo.classes",
+                  fmt::format("the workload has no class \"{}\"; {}", name, suggest(name, known)));
+  }
+}
+
 void check_faults(const Scenario& scenario, const Siting& siting) {
   int gpus = 0;
   int nodes = 0;
@@ -169,6 +191,14 @@ void check_against_model(const Scenario& scenario) {
                    "without a \"capacity\" nothing is spare; add one");
   scenario.require(!scenario.deployment.speculative || scenario.deployment.phase != Phase::kPrefill,
                    "deployment.speculative", "a prefill pool does not decode; remove it");
+  scenario.require(!scenario.deployment.offloads_kv() ||
+                       (scenario.deployment.prefix_cache && !scenario.model.vision),
+                   "deployment.kv_offload",
+                   "keeps the prefixes of a language model; turn prefix_cache on, or remove it");
+  scenario.require(
+      !scenario.cost.mix || !scenario.deployment.prefill || !scenario.deployment.prefill->node,
+      "cost.mix", "counts nodes of one type; remove deployment.prefill.node, or this");
+  check_class_limits(scenario);
   if (scenario.model.experts.count == 0) return refuse_expert_settings(scenario);
   const detail::Modality& modality = detail::modality_of(scenario.model);
   modality.check_settings(scenario);
@@ -179,8 +209,10 @@ void check_against_model(const Scenario& scenario) {
 
 void check_against_layout(const Scenario& scenario) {
   const Deployment& deployment = scenario.deployment;
-  for (const auto& each : detail::pools_of(deployment))
+  for (const auto& each : detail::pools_of(deployment)) {
     check_pool(scenario, *each.pool, std::string(each.key));
+    check_autoscaling(scenario, *each.pool, std::string(each.key));
+  }
   const Siting siting = site_replicas(scenario);
   const Cluster& cluster = scenario.cluster;
   scenario.require(

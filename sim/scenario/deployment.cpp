@@ -33,6 +33,20 @@ void describe(Fields& fields, Speculation& speculation) {
       speculation.draft_layers, {0, 1000});
 }
 
+void describe(Fields& fields, BalancerSettings& balancer) {
+  constexpr Range kWeight{0, 1e6};
+  fields.number({"prefix_weight", "For weighted_score: of the share of the prompt that is cached"},
+                balancer.prefix_weight, kWeight);
+  fields.number({"queue_weight", "Of a short queue"}, balancer.queue_weight, kWeight);
+  fields.number({"kv_weight", "Of free KV memory"}, balancer.kv_weight, kWeight);
+  fields.number({"overlap_weight", "For kv_cost: of a token to compute, against one that is held"},
+                balancer.overlap_weight, kWeight);
+  fields.number({"cache_refresh_s", "It learns what the caches hold only this often; 0: at once"},
+                balancer.cache_refresh_s, {0, 1e7});
+  fields.check(balancer.cache_refresh_s == 0 || balancer.cache_refresh_s >= 0.01, "cache_refresh_s",
+               "must be 0, or at least 0.01");
+}
+
 void describe(Fields& fields, RouterSettings& router) {
   static constexpr std::array<Choice<RouterLocation>, 3> kLocations{{
       {"expert_gpus", "On the GPUs that run the layer", RouterLocation::kExpertGpus},
@@ -90,6 +104,11 @@ void describe_layout(Fields& fields, Pool& pool) {
   automatic(fields, {"ep", "Expert-parallel ranks. Default: tp x dp if dp > 1, and otherwise 1"},
             pool.ep, 1024);
   automatic(fields, {"pp", "Pipeline stages, and batches in flight"}, pool.pp, 64);
+  if (fields.present("cp", pool.cp > 1)) {
+    fields.integer({"cp", "Context parallelism: of the tp GPUs, those that share one request's KV"},
+                   pool.cp, {1, 1024});
+  }
+  fields.object({"autoscaling", "Vary the number of replicas, up to replicas"}, pool.autoscaling);
 }
 
 void describe_pool(Fields& fields, Pool& pool) {
@@ -219,6 +238,12 @@ void describe_scheduling(Fields& fields, Deployment& deployment) {
                   balancer, detail::balancing_policies());
     deployment.dp_balancer = balancer;
   }
+  fields.object({"balancer", "Settings of the load balancers that know of caches"},
+                deployment.balancer);
+  fields.integer({"max_queued_requests", "A rank rejects a request when this many are waiting"},
+                 deployment.max_queued_requests, {1, 1e9});
+  fields.object({"kv_offload", "Keep KV in host memory, on SSDs or in a shared store"},
+                deployment.kv_offload);
   fields.integer({"prompt_wait_steps",
                   "Decode steps for which new prompts may be held back, in the release's way"},
                  deployment.prompt_wait_steps, {0, 1e6});

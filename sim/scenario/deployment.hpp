@@ -7,7 +7,9 @@
 #include <string>
 
 #include "hardware/profile.hpp"
+#include "sim/scenario/autoscaling.hpp"
 #include "sim/scenario/engine.hpp"
+#include "sim/scenario/kv_offload.hpp"
 
 namespace moesim {
 
@@ -62,6 +64,8 @@ struct Pool {
   Phase phase = Phase::kBoth;                       // that it serves; set by resolve()
   std::optional<int> max_kv_tokens = {};
   double extra_kv_gb = 0;
+  int cp = 1;  // of the tp GPUs
+  std::optional<Autoscaling> autoscaling = {};
 
   bool layout_is_open() const { return tp == 0 && dp == 0 && ep == 0 && pp == 0; }
   int stage_gpus() const { return tp * dp; }
@@ -76,6 +80,16 @@ const Profile& profile_of(const Pool& resolved);
 NodeScales node_scales_of(const Pool& pool);
 
 enum class Balancer { kLeastLoaded, kRoundRobin, kRandom, kCacheAware, kFewestRequests };
+
+// What the balancers that weigh caches against load go by. The weights are llm-d's in its guides
+// to prefix-aware routing, and Dynamo's default.
+struct BalancerSettings {
+  double prefix_weight = 3;
+  double queue_weight = 2;
+  double kv_weight = 2;
+  double overlap_weight = 1;
+  double cache_refresh_s = 0;
+};
 
 struct Speculation {
   int tokens = 1;
@@ -149,9 +163,13 @@ struct Deployment {
   double slowdown = 1;  // on every time; in no file, as it only serves to find intervals
   bool rough = false;   // a search's first look: it samples less and ends sooner. In no file either
   bool engine_is_open = false;  // the scenario named none, so a search may choose
+  std::optional<KvOffload> kv_offload = {};
+  std::optional<BalancerSettings> balancer = {};
+  std::optional<int> max_queued_requests = {};
 
   // The largest step of the pool that replays a CUDA graph; 0 if none does.
   int graph_tokens(const Pool& of, bool prompts) const;
+  bool offloads_kv() const { return kv_offload && kv_offload->any(); }
   int draft_tokens() const { return speculative ? speculative->tokens : 0; }
 };
 

@@ -105,6 +105,12 @@ std::optional<LayoutProblem> layout_problem(const Scenario& scenario, const Pool
                                      "for more GPUs",
                                      pool.tp, heads)};
   }
+  if (pool.tp % pool.cp != 0) {
+    return LayoutProblem{
+        "cp", fmt::format(
+                  "{} does not divide tp = {}, whose GPUs it groups; choose a divisor, or raise tp",
+                  pool.cp, pool.tp)};
+  }
   if (pool.stage_gpus() % pool.ep != 0) {
     return LayoutProblem{"ep", fmt::format("{} does not divide tp x dp = {}; choose a divisor",
                                            pool.ep, pool.stage_gpus())};
@@ -128,7 +134,7 @@ std::optional<LayoutProblem> layout_problem(const Scenario& scenario, const Pool
 Pool with_defaults(const Scenario& scenario, Pool pool) {
   const PlacementSettings& placement = scenario.placement;
   if (pool.tp == 0 && pool.dp == 0 && pool.ep > 0) pool.dp = pool.ep;
-  if (pool.tp == 0) pool.tp = std::max(1, pool.ep / std::max(1, pool.dp));
+  if (pool.tp == 0) pool.tp = std::max(pool.cp, pool.ep / std::max(1, pool.dp));
   if (pool.dp == 0) pool.dp = std::max(1, pool.ep / pool.tp);
   const bool spread = pool.dp > 1 || pool.exchanges_tokens() || placement.redundant_experts > 0 ||
                       placement.policy != PlacementPolicy::kContiguous || placement.rebalance;
@@ -151,6 +157,7 @@ std::optional<Pool> detail::smallest_launchable_layout(const Scenario& scenario,
 
 std::string layout_text(const Pool& pool) {
   std::string text = fmt::format("tp {}", pool.tp);
+  if (pool.cp > 1) text += fmt::format(", cp {}", pool.cp);
   if (pool.dp > 1) text += fmt::format(", dp {}", pool.dp);
   if (pool.ep > 1) text += fmt::format(", ep {}", pool.ep);
   if (pool.pp > 1) text += fmt::format(", pp {}", pool.pp);

@@ -167,7 +167,8 @@ void detail::add_transformer_memory(const Scenario& scenario, const Model& model
   plan.footprint.window = model.attention.window;
   plan.footprint.reuse_tokens = prefix_reuse_tokens(model);
   for (const detail::LayerClass& alike : detail::layer_classes(held)) {
-    const detail::AttentionLayer attention = detail::attention_of(model, alike.layer, pool.tp);
+    const detail::AttentionLayer attention =
+        detail::attention_of(model, alike.layer, pool.tp, pool.cp);
     plan.weights += alike.count * detail::layer_weight_bytes(model, alike.layer, pool.tp);
     if (alike.layer.moe) plan.weights += alike.count * routed_weights(scenario, model, pool);
     if (attention.cache.per_token > Bytes{})

@@ -21,6 +21,16 @@ void describe(Fields& fields, FabricOffer& offer) {
                 fabric_catalog().expander());
 }
 
+void describe(Fields& fields, BurstOffer& offer) {
+  fields.number(
+      required("hourly_usd_per_gpu_hour", "The rent of a node that is held only as needed"),
+      offer.hourly_usd_per_gpu_hour, {0, 1e9});
+  fields.number({"reserved_usd_per_gpu_hour", "The rent of one that is held day and night"},
+                offer.reserved_usd_per_gpu_hour, {0, 1e9});
+  fields.number({"node_delay_s", "To get a node by the hour (assumed)"}, offer.node_delay_s,
+                {0, 1e7});
+}
+
 namespace {
 
 template <class T>
@@ -68,6 +78,11 @@ void describe_search(Fields& fields, PlanningSettings& planning) {
       {"redundant_experts",
        "Those to try. Default: the placement given, or else none and one for each rank"},
       planning.redundant_experts, {0, 16384});
+  fields.numbers(
+      {"host_gb",
+       "For plan: sizes of kv_offload.host_gb to try. Default: the deployment's, or else "
+       "for long sessions 0, and 2 and 4 times a node's GPU memory"},
+      planning.host_gb, {0, 1e8});
   fields.flag({"split_prefill", "Also try separate prefill and decode pools"},
               planning.split_prefill);
   fields.flag({"mixed_gpus", "For plan: also try a prefill pool on another node type"},
@@ -122,6 +137,9 @@ void describe_money(Fields& fields, PlanningSettings& planning) {
   fields.flag(
       {"release_idle_nodes", "When renting, pay only for the replicas that each hour needs"},
       planning.release_idle_nodes);
+  fields.object(
+      {"burst", "For plan: find the cheapest mix of a base and hourly nodes for the daily cycle"},
+      planning.burst);
   fields.number({"api_usd_per_million_input_tokens", "An API's price, to weigh against"},
                 planning.api_usd_per_million_input_tokens, kPrice);
   fields.number({"api_usd_per_million_output_tokens", "The same, for output"},

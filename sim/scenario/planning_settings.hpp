@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "hardware/cluster.hpp"
+#include "sim/scenario/autoscaling.hpp"
 #include "sim/scenario/engine.hpp"
 
 namespace moesim {
@@ -19,6 +20,13 @@ struct NodeOffer {
 
 struct FabricOffer {
   Fabric fabric;
+};
+
+// Nodes that can be had for a part of the day.
+struct BurstOffer {
+  double hourly_usd_per_gpu_hour = 0;
+  std::optional<double> reserved_usd_per_gpu_hour;
+  double node_delay_s = Autoscaling{}.node_delay_s;
 };
 
 // The scenario's "planning": what `compare` and `plan` search, and what they weigh a purchase
@@ -55,6 +63,8 @@ struct PlanningSettings {
   double discount_rate = 0;
   double residual_value_share = 0;
   double demand_growth_per_year = 0;
+  std::vector<double> host_gb = {};
+  std::optional<BurstOffer> burst = {};
 };
 
 void describe(Fields& fields, PlanningSettings& planning);

@@ -6,7 +6,10 @@
 namespace moesim {
 
 Cluster Scenario::measured_cluster(const Pool& pool) const {
-  return as_measured({node_of(pool), cluster.nodes, cluster.fabric}, node_scales_of(pool));
+  const KvOffload offload = deployment.kv_offload.value_or(KvOffload{});
+  const KvStorage storage{offload.host_gb, offload.ssd_gb, offload.store_gb,
+                          offload.store_gb_per_s};
+  return as_measured({node_of(pool), cluster.nodes, cluster.fabric, storage}, node_scales_of(pool));
 }
 
 void Scenario::fail(std::string_view key, std::string_view problem) const {

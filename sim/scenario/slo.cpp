@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace moesim {
 
 const std::vector<SloKey>& slo_keys() {
@@ -23,12 +25,41 @@ const std::vector<SloKey>& slo_keys() {
   return keys;
 }
 
+namespace {
+
+// Gaps between tokens are recorded a step at a time, and so not by class.
+void describe_class_limits(Fields& fields, Slo& slo) {
+  std::vector<std::string> names;
+  for (const auto& [key, limit] : slo.limits) {
+    const std::string_view name = detail::limited_class(key);
+    if (!name.empty() && std::ranges::count(names, name) == 0) names.emplace_back(name);
+  }
+  if (!fields.present("classes", !names.empty())) return;
+  const auto describe_class = [&](Fields& item, std::size_t index) {
+    names.resize(std::max(names.size(), index + 1));
+    item.text(required("name", "One of workload.classes"), names[index]);
+    item.check(!names[index].empty() && std::ranges::count(names, names[index]) == 1, "name",
+               "must name a class that no earlier item does");
+    for (const SloKey& key : slo_keys()) {
+      if (!key.name.ends_with("_ms") || key.name.starts_with("itl")) continue;
+      const std::string own = names[index] + "." + key.name;
+      if (item.present(key.name, slo.limits.contains(own)))
+        item.number({key.name, "As above, for this class"}, slo.limits[own]);
+    }
+  };
+  fields.items({"classes", "Limits on the latencies of single classes"}, names.size(),
+               describe_class);
+}
+
+}  // namespace
+
 void describe(Fields& fields, Slo& slo) {
   for (const SloKey& key : slo_keys()) {
     if (!fields.present(key.name, slo.limits.contains(key.name))) continue;
     const bool share = key.name == "drop_rate" || key.name == "rejected_share";
     fields.number({key.name, key.help}, slo.limits[key.name], share ? kFraction : Range{});
   }
+  describe_class_limits(fields, slo);
 }
 
 }  // namespace moesim

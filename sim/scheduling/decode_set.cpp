@@ -89,6 +89,20 @@ bool DecodeSet::stands(const Appointment& appointment) const {
          appointment_of(*appointment.sequence).step == appointment.step;
 }
 
+int DecodeSet::skip(int steps) {
+  const int block = static_cast<int>(by_phase_.size());
+  int blocks = steps / block * size();
+  for (int left = steps % block; left > 0; --left) {
+    if (++phase_ == block) phase_ = 0;
+    blocks += by_phase_[phase_];
+  }
+  step_ += steps;
+  context_ += std::int64_t{steps} * size();
+  remaining_ -= std::int64_t{steps} * size();
+  for (WindowSum& window : windows_) window.keys += steps * window.growth;
+  return blocks;
+}
+
 void DecodeSet::advance(std::vector<Sequence*>& completed) {
   constexpr std::size_t kFewStale = 64;
   if (calendar_.size() > 4 * members_.size() + kFewStale) forget_stale_appointments();

@@ -28,6 +28,11 @@ class DecodeSet {
   // One token for every member. Those that it completes leave, and are added to `completed`.
   void advance(std::vector<Sequence*>& completed);
 
+  // The steps that can end before any member's counts need a look, and all of some of them at
+  // once. That returns the blocks that the steps after each of them need.
+  std::int64_t quiet_steps() const { return calendar_.top().step - step_ - 1; }
+  int skip(int steps);
+
   int size() const { return static_cast<int>(members_.size()); }
   std::span<Sequence* const> members() const { return members_; }
   bool holds(const Sequence& sequence) const {

@@ -3,8 +3,10 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 
+#include "sim/offload/rank_tiers.hpp"
 #include "sim/scenario/memory.hpp"
 #include "sim/scheduling/prefix_cache.hpp"
 #include "sim/scheduling/sequence.hpp"
@@ -26,13 +28,23 @@ class KvMemory {
     retention_ = std::move(retention);
   }
 
+  void offload_to(std::shared_ptr<detail::RankTiers> tiers) { tiers_ = std::move(tiers); }
+  // Null if there are none.
+  detail::RankTiers* tiers() const { return tiers_.get(); }
+
   int block_tokens() const { return block_tokens_; }
   bool could_hold(const Request& request, int tokens) const;
   int cached_tokens(const Sequence& sequence) const;
+  // What a load balancer takes to be cached, on the GPUs or elsewhere on their node. Once
+  // report_cache() has been called, it goes by the last report.
+  int reported_tokens(const Sequence& sequence) const;
+  void report_cache();
 
   // Leases blocks for `tokens`, if that leaves room for `spare_tokens` more. Returns how many of
   // the sequence's known tokens the prefix cache already has.
   std::optional<int> admit(Sequence& sequence, int tokens, double spare_tokens);
+  // After that: how to get more than those `cached` from the tiers, if that is worth it.
+  std::optional<detail::KvLoad> load(const Sequence& sequence, int cached);
   // Lets later requests hit the blocks of its first `tokens`, once a step that computes them has
   // been planned: no later step ends before that one.
   void share(Sequence& sequence, int tokens);
@@ -45,18 +57,22 @@ class KvMemory {
   // `computed` tokens are left in the prefix cache.
   void release(const Request& request, KvLease& lease, int computed);
 
-  void forget_cached() { cache_.shrink_idle_to(0); }
+  void forget_cached();
 
   double used_share() const { return static_cast<double>(used()) / static_cast<double>(capacity_); }
+  // Room that no request holds, and what they do hold.
+  std::int64_t free_blocks() const;
+  std::int64_t held_tokens() const { return used() / std::max<std::int64_t>(1, token_size_); }
   Bytes peak() const { return Bytes{static_cast<double>(peak_)}; }
   bool empty() const { return used() == 0; }
 
  private:
   std::int64_t used() const { return own_ + cache_.pinned(); }
   std::int64_t size_of(const Request& request, int tokens) const;
-  PrefixCache::Hashes hashes_within(const Request& request, int tokens) const;
+  detail::Blocks blocks_within(const Request& request, int tokens) const;
+  int usable_tokens(const Sequence& sequence, int blocks, bool in_tiers) const;
   double retention_of(const Request& request) const;
-  int resumable_tokens(const Request& request, int tokens) const;
+  int resumable_tokens(const Request& request, int tokens, bool in_tiers) const;
   void store_state(const Request& request, int tokens);
   void evict_to_fit();
 
@@ -69,6 +85,8 @@ class KvMemory {
   std::function<double(const Request&)> retention_;
   std::int64_t own_ = 0;  // held by sequences, outside the prefix cache
   std::int64_t peak_ = 0;
+  std::shared_ptr<detail::RankTiers> tiers_;
+  std::optional<std::vector<BlockRun>> report_;  // in order of name, without overlaps
 };
 
 }  // namespace moesim

@@ -11,7 +11,7 @@ LoadBalancer::LoadBalancer(Balancer policy, Rng rng)
 
 std::size_t LoadBalancer::choose(std::span<Scheduler* const> ranks, const Sequence& sequence) {
   if (next_ >= ranks.size()) next_ = 0;
-  const std::size_t chosen = policy_->choose({sequence, ranks, next_, rng_});
+  const std::size_t chosen = policy_->choose({sequence, ranks, next_, rng_, settings_});
   if (chosen >= ranks.size()) {
     throw InputError("the balancing policy",
                      fmt::format("chose rank {} of {}; return an index into choice.ranks", chosen,

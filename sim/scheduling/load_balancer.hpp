@@ -15,6 +15,8 @@ class LoadBalancer {
   LoadBalancer(std::unique_ptr<BalancingPolicy> policy, Rng rng)
       : policy_(std::move(policy)), rng_(rng) {}
 
+  void tune(const BalancerSettings& settings) { settings_ = settings; }
+
   // Returns an index into `ranks`, which is not empty.
   std::size_t choose(std::span<Scheduler* const> ranks, const Sequence& sequence);
 
@@ -22,6 +24,7 @@ class LoadBalancer {
   std::shared_ptr<BalancingPolicy> policy_;
   Rng rng_;
   std::size_t next_ = 0;
+  BalancerSettings settings_;
 };
 
 }  // namespace moesim

@@ -19,6 +19,8 @@ class PromptGate {
     return rule_ == PromptWait::kNone ? horizon : decide(ranks, horizon);
   }
 
+  bool always_open() const { return rule_ == PromptWait::kNone; }
+
  private:
   Duration decide(std::span<Scheduler* const> ranks, Duration horizon);
 

@@ -2,6 +2,7 @@
 #include "sim/scheduling/scheduler.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <tuple>
 
 #include "sim/policies.hpp"
@@ -55,6 +56,9 @@ const RankStep& Scheduler::plan(Duration now, Duration horizon) {
   step_.decoding = &decoding_;
   step_.decoders = step_.decode_tokens = step_.prompt_tokens = step_.fill_tokens = 0;
   step_.chunks.clear();
+  step_.kv_load = {};
+  blocked_ = false;
+  if (has_abandoned_) drop_abandoned();
   budget_ = settings_.max_tokens;
   if (settings_.role == Role::kDecode || settings_.role == Role::kDecodeAlone) admit_prefilled(now);
   for (Sequence* sequence : ready_) start_decoding(*sequence);
@@ -96,6 +100,7 @@ void Scheduler::take_over_prompts(Scheduler& other, const StepTime& so_far) {
     set_in_batch(*sequence, true);
     sequence->admission = admissions_++;
     prefilling_.push_back(sequence);
+    has_abandoned_ |= sequence->abandoned;
     return true;
   });
 }
@@ -127,8 +132,12 @@ void Scheduler::continue_prompts(bool low_tier) {
 void Scheduler::admit_waiting(Duration now, Duration horizon, bool low_tier) {
   while (waiting_.size() > 0 && budget_ > 0 && running() < settings_.max_requests) {
     Sequence& next = *waiting_.front();
-    if (next.queued_at > horizon || only_fills(next) != low_tier || !admit(next, now)) return;
+    if (next.queued_at > horizon || only_fills(next) != low_tier) return;
+    if (admit(next, now)) continue;
+    blocked_ = reserved_tokens(next) == 0;  // a reserve shrinks from step to step
+    return;
   }
+  blocked_ = running() >= settings_.max_requests;
 }
 
 // These need no part of the step's budget, so they are let in before it is shared out.
@@ -153,7 +162,8 @@ bool Scheduler::admit(Sequence& sequence, Duration now) {
 
   waiting_.pop(sequence);
   sequence.admission = admissions_++;
-  if (!sequence.started_at) {
+  const bool first_time = !sequence.started_at;
+  if (first_time) {
     sequence.started_at = now;
     sequence.cached_tokens = cached_elsewhere ? 0 : *cached;
   }
@@ -166,13 +176,26 @@ bool Scheduler::admit(Sequence& sequence, Duration now) {
     sequence.computed = sequence.known_tokens() - 1;
     ready_.push_back(&sequence);
   } else {
-    sequence.computed = *cached;
-    unprefilled_tokens_ += sequence.known_tokens() - *cached;
-    prefilling_.push_back(&sequence);
-    set_in_batch(sequence, true);
-    add_chunk(sequence);
+    begin_prompt(sequence, *cached, first_time);
   }
   return true;
+}
+
+void Scheduler::begin_prompt(Sequence& sequence, int cached, bool first_time) {
+  std::optional<detail::KvLoad> load = memory_->load(sequence, cached);
+  sequence.computed = load ? std::reduce(load->tokens.begin(), load->tokens.end(), cached) : cached;
+  unprefilled_tokens_ += sequence.known_tokens() - sequence.computed;
+  if (load) {
+    if (first_time) {
+      sequence.cached_tokens = sequence.computed;
+      sequence.loaded_tokens = load->tokens;
+    }
+    listener_->loads_kv(sequence, *this, *load);
+    if (!load->layerwise) return loading_.push_back(&sequence);
+    step_.kv_load = std::max(step_.kv_load, load->time);
+  }
+  prefilling_.push_back(&sequence);
+  add_chunk(sequence);
 }
 
 // A prompt's blocks are taken whole at admission, as recent vLLM requires them to fit.
@@ -187,6 +210,7 @@ double Scheduler::reserved_tokens(const Sequence& newcomer) const {
 }
 
 void Scheduler::add_chunk(Sequence& sequence) {
+  set_in_batch(sequence, true);
   const int tokens = std::min(sequence.unscheduled_tokens(), budget_);
   step_.chunks.push_back({&sequence, sequence.computed + sequence.in_flight, tokens});
   sequence.in_flight += tokens;

@@ -31,6 +31,7 @@ struct RankStep {
   std::vector<Chunk> chunks;
   int prompt_tokens = 0;
   int fill_tokens = 0;  // of those, the last ones, which only use spare expert capacity
+  Seconds kv_load{};    // that its prompts' KV takes to arrive, layer by layer
 
   int tokens() const { return decode_tokens + prompt_tokens; }
 };
@@ -43,6 +44,10 @@ class SchedulerListener {
   virtual void prefilled(Sequence& sequence) = 0;
   // A decode rank has memory for it, and waits for received().
   virtual void wants_kv(Sequence& sequence, Scheduler& receiver) = 0;
+  // KV is to be fetched from the tiers. Unless that is layerwise, the rank waits for loaded().
+  virtual void loads_kv(Sequence& /*sequence*/, Scheduler& /*rank*/, detail::KvLoad& /*load*/) {}
+  // It was abandoned, and the rank no longer has it.
+  virtual void dropped(Sequence& /*sequence*/) {}
 };
 
 struct SchedulerSettings {
@@ -81,6 +86,11 @@ class Scheduler {
   // Adds up to `tokens` of low-tier prompts to the planned step; `domain_costs` ranks them.
   void fill(int tokens, std::span<const double> domain_costs, Duration now);
   void finish_step(Duration now);
+
+  // How many steps after the planned one would be just like it, were nothing to arrive.
+  int steps_alike() const;
+  // Ends the planned step at `first_end` and plans the next, that many times over.
+  void repeat_step(int times, Duration first_end, Duration length);
   // In a pipeline, a prompt's next chunk need not wait for the last to leave the last stage. This
   // takes over such prompts from another microbatch of the same rank, whose step has run `so_far`.
   void take_over_prompts(Scheduler& other, const StepTime& so_far);
@@ -89,7 +99,10 @@ class Scheduler {
   void time_requests_by(const StepTime& elapsed) { elapsed_ = &elapsed; }
 
   void received(Sequence& sequence, Duration now);
+  void loaded(Sequence& sequence);
   void release_held(Sequence& sequence);
+  // Some of its requests may have been abandoned. They are dropped before its next step.
+  void look_for_abandoned() { has_abandoned_ = true; }
   // Gives up every request, as a crash does.
   std::vector<Sequence*> evacuate();
 
@@ -97,10 +110,12 @@ class Scheduler {
   const RankStep& step() const { return step_; }
   const KvMemory& memory() const { return *memory_; }
   int running() const {
-    return decoding_.size() + prefilling_.size() + receiving_.size() + ready_.size();
+    return decoding_.size() + prefilling_.size() + receiving_.size() + ready_.size() +
+           loading_.size();
   }
   int waiting() const { return waiting_.size(); }
   int requests() const { return running() + waiting(); }
+  std::int64_t waiting_tokens() const { return waiting_.tokens(); }
   std::int64_t queued_tokens() const { return waiting_.tokens() + unprefilled_tokens_; }
   // Without those that the waiting requests should find in the prefix cache.
   std::int64_t uncached_queued_tokens() const { return queued_tokens() - waiting_.expected_hits(); }
@@ -118,6 +133,7 @@ class Scheduler {
   void admit_waiting(Duration now, Duration horizon, bool low_tier);
   void admit_prefilled(Duration now);
   bool admit(Sequence& sequence, Duration now);
+  void begin_prompt(Sequence& sequence, int cached, bool first_time);
   void add_chunk(Sequence& sequence);
   bool only_fills(const Sequence& sequence) const;
   int lease_tokens(const Sequence& sequence) const;
@@ -125,6 +141,7 @@ class Scheduler {
 
   void preempt(Sequence& sequence);
   Sequence& victim() const;
+  void drop_abandoned();
   void stop_decoding(Sequence& sequence);
   void release_decoded(Sequence& sequence);
 
@@ -158,6 +175,9 @@ class Scheduler {
   const StepTime* elapsed_ = nullptr;
   int steps_drawn_ahead_ = 0;  // for which the decoding requests have their drafts, but for these
   std::vector<Sequence*> drawn_each_step_;
+  std::vector<Sequence*> loading_;  // from the tiers of KV
+  bool has_abandoned_ = false;
+  bool blocked_ = false;  // the first in the queue cannot start until a running request ends
 };
 
 }  // namespace moesim

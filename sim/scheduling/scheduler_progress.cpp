@@ -1,7 +1,9 @@
 // What becomes of a rank's requests when a step ends, a transfer lands or the rank fails.
 #include <algorithm>
+#include <limits>
 #include <utility>
 
+#include "sim/policies.hpp"
 #include "sim/scheduling/scheduler.hpp"
 
 namespace moesim {
@@ -17,6 +19,28 @@ void Scheduler::finish_step(Duration now) {
   }
   step_.decoders = 0;
   step_.chunks.clear();
+}
+
+// Up to the step in which a request ends, or memory could run out.
+int Scheduler::steps_alike() const {
+  const bool only_decodes = prefilling_.empty() && receiving_.empty() && ready_.empty() &&
+                            step_.decoders == decoding_.size() && settings_.draft_tokens == 0;
+  if (!only_decodes || has_abandoned_ || (waiting() > 0 && !blocked_) || !policy_->repeats())
+    return 0;
+  std::int64_t steps = std::numeric_limits<int>::max();
+  if (step_.decoders > 0) steps = decoding_.quiet_steps();
+  if (step_.decoders > 0 && !leases_whole_reply_)
+    steps = std::min(steps, memory_->free_blocks() / step_.decoders * memory_->block_tokens());
+  return static_cast<int>(steps);
+}
+
+void Scheduler::repeat_step(int times, Duration first_end, Duration length) {
+  policy_->repeated(times);
+  if (step_.decoders == 0) return;
+  gaps_.decoded(step_.decoders, first_end);
+  gaps_.decoded_again(step_.decoders, times - 1, length);
+  const int blocks = decoding_.skip(times);
+  ensure(leases_whole_reply_ || memory_->take_blocks(blocks), "a repeated step found no memory");
 }
 
 void Scheduler::finish_decodes(Duration now) {
@@ -95,6 +119,36 @@ void Scheduler::received(Sequence& sequence, Duration now) {
   emit_token(sequence, now);
 }
 
+void Scheduler::loaded(Sequence& sequence) {
+  std::erase(loading_, &sequence);
+  memory_->share(sequence, sequence.computed);
+  prefilling_.push_back(&sequence);
+}
+
+// One whose KV is on its way, or whose chunk is in a pipeline, is dropped once that has ended.
+void Scheduler::drop_abandoned() {
+  std::vector<Sequence*> gone;
+  std::ranges::copy_if(decoding_.members(), std::back_inserter(gone), &Sequence::abandoned);
+  for (Sequence* sequence : gone) stop_decoding(*sequence);
+  const auto droppable = [](const Sequence* each) {
+    return each->abandoned && each->in_flight == 0;
+  };
+  for (auto* stage : {&ready_, &prefilling_}) {
+    for (Sequence* sequence : *stage) {
+      if (!droppable(sequence)) continue;
+      if (stage == &prefilling_) unprefilled_tokens_ -= sequence->unscheduled_tokens();
+      memory_->release(sequence->request, sequence->lease, sequence->computed);
+      gone.push_back(sequence);
+    }
+    std::erase_if(*stage, droppable);
+  }
+  waiting_.take_abandoned(gone);
+  has_abandoned_ = std::ranges::any_of(
+      std::array{&prefilling_, &receiving_, &loading_},
+      [](auto* stage) { return std::ranges::any_of(*stage, &Sequence::abandoned); });
+  for (Sequence* sequence : gone) listener_->dropped(*sequence);
+}
+
 // The token that a computed prompt gives.
 void Scheduler::emit_token(Sequence& sequence, Duration now) {
   ++sequence.generated;
@@ -148,7 +202,7 @@ std::vector<Sequence*> Scheduler::evacuate() {
     sequence->lease.tokens = std::max(sequence->lease.tokens, context + in_flight);
     stop_decoding(*sequence);
   }
-  for (auto* stage : {&ready_, &prefilling_, &receiving_}) {
+  for (auto* stage : {&ready_, &prefilling_, &receiving_, &loading_}) {
     for (Sequence* sequence : *stage) memory_->release(sequence->request, sequence->lease, 0);
     all.insert(all.end(), stage->begin(), stage->end());
     stage->clear();

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "sim/execution/step_time.hpp"
+#include "sim/scenario/kv_offload.hpp"
 #include "workloads/request.hpp"
 
 namespace moesim {
@@ -76,6 +77,10 @@ struct Sequence {
   bool in_batch = false;
   int expected_hit = 0;  // while it waits: the tokens that its rank had cached when it came
   int in_flight = 0;     // prompt tokens in steps that have not ended
+  TokensByTier loaded_tokens = {};  // of `cached_tokens`
+  std::int64_t serial = 0;   // of this attempt, so that a timer can tell that the object was reused
+  int earlier_attempts = 0;  // by its client
+  bool abandoned = false;    // its client has gone, and the server has yet to drop it
 
   // What must be computed before the next token can be sampled.
   int known_tokens() const { return request.input_tokens + generated; }

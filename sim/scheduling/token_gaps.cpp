@@ -31,4 +31,13 @@ void TokenGaps::decoded(int requests, Duration now) {
   ++steps_in_a_row_;
 }
 
+void TokenGaps::decoded_again(int requests, int steps, Duration length) {
+  if (ends_.size() > 1) {
+    for (int step = 0; step < steps; ++step) decoded(requests, last_end_ + length);
+  } else if (steps > 0) {
+    gaps_ms_->add(in_ms(length), 1.0 * requests * steps);
+    last_end_ += steps * length;
+  }
+}
+
 }  // namespace moesim

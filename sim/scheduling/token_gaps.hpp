@@ -18,6 +18,8 @@ class TokenGaps {
   void left(Sequence& sequence);
 
   void decoded(int requests, Duration now);
+  // The same requests, in that many further steps of one length.
+  void decoded_again(int requests, int steps, Duration length);
 
  private:
   std::vector<Duration> ends_;  // of the last decode steps, as a ring

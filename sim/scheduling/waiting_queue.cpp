@@ -18,6 +18,15 @@ Sequence* WaitingQueue::front() const {
       ->front();
 }
 
+void WaitingQueue::take_abandoned(std::vector<Sequence*>& taken) {
+  const std::size_t before = taken.size();
+  for (std::deque<Sequence*>& queue : queues_) {
+    std::ranges::copy_if(queue, std::back_inserter(taken), &Sequence::abandoned);
+    std::erase_if(queue, [](const Sequence* sequence) { return sequence->abandoned; });
+  }
+  for (const Sequence* sequence : std::span(taken).subspan(before)) count(*sequence, -1);
+}
+
 void WaitingQueue::promote_low(std::span<const double> domain_costs) {
   constexpr std::ptrdiff_t kLookAhead = 32;
   std::deque<Sequence*>& low = queues_.back();

@@ -18,6 +18,7 @@ class WaitingQueue {
   void push_front(Sequence& sequence) { count(sequence, 1).push_front(&sequence); }
   void pop(const Sequence& front) { count(front, -1).pop_front(); }
 
+  void take_abandoned(std::vector<Sequence*>& taken);
   // Null if there is none.
   Sequence* front() const;
 

@@ -218,7 +218,7 @@ Pace SteadyStateMonitor::measure_pace(bool ending) const {
     add(first_token, slice.ttft_ms, closed_loop_ ? 0 : slice.queue_ms.mean());
     add(token, slice.tpot_ms);
     add(e2e, slice.e2e_ms);
-    rejected += slice.rejected;
+    rejected += slice.rejected + slice.cancelled;
   }
   const double tokens = outputs_.mean() * (1 + outputs_.variation());
   const bool timed = e2e.count > 0 ? token.count > 0 || tokens <= 1 : rejected > 0;

@@ -46,6 +46,7 @@ class SteadyStateMonitor final : public ForwardingSource {
 
   std::optional<Request> next() override;
   std::optional<Request> after(const Request& ended, Duration now) override;
+  std::optional<Request> also_after() override { return counted(inner_->also_after()); }
   double progress() const override;
 
  private:

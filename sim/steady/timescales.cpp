@@ -86,6 +86,18 @@ std::vector<Timescale> timescales(const Scenario& scenario, const SessionShape& 
     const double interval_s = rebalance->interval_steps * pace.step_s;
     all.push_back({"a rebalance", interval_s, interval_s, true});
   }
+  for (const auto& each : pools_of(scenario.deployment)) {
+    const std::optional<Autoscaling>& scaling = each.pool->autoscaling;
+    if (!scaling) continue;
+    const double start_s = scaling->node_delay_s + scaling->start_up_s;
+    if (scaling->schedule.empty()) {
+      const double swing_s = scaling->scale_down_after_s + start_s;
+      all.push_back({"autoscaling", swing_s, swing_s, true});
+    } else if (scaling->schedule.size() > 1) {
+      all.push_back({"autoscaling", scaling->schedule.back().at_s + start_s,
+                     scaling->period_s.value_or(0), true});
+    }
+  }
   if (const auto& steps = scenario.routing.progressive_sparsity_steps)
     all.push_back({"progressive sparsity", *steps * pace.step_s, 0, true});
   std::erase_if(all, [&](const Timescale& each) { return each.warm_up_s > pace.horizon_s; });

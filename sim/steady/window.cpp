@@ -51,9 +51,12 @@ std::vector<Slice> batches_of(const Window& window) {
   return batches;
 }
 
-Summary errors_of(const Summary& whole, std::span<const Slice> batches, Histogram Slice::*latency) {
+// `Part` is a Slice or a ClassSlice.
+template <class Part>
+Summary errors_of(const Summary& whole, const std::vector<Part>& batches,
+                  Histogram Part::*latency) {
   std::vector<Summary> parts;
-  for (const Slice& batch : batches) {
+  for (const Part& batch : batches) {
     if ((batch.*latency).weight() > 0) parts.push_back((batch.*latency).summary());
   }
   Summary errors;
@@ -63,6 +66,22 @@ Summary errors_of(const Summary& whole, std::span<const Slice> batches, Histogra
     errors.*figure = batch_means_error(whole.*figure, values);
   }
   return errors;
+}
+
+ClassLatencies figures_of_class(const std::string& name, const ClassSlice& whole,
+                                std::span<const Slice> batches) {
+  std::vector<ClassSlice> parts;
+  for (const Slice& batch : batches) {
+    if (batch.classes.contains(name)) parts.push_back(batch.classes.at(name));
+  }
+  ClassLatencies figures{name};
+  for (const auto& [summary, latency] : {std::pair{&Latencies::ttft, &ClassSlice::ttft_ms},
+                                         {&Latencies::tpot, &ClassSlice::tpot_ms},
+                                         {&Latencies::e2e, &ClassSlice::e2e_ms}}) {
+    figures.latency_ms.*summary = (whole.*latency).summary();
+    figures.error_ms.*summary = errors_of(figures.latency_ms.*summary, parts, latency);
+  }
+  return figures;
 }
 
 }  // namespace
@@ -120,6 +139,10 @@ SteadyState figures_in(const Window& window, int gpus) {
     steady.latency_ms.*summary = (whole.*latency).summary();
     steady.error_ms.*summary = errors_of(steady.latency_ms.*summary, batches, latency);
   }
+  for (const auto& [name, own] : whole.classes)
+    steady.classes.push_back(figures_of_class(name, own, batches));
+  steady.goodput = whole.goodput.over(window.length_s());
+
   steady.drop_rate = ratio_or_zero(whole.dropped, whole.assignments);
   std::vector<double> drop_rates;
   drop_rates.reserve(batches.size());
@@ -130,7 +153,7 @@ SteadyState figures_in(const Window& window, int gpus) {
   // Clients with equal requests end in waves, of which a window may cut one off. Little's law does
   // not depend on where it cuts.
   double rate = ratio_or_zero(whole.completed, window.length_s());
-  if (window.closed_loop && whole.rejected == 0)
+  if (window.closed_loop && whole.rejected + whole.cancelled == 0)
     rate = ratio_or_zero(whole.request_seconds, window.length_s() * whole.e2e_ms.mean() / 1e3);
   steady.throughput = {rate, rate * ratio_or_zero(whole.input_tokens, whole.completed),
                        rate * ratio_or_zero(whole.output_tokens, whole.completed)};

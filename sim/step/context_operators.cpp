@@ -13,10 +13,11 @@ std::size_t ContextOperators::number_of(const AttentionMask& mask) {
 void ContextOperators::add(const op::DecodeAttention& decode, const PlacedOperator& placed) {
   decodes_.push_back({{placed.site.gpu(), *placed.site.profile, decode.shape, placed.warnings},
                       1.0 * placed.layers,
-                      number_of(decode.mask)});
+                      number_of(decode.mask),
+                      1.0 / placed.op.context_shards});
   per_key_[number_of(decode.mask)] += decode_load(decode.shape, 1, 1).streamed /
                                       placed.site.gpu().memory_bandwidth() / kStreamingShare *
-                                      placed.layers;
+                                      placed.layers / placed.op.context_shards;
 }
 
 void ContextOperators::add(const op::PrefillAttention& prefill, const PlacedOperator& placed) {
@@ -37,7 +38,34 @@ void ContextOperators::add(const op::SparseAttention& sparse, const PlacedOperat
   };
   const SparseMasks masks = sparse_masks(sparse);
   sparse_.push_back({timer(false), timer(true), 1.0 * placed.layers, number_of({}),
-                     number_of(masks.chosen), number_of(masks.recent)});
+                     number_of(masks.chosen), number_of(masks.recent),
+                     1.0 / placed.op.context_shards});
+}
+
+void ContextOperators::add(const op::ContextExchange& exchange, const PlacedOperator& placed) {
+  exchanges_.push_back({exchange, placed.site.collectives(placed.site.pool->cp),
+                        placed.site.costs(), 1.0 * placed.layers});
+  exchanges_.back().group.check(Collective::kAllGather, placed.warnings);
+  exchanges_.back().group.check(Collective::kReduceScatter, placed.warnings);
+}
+
+Traffic ContextOperators::exchange(const RankLoad& load) const {
+  Traffic traffic;
+  for (const auto& [sizes, group, costs, layers] : exchanges_) {
+    Seconds& time = group.crosses_network() ? traffic.time.network : traffic.time.nvlink;
+    if (load.decoders > 0) {
+      const Bytes queries = sizes.per_query * load.decode_tokens;
+      time += layers * gather_and_scatter(group, costs, queries);
+      traffic.latency += layers * gather_and_scatter(group, costs, sizes.per_query);
+      traffic.sent.add(ring_bytes(group, queries), 2 * layers);
+    }
+    if (load.prompts > 0) {
+      const Bytes kv = sizes.per_cached_token * (load.cached_tokens + load.prompt_tokens);
+      time += layers * costs.collective(group.all_gather(kv));
+      traffic.sent.add(ring_bytes(group, kv), layers);
+    }
+  }
+  return traffic;
 }
 
 void ContextOperators::add(const op::Recurrence& recurrence, const PlacedOperator& placed) {
@@ -65,8 +93,10 @@ Seconds ContextOperators::of_prompts(const RankLoad& load) const {
   Seconds time{};
   for (const auto& each : recurrences_) time += each.layers * each.prefill({prompts, tokens});
   for (const auto& each : sparse_) {
-    time += each.layers * each.prefill({prompts, tokens, load.pairs[each.context],
-                                        load.pairs[each.chosen], load.pairs[each.recent]});
+    time += each.layers * each.prefill({prompts, std::max(prompts, tokens * each.share),
+                                        load.pairs[each.context] * each.share,
+                                        load.pairs[each.chosen] * each.share,
+                                        load.pairs[each.recent] * each.share});
   }
   for (const auto& each : prefills_) {
     time += each.layers * each.timer(load.prompt_tokens, load.pairs[each.mask]);
@@ -83,8 +113,8 @@ Seconds ContextOperators::of_sparse_and_recurrent_decodes(const RankLoad& load) 
   Seconds time{};
   for (const auto& each : recurrences_) time += each.layers * each.decode({requests, tokens});
   for (const auto& each : sparse_) {
-    time += each.layers * each.decode({requests, tokens, read(each.context), read(each.chosen),
-                                       read(each.recent)});
+    time += each.layers * each.decode({requests, tokens, read(each.context) * each.share,
+                                       read(each.chosen) * each.share, read(each.recent)});
   }
   return time;
 }

@@ -41,6 +41,8 @@ class ContextOperators {
   void add(const op::SparseAttention& sparse, const PlacedOperator& placed);
   void add(const op::Recurrence& recurrence, const PlacedOperator& placed);
 
+  void add(const op::ContextExchange& exchange, const PlacedOperator& placed);
+
   std::span<const AttentionMask> masks() const { return masks_; }
   // Fills in the load's requests, tokens and contexts.
   void measure(const RankStep& step, RankLoad& load) const {
@@ -61,7 +63,7 @@ class ContextOperators {
   Seconds of_decodes(const RankLoad& load) const {
     Seconds time{};
     for (const auto& each : decodes_) {
-      time += each.layers * each.timer(load.decoders, load.keys[each.mask]);
+      time += each.layers * each.timer(load.decoders, load.keys[each.mask] * each.share);
     }
     if (sparse_.empty() && recurrences_.empty()) return time;
     return time + of_sparse_and_recurrent_decodes(load);
@@ -75,6 +77,10 @@ class ContextOperators {
     return time;
   }
 
+  // Among the GPUs that share a request's KV, without any factor.
+  bool exchanges() const { return !exchanges_.empty(); }
+  Traffic exchange(const RankLoad& load) const;
+
   void check_sizes(int decoders, int prompt_tokens, Warnings& warnings) const;
 
  private:
@@ -83,6 +89,7 @@ class ContextOperators {
     Timer timer;
     double layers = 0;
     std::size_t mask = 0;
+    double share = 1;  // of a context's tokens, that this GPU works on
   };
 
   struct Sparse {
@@ -92,6 +99,13 @@ class ContextOperators {
     std::size_t context = 0;  // masks, as in SparseWork
     std::size_t chosen = 0;
     std::size_t recent = 0;
+    double share = 1;
+  };
+  struct Exchange {
+    op::ContextExchange sizes;
+    Collectives group;
+    EngineCosts costs;
+    double layers = 0;
   };
 
   struct Recurrent {
@@ -111,6 +125,7 @@ class ContextOperators {
   std::vector<Kernel<GemmTimer>> cache_gemms_;
   std::vector<Sparse> sparse_;
   std::vector<Recurrent> recurrences_;
+  std::vector<Exchange> exchanges_;
 };
 
 }  // namespace moesim::detail

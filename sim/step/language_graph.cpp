@@ -51,7 +51,7 @@ void add_residuals(std::vector<Operator>& operators, const Model& model, int blo
 // and an all-gather after them.
 std::vector<Operator> attention_operators(const Model& model, const Pool& pool, const Layer& layer,
                                           int draft_tokens) {
-  std::vector<Operator> operators = attention_of(model, layer, pool.tp).operators;
+  std::vector<Operator> operators = attention_of(model, layer, pool.tp, pool.cp).operators;
   const bool attends = !operators.empty();
   for (Operator& each : operators) {  // draft tokens are more queries over the same cache
     auto* decode = std::get_if<op::DecodeAttention>(&each.kind);

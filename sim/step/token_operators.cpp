@@ -17,6 +17,8 @@ int gpus_of(Group group, const Pool& pool) {
       return pool.tp;
     case Group::kStage:
       return pool.stage_gpus();
+    case Group::kContextParallel:
+      return pool.cp;
   }
   invariant_broken("an operator has no group");
 }
