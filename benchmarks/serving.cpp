@@ -55,6 +55,7 @@ const bool kRegistered = [] {
   add("hour_on_1024_gpus", deepseek,
       {"cluster.nodes=128", "deployment.replicas=32",
        R"(workload={"rate_per_s": 500, "duration_s": 3600, "input_tokens": 1024, "output_tokens": 256})"});
+  add("agents_day", "scenarios/agents/day.json", {});
   add("soak_72_hours", "scenarios/reference-1.8t/soak.json", {});
   return true;
 }();

@@ -7,6 +7,7 @@
 
 #include "planning/alternatives.hpp"
 #include "planning/compare.hpp"
+#include "planning/host_memory.hpp"
 #include "planning/search/offers.hpp"
 #include "sim/evidence/uncertainty.hpp"
 
@@ -309,7 +310,30 @@ Cheapest find_cheapest(const Scenario& scenario, Thoroughness thoroughness,
       !scenario.slo.limits.empty(), "slo",
       R"(is missing, so any deployment would do; add one, such as {"ttft_p95_ms": 1000, "tpot_p95_ms": 50})");
   check_apart_from_layout(scenario);
-  return Planner(scenario, progress, stopped).run(thoroughness);
+  Scenario searched = scenario;
+  if (searched.planning && searched.planning->burst) {
+    scenario.require(scenario.workload.peak_factor() > 1, "planning.burst",
+                     "needs a load that varies; add workload.daily_cycle, or remove it");
+    searched.planning->mixed_gpus = false;  // a mix counts nodes of one type
+    // The hourly rent is for the cluster's GPU.
+    scenario.require(searched.planning->nodes.size() <= 1, "planning.burst",
+                     "has the rents of one node type; list only one in planning.nodes");
+    if (searched.planning->nodes.empty()) searched.planning->nodes = {{scenario.cluster.node}};
+  }
+  Cheapest cheapest = detail::search_host_memory(
+      searched, progress, [&](const Scenario& sized, const Progress& part) {
+        return Planner(sized, part, stopped).run(thoroughness);
+      });
+  if (!planning_of(scenario).burst || !cheapest.best || cheapest.interrupted) return cheapest;
+  Trials trials(cheapest.demand, {}, 1);
+  trials.stop_when(stopped);
+  try {
+    cheapest.elastic = detail::plan_elastic(trials, cheapest.best->scenario, cheapest.confidence);
+  } catch (const SearchStopped&) {
+    cheapest.interrupted = true;
+  }
+  cheapest.simulations += trials.simulations();
+  return cheapest;
 }
 
 }  // namespace moesim

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "planning/decision.hpp"
+#include "planning/elastic.hpp"
 #include "planning/launch.hpp"
 
 namespace moesim {
@@ -15,6 +16,12 @@ struct Contender {
   double confidence = 0.5;           // with which it meets the SLO, at least
   CashFlow cash_flow = {};           // with every GPU busy, as the demand grows
   std::optional<CashFlow> if_rented = {};
+};
+
+// The cheapest deployment with that much host memory for KV on each node, if any meets the SLO.
+struct HostMemoryOption {
+  double host_gb = 0;
+  std::optional<Contender> cheapest;
 };
 
 // What became of the replica designs that were looked at. The others add up to `listed`.
@@ -53,9 +60,11 @@ struct Cheapest {
   // The cheapest without the winner's choices that can change the model's answers.
   std::vector<std::string> roundings = {};
   std::optional<Contender> unrounded = {};
-  std::vector<std::string> nodes_passed_over = {};  // as estimated to cost more
-  bool unmeasured_layout = false;                   // of the winner, on its GPUs
-  CheapestWay way = {};                             // its plan is one of by_node
+  std::vector<std::string> nodes_passed_over = {};    // as estimated to cost more
+  bool unmeasured_layout = false;                     // of the winner, on its GPUs
+  CheapestWay way = {};                               // its plan is one of by_node
+  std::vector<HostMemoryOption> by_host_memory = {};  // empty unless sizes were searched
+  std::optional<ElasticPlan> elastic = {};            // with planning.burst
 };
 
 enum class Thoroughness { kPruned, kExhaustive };

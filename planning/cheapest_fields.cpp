@@ -24,6 +24,11 @@ void describe(Fields& fields, Contender& contender) {
     fields.object({"placement", "As in a scenario"}, scenario.placement);
 }
 
+void describe(Fields& fields, HostMemoryOption& option) {
+  fields.number({"host_gb", "On each node"}, option.host_gb);
+  fields.object({"cheapest", "Absent if nothing met the SLO"}, option.cheapest);
+}
+
 void describe(Fields& fields, SearchTally& tally) {
   fields.integer({"listed", "Replica designs that were looked at; the other six add up to this"},
                  tally.listed);
@@ -49,6 +54,10 @@ std::string cheapest_json(Cheapest cheapest) {
     fields.object({"demand", "The workload's"}, cheapest.demand);
     fields.list({"launch", "The winner's commands, one for each pool"}, cheapest.launches);
     fields.list({"by_node", "The cheapest of each node type"}, cheapest.by_node);
+    fields.list({"by_host_memory", "The cheapest with each size of kv_offload.host_gb"},
+                cheapest.by_host_memory);
+    fields.object({"elastic", "With planning.burst: the cheapest mix of base and hourly nodes"},
+                  cheapest.elastic);
     fields.texts({"nodes_without", "Node types on which nothing met the SLO"},
                  cheapest.nodes_without);
     fields.texts({"nodes_passed_over",

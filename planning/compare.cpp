@@ -140,6 +140,12 @@ void gather_warnings(Comparison& comparison) {
 }  // namespace
 
 void check_apart_from_layout(const Scenario& scenario) {
+  constexpr std::string_view kFixedFleets =
+      "is for moesim run and sweep, as searches size a fleet for its peak; remove it, and give "
+      "plan the hourly prices in planning.burst";
+  for (const auto& each : detail::pools_of(scenario.deployment))
+    scenario.require(!each.pool->autoscaling, std::string(each.key) + ".autoscaling", kFixedFleets);
+  scenario.require(!scenario.cost.mix, "cost.mix", kFixedFleets);
   check_against_model(scenario);
   if (scenario.model.moe_layers() == 0) return;
   Warnings repeated_later;

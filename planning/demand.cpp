@@ -89,6 +89,7 @@ Demand survey_demand(const Scenario& scenario) {
 
   Demand demand{.turns = static_cast<double>(survey.count()) / arrivals};
   survey.report(demand);
+  demand.traced_sessions = !workload.trace.empty() && detail::trace_has_sessions(workload);
   if (workload.concurrency) {
     demand.kind = Demand::Kind::kClients;
     demand.mean = *workload.concurrency;
@@ -114,7 +115,10 @@ Workload at_load(Workload workload, const Demand& demand, double load, std::int6
   workload.daily_cycle.reset();
   workload.duration_s.reset();
   workload.requests = requests;
-  if (demand.kind == Demand::Kind::kTrace) {
+  if (demand.kind == Demand::Kind::kTrace && demand.traced_sessions) {
+    workload.scale *= load / demand.mean;
+    workload.requests.reset();
+  } else if (demand.kind == Demand::Kind::kTrace) {
     workload.time_scale *= demand.mean / load;
     workload.requests = demand.requests;
   } else if (demand.kind == Demand::Kind::kClients) {
@@ -124,7 +128,8 @@ Workload at_load(Workload workload, const Demand& demand, double load, std::int6
     workload.requests = std::max<std::int64_t>(requests, std::llround(each * load));
   } else {
     workload.rate_per_s = load;
-    workload.time_scale = 1;
+    workload.time_scale = workload.scale = 1;
+    workload.repeat = workload.repeat || demand.traced_sessions;
   }
   return workload;
 }

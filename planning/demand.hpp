@@ -24,7 +24,8 @@ struct Demand {
   Summary input_tokens;
   Summary uncached_tokens;  // of those, with a prefix cache that forgets nothing
   Summary output_tokens;
-  double repeated_share = 0;  // of the input, which such a cache would hold
+  double repeated_share = 0;     // of the input, which such a cache would hold
+  bool traced_sessions = false;  // more load is then more sessions, and not shorter pauses
 
   bool stated() const { return mean > 0; }
   std::string_view unit() const {

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "planning/launch_template.hpp"
+#include "sim/policies/tables.hpp"
 #include "sim/scenario/layout.hpp"
 
 namespace moesim {
@@ -81,7 +82,10 @@ void place_pools(const Scenario& scenario, std::vector<PlacedPool>& pools) {
 std::string_view router_policy(Balancer balancer) {
   if (balancer == Balancer::kRoundRobin) return "round_robin";
   if (balancer == Balancer::kRandom) return "random";
-  return balancer == Balancer::kCacheAware ? "cache_aware" : "power_of_two";
+  const std::string_view name = name_of(detail::balancing_policies(), balancer);
+  const bool follows_prefixes =
+      name == "cache_aware" || name == "sticky" || name == "weighted_score" || name == "kv_cost";
+  return follows_prefixes ? "cache_aware" : "power_of_two";
 }
 
 // Empty if none is needed, or if the release has none.
@@ -132,6 +136,10 @@ Warnings settings_without_flags(const Scenario& scenario) {
              placement.residency || placement.group_gpus,
          "placement"},
         {scenario.capacity.has_value(), "capacity"},
+        {router_policy(deployment.load_balancer) == "cache_aware" &&
+             deployment.load_balancer != Balancer::kCacheAware,
+         "deployment.load_balancer (the router's cache_aware stands in)"},
+        {deployment.pool.autoscaling.has_value(), "deployment.autoscaling"},
         {to_json_text(scenario.controls) != to_json_text(Controls{}), "controls"}}) {
     if (given) left_out.emplace_back(name);
   }

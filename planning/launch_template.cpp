@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <numeric>
 #include <sstream>
@@ -30,6 +31,8 @@ Placeholders placeholders_of(const PoolSetup& setup) {
   const int graph_requests =
       std::min(ceil_div(graph_tokens, setup.decode_tokens()), setup.most_requests());
   const int exchanged = low_latency_tokens(setup);
+  const Bytes gpu_host =
+      gigabytes(deployment.kv_offload.value_or(KvOffload{}).host_gb) / setup.node.gpus;
   Placeholders values{
       {"port", fmt::format("${{PORT:-{}}}", kFirstPort)},
       {"side_port", fmt::format("$((${{PORT:-{}}} + {}))", kFirstPort, kSidePortOffset)},
@@ -42,6 +45,10 @@ Placeholders placeholders_of(const PoolSetup& setup) {
            {"dp", pool.dp},
            {"ep", pool.ep},
            {"pp", pool.pp},
+           {"cp", pool.cp},
+           {"gpu_host_gb", std::llround(in_gb(gpu_host))},
+           {"rank_host_gib", std::llround(gpu_host * pool.tp * pool.pp / mebibytes(1024))},
+           {"queued_requests", deployment.max_queued_requests.value_or(0)},
            {"stage_gpus", pool.stage_gpus()},
            {"replica_gpus", pool.replica_gpus()},
            {"hosts", setup.hosts()},

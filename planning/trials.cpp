@@ -166,8 +166,8 @@ Trial Trials::run(Scenario scenario, double load, bool gives_up) {
     options = {gives_up ? detail::RunUntil::kFirstClearMiss : detail::RunUntil::kFiguresSettle,
                true};
   }
-  MissCounter counter(gives_up && !open_ended ? scenario.slo : Slo{}, workload.requests.value_or(0),
-                      stopped_);
+  MissCounter counter(gives_up && workload.requests ? scenario.slo : Slo{},
+                      workload.requests.value_or(0), stopped_);
   Result result = detail::simulate_with(scenario, counter, options);
   throw_if_stopped();
   if (open_ended) allow_for_chance(result);

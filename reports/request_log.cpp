@@ -6,6 +6,16 @@
 
 namespace moesim {
 
+namespace {
+
+std::string_view unserved_status(Ending ending) {
+  if (ending == Ending::kCancelled) return "cancelled";
+  if (ending == Ending::kTimedOut) return "timed_out";
+  return ending == Ending::kQueueFull ? "queue_full" : "rejected";
+}
+
+}  // namespace
+
 RequestLog::RequestLog(const Path& file, const Workload& workload) : file_(file) {
   for (const std::string& name : workload.class_names()) classes_.push_back(csv_field(name));
   file_.write(
@@ -20,7 +30,8 @@ void RequestLog::add(const Sequence& sequence, Ending ending, Duration now) {
                   name_of(kPriorities, request.priority), in_seconds(request.arrival),
                   request.input_tokens, request.output_tokens);
   if (ending != Ending::kCompleted) {
-    row += fmt::format("rejected,,,{},{},,,,\n", sequence.preemptions, sequence.retries);
+    row += fmt::format("{},,,{},{},,,,\n", unserved_status(ending), sequence.preemptions,
+                       sequence.retries);
     return file_.write(row);
   }
   const Duration first_token = sequence.first_token_at.value_or(now);

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 
+#include "reports/fleet_tables.hpp"
 #include "reports/interval_report.hpp"
+#include "reports/purchase/text_layout.hpp"
 #include "reports/wording.hpp"
 
 namespace moesim {
@@ -73,18 +75,19 @@ std::string expert_lines(const Result& result) {
 
 std::string cost_text(const Result& result) {
   const SteadyState& steady = result.lasting();
-  const Cost& cost = steady.reached ? steady.cost : result.cost;
+  // A fleet that follows a daily cycle does not cost what it would at the peak.
+  const bool lasts = steady.reached && !(result.autoscaling && result.long_run);
+  const Cost& cost = lasts ? steady.cost : result.cost;
   const CostSettings& settings = result.scenario.cost;
-  std::string when = steady.reached ? " when steady" : "";
-  if (steady.reached && steady.cycle_usd_per_million_output_tokens)
+  std::string when = lasts ? " when steady" : "";
+  if (lasts && steady.cycle_usd_per_million_output_tokens)
     when = fmt::format(" at the peak, {} over the cycle",
                        dollars(*steady.cycle_usd_per_million_output_tokens));
   return fmt::format("{} for a million {}{}; {} an hour, {}\n            TCO {} over {} years{}",
                      dollars(cost.usd_per_million_output_tokens),
                      result.throughput.images_per_s ? "images" : "output tokens", when,
-                     dollars(cost.usd_per_hour),
-                     settings.rent_usd_per_gpu_hour ? "rented" : "owned", dollars(cost.tco_usd),
-                     figure(settings.life_years),
+                     dollars(cost.usd_per_hour), detail::payment_text(settings),
+                     dollars(cost.tco_usd), figure(settings.life_years),
                      cost.capex_usd > 0 ? ", of which capital " + dollars(cost.capex_usd) : "");
 }
 
@@ -101,6 +104,11 @@ std::string throughput_lines(const Result& result) {
   if (const SteadyState& steady = result.lasting(); steady.reached)
     text += summary_line("Steady", rates_text(steady.throughput)) +
             summary_line("", steady_text(result));
+  if (result.goodput) text += summary_line("Goodput", detail::goodput_text(*result.goodput));
+  if (const std::string clients = detail::clients_text(result.requests); !clients.empty())
+    text += summary_line("Clients", clients);
+  if (result.autoscaling)
+    text += summary_line("Scaling", detail::scaling_text(*result.autoscaling));
   const std::vector<RequestClass> classes = result.scenario.workload.all_classes();
   const auto repeats = [](const RequestClass& each) {
     return each.conversation || each.system_prompt_tokens > 0;
@@ -157,12 +165,21 @@ std::string run_text(const Result& result) {
                   memory.kv_capacity_tokens > 0
                       ? fmt::format(" ({} tokens)", figure(1.0 * memory.kv_capacity_tokens))
                       : ""));
+  if (!result.links.empty()) {
+    const LinkResult& link = result.links.front();
+    text += detail::wrapped(
+        "Top link    ", fmt::format("{}: {} in use, by {}", link.name, percent(link.utilisation),
+                                    detail::link_users_text(link)));
+  }
   text += summary_line("Cost", cost_text(result));
   std::vector<std::string> met;
   for (const SloCheck& check : result.slo.checks) {
     if (check.met) met.push_back(check_text(check));
   }
   if (!met.empty()) text += summary_line("Within SLO", fmt::format("{}", fmt::join(met, "; ")));
+  if (!result.classes.empty()) text += detail::table_text("By class", detail::class_table(result));
+  if (!result.kv_tiers.empty())
+    text += detail::table_text("Tiers of KV", detail::kv_tier_table(result));
   return text + interval_lines(result) + diagnosis_lines(result);
 }
 

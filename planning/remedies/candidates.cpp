@@ -76,6 +76,9 @@ class Candidates {
         sessions || may_fill_later() ||
         std::ranges::max(result_.replicas, {}, &ReplicaResult::kv_peak_share).kv_peak_share >
             kNearlyFullShare;
+    constexpr int kUsualHostGbPerGpu = 256;  // assumed: a server has 2 TB for 8 GPUs
+    offer(repeats && short_of_kv && deployment_.prefix_cache && !deployment_.offloads_kv(),
+          "deployment.kv_offload.host_gb", kUsualHostGbPerGpu * scenario_.cluster.node.gpus);
     offer(deployment_.kv_dtype != Dtype::kFp8 && (short_of_kv || takes_much(&StepTime::attention)),
           "deployment.kv_dtype", "fp8");
     offer(deployment_.dp_balancer == Balancer::kRoundRobin, "deployment.dp_balancer",

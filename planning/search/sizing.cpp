@@ -237,9 +237,10 @@ double Sizing::price_of(const Hardware& hardware) const {
   const auto [entry, added] = prices_.try_emplace(hardware, INFINITY);
   if (!added) return entry->second;
   Purchase purchase{costs_of(hardware), {}, weights_};
+  const KvStorage storage = main_->base().measured_cluster({}).kv_storage;
   for (const auto& [set, nodes] :
        {std::pair{main_, hardware.nodes}, {prefill_, hardware.prefill_nodes}}) {
-    const Cluster cluster{set->base().cluster.node, nodes, main_->fabrics()[hardware.fabric]};
+    const Cluster cluster{set->base().cluster.node, nodes, main_->fabrics()[hardware.fabric], storage};
     if (nodes > 0) purchase.hardware.push_back({cluster, cluster.gpus(), 1});
   }
   const Cost cost = purchase.cost();

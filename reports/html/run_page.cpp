@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "reports/fleet_tables.hpp"
 #include "reports/html/page.hpp"
 #include "reports/interval_report.hpp"
 #include "reports/wording.hpp"
@@ -119,6 +120,10 @@ void add_latencies(Page& page, const Result& result) {
   parts.labels.emplace_back("between steps");
   parts.series[0].values.push_back(in_ms(result.between_steps));
   page.chart(parts);
+  if (result.goodput) page.paragraph("Goodput: " + detail::goodput_text(*result.goodput) + ".");
+  if (const std::string clients = detail::clients_text(result.requests); !clients.empty())
+    page.paragraph("Clients: " + clients + ".");
+  if (!result.classes.empty()) page.table(detail::class_table(result));
 }
 
 void add_course(Page& page, const Result& result) {
@@ -166,6 +171,12 @@ void add_course(Page& page, const Result& result) {
                   time,
                   {"Time in steps, %", false, 0, 100},
                   {curve("busy", series.busy_share, 100)}});
+  if (result.autoscaling) {
+    Plot size{
+        "Autoscaling", time, {"Replicas", false, 0}, {curve("taking requests", series.replicas)}};
+    size.note = detail::scaling_text(*result.autoscaling) + ".";
+    page.chart(size);
+  }
   if (result.routing.dropped > 0) {
     page.chart(
         Plot{"Drops", time, {"Assignments dropped, %"}, {curve("dropped", series.drop_rate, 100)}});
@@ -257,6 +268,13 @@ void add_hardware(Page& page, const Result& result) {
                    {"KV free", {memory.kv_capacity_gb - memory.kv_peak_gb}}},
                   true,
                   {{figure(memory.gpu_gb) + " GB", memory.gpu_gb}}});
+  if (!result.links.empty()) {
+    page.section("The busiest links");
+    page.table(detail::link_table(result));
+  }
+  if (result.kv_tiers.empty()) return;
+  page.section("Tiers of KV");
+  page.table(detail::kv_tier_table(result));
 }
 
 void add_run_cost(Page& page, const Result& result) {
@@ -266,7 +284,8 @@ void add_run_cost(Page& page, const Result& result) {
   page.key_figures({{"Total cost", dollars(cost.tco_usd),
                      fmt::format("over {} years", figure(settings.life_years))},
                     {"Capital", dollars(cost.capex_usd),
-                     settings.rent_usd_per_gpu_hour ? "rented" : "for the GPUs in use"},
+                     settings.rent_usd_per_gpu_hour || settings.mix ? detail::payment_text(settings)
+                                                                    : "for the GPUs in use"},
                     {"Power", figure(cost.power_kw) + " kW", "before cooling"}});
   const CostItems& usd = cost.items_usd;
   Bars items{"Cost by item", {"US dollars over the service life"}, {}, {{"US dollars", {}}}};
@@ -275,6 +294,7 @@ void add_run_cost(Page& page, const Result& result) {
                                      {"switches", usd.switches},
                                      {"cables", usd.cables},
                                      {"storage", usd.storage},
+                                     {"KV storage", usd.kv_storage},
                                      {"electricity", usd.electricity},
                                      {"colocation", usd.colocation},
                                      {"operations", usd.operations},

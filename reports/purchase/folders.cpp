@@ -16,6 +16,7 @@ std::map<std::string, std::string> files_of(const Cheapest& cheapest) {
   std::map<std::string, std::string> files{{"plan.json", cheapest_json(cheapest)},
                                            {"report.html", cheapest_page(cheapest)}};
   if (cheapest.best) files["best.json"] = to_json_text(cheapest.best->scenario);
+  if (cheapest.elastic) files["elastic.json"] = to_json_text(cheapest.elastic->scenario);
   if (cheapest.nearest) files["nearest.json"] = to_json_text(*cheapest.nearest);
   if (!cheapest.launches.empty()) files["launch.txt"] = detail::launch_text(cheapest.launches);
   for (auto [name, each] : detail::alternatives_of(cheapest)) {
@@ -34,8 +35,8 @@ void save_comparison(const Comparison& comparison, const Path& folder) {
 
 std::vector<std::string> detail::plan_files() {
   constexpr int kMostOfAKind = 64;
-  std::vector<std::string> names{"plan.json",    "report.html", "best.json",
-                                 "nearest.json", "launch.txt",  "unrounded.json"};
+  std::vector<std::string> names{"plan.json",  "report.html",    "best.json",   "nearest.json",
+                                 "launch.txt", "unrounded.json", "elastic.json"};
   for (const char* kind : {"runner-up", "surer", "faster"}) {
     for (int place = 1; place <= kMostOfAKind; ++place)
       names.push_back(fmt::format("{}-{}.json", kind, place));

@@ -8,6 +8,7 @@
 #include "reports/launch_report.hpp"
 #include "reports/purchase/phrases.hpp"
 #include "reports/purchase/plots.hpp"
+#include "reports/purchase/sizing_advice.hpp"
 #include "reports/purchase/tables.hpp"
 #include "reports/wording.hpp"
 
@@ -147,6 +148,14 @@ std::string cheapest_page(const Cheapest& cheapest) {
   page.verdict(advice.verdict, advice.tone, advice.reasons);
   if (cheapest.best) {
     add_plan_figures(page, *cheapest.best, cheapest.way);
+    if (cheapest.elastic) {
+      page.section("How much to own");
+      page.table(detail::mix_table(*cheapest.elastic));
+    }
+    if (cheapest.by_host_memory.size() > 1) {
+      page.section("Host memory for KV");
+      page.table(detail::host_memory_table(cheapest));
+    }
     add_alternatives(page, cheapest);
     add_money(page, {&*cheapest.best, 1}, &*cheapest.best, cheapest.demand);
     advice.details.push_back(

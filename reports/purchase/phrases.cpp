@@ -37,8 +37,10 @@ std::string limited_text(std::string_view key) {
                                                      {"_max_ms", " (at worst)"}}};
   std::string text(key);
   for (const auto& [start, words] : kSubjects) {
-    if (key.starts_with(start)) text = words;
+    if (detail::limited_figure(key).starts_with(start)) text = words;
   }
+  if (const std::string_view owner = detail::limited_class(key); !owner.empty())
+    text += fmt::format(" in {}", owner);
   for (const auto& [end, words] : kStatistics) {
     if (key.ends_with(end)) text += words;
   }
@@ -244,6 +246,11 @@ std::string task_text(const Demand& demand, const Slo& slo) {
     text += fmt::format("{} {} is {} {}", std::exchange(before, ";"), limited_text(key.name),
                         key.floor ? "at least" : "at most",
                         limited_value_text(key.name, limit->second));
+  }
+  for (const auto& [key, limit] : slo.limits) {
+    if (detail::limited_class(key).empty()) continue;
+    text += fmt::format("{} {} is at most {}", std::exchange(before, ";"), limited_text(key),
+                        time_text(limit));
   }
   return text + ".";
 }

@@ -7,6 +7,7 @@
 #include "planning/search/offers.hpp"
 #include "planning/search/space.hpp"
 #include "reports/purchase/phrases.hpp"
+#include "reports/purchase/sizing_advice.hpp"
 #include "reports/wording.hpp"
 
 namespace moesim {
@@ -124,6 +125,8 @@ Advice advise(const Cheapest& cheapest) {
         cheapest.way, detail::nodes_text(cheapest.by_node[cheapest.way.plan].scenario), best);
     reasons[0] = fmt::format("That hardware is {}. {}", hardware, reasons[0]);
   }
+  if (cheapest.by_host_memory.size() > 1) reasons.push_back(detail::host_memory_sentence(cheapest));
+  if (cheapest.elastic) detail::advise_mix(*cheapest.elastic, advice);
   reasons.push_back(certainty_sentence(cheapest, best));
   if (cheapest.unmeasured_layout) {
     reasons.emplace_back(

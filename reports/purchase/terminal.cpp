@@ -5,6 +5,7 @@
 #include "planning/search/space.hpp"
 #include "reports/launch_report.hpp"
 #include "reports/purchase/advice.hpp"
+#include "reports/purchase/sizing_advice.hpp"
 #include "reports/purchase/tables.hpp"
 #include "reports/purchase/text_layout.hpp"
 
@@ -78,6 +79,9 @@ std::string comparison_text(const Comparison& comparison) {
 std::string cheapest_text(const Cheapest& cheapest) {
   const Advice advice = advise(cheapest);
   std::string text = advice_text(advice, cheapest.demand, cheapest.slo);
+  if (cheapest.elastic) text += table_text("How much to own", detail::mix_table(*cheapest.elastic));
+  if (cheapest.by_host_memory.size() > 1)
+    text += table_text("Host memory for KV", detail::host_memory_table(cheapest));
   if (const Table table = detail::alternatives_table(cheapest); table.rows.size() > 1)
     text += table_text("The alternatives", table);
   if (cheapest.best) {

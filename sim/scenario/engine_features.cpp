@@ -45,6 +45,8 @@ bool drafts_with(Setup s, bool layers, bool its_own) {
          (!layers || (s.model.mtp_layers > 0) == its_own);
 }
 
+KvOffload offload_of(Setup s) { return s.deployment.kv_offload.value_or(KvOffload{}); }
+
 using enum Lacking;
 
 constexpr auto kEngineFeatures = std::to_array<EngineFeature>({
@@ -55,6 +57,7 @@ constexpr auto kEngineFeatures = std::to_array<EngineFeature>({
     {"tp_within_dp", [](Setup s) { return s.pool.dp > 1 && s.pool.tp > 1; }, kRefused,
      "attention with both tp and dp; set one of them to 1"},
     {"pipeline", [](Setup s) { return s.pool.pp > 1; }, kRefused, "pipelines; set pp to 1"},
+    {"context_parallel", [](Setup s) { return s.pool.cp > 1; }, kRefused, "context parallelism; remove cp"},
     {"experts", [](Setup s) { return s.model.experts.count > 0; }},
     {"expert_parallel", [](Setup s) { return s.pool.ep > 1; }, kRefused,
      "expert parallelism; set ep to 1"},
@@ -119,6 +122,12 @@ constexpr auto kEngineFeatures = std::to_array<EngineFeature>({
      [](Setup s) { return s.deployment.block_tokens != default_block_tokens(s.scenario); },
      kLeftOut, "deployment.block_tokens"},
     {"prefix_cache", [](Setup s) { return s.deployment.prefix_cache; }},
+    {"kv_in_host", [](Setup s) { return offload_of(s).host_gb > 0; }, kLeftOut, "deployment.kv_offload.host_gb"},
+    {"kv_written_back", [](Setup s) { return offload_of(s).host_gb > 0 && offload_of(s).writes == KvWrites::kBack; }, kLeftOut, "deployment.kv_offload.writes"},
+    {"kv_beyond_host", [](Setup s) { const KvOffload offload = offload_of(s);
+       return offload.ssd_gb + offload.store_gb > 0 || offload.shared_in_node; }, kLeftOut,
+     "the SSDs, store and sharing of deployment.kv_offload (use LMCache or Mooncake)"},
+    {"queue_limit", [](Setup s) { return s.deployment.max_queued_requests.has_value(); }, kLeftOut, "deployment.max_queued_requests"},
     {"no_prefix_cache", [](Setup s) { return !s.deployment.prefix_cache; }},
     {"chunked_prefill", [](Setup s) { return s.deployment.chunked_prefill; }, kLeftOut,
      "deployment.chunked_prefill"},

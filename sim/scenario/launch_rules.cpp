@@ -131,6 +131,18 @@ void check_layout(const PoolSetup& setup, Refusals& refusals) {
                 setup.expert_slots(), pool.ep);
 }
 
+// vLLM divides only the KV that tp would hold more than once.
+void check_context_parallel(const PoolSetup& setup, Refusals& refusals) {
+  const Attention& attention = setup.model.attention;
+  const int copies =
+      attention.latent() ? setup.pool.tp : setup.pool.tp / std::max(1, attention.kv_heads);
+  if (setup.deployment.engine != Engine::kVllm || setup.pool.cp == 1 || setup.pool.cp <= copies)
+    return;
+  refusals.all.push_back(
+      fmt::format("vLLM takes a cp of at most tp / the {} KV heads; lower cp, or raise tp",
+                  attention.kv_heads));
+}
+
 void check_limits(const PoolSetup& setup, const MemoryPlan& memory, Refusals& refusals) {
   const Pool& pool = setup.pool;
   const EngineRelease& release = setup.release;
@@ -235,6 +247,7 @@ std::vector<std::string> launch_refusals(const PoolSetup& setup, const Model& se
   check_dual_batch(setup, refusals);
   check_slices(setup, served, refusals);
   check_layout(setup, refusals);
+  check_context_parallel(setup, refusals);
   check_limits(setup, memory, refusals);
   return refusals.all;
 }

@@ -81,7 +81,7 @@ void describe_search(Fields& fields, PlanningSettings& planning) {
   fields.numbers(
       {"host_gb",
        "For plan: sizes of kv_offload.host_gb to try. Default: the deployment's, or else "
-       "for long sessions 0, and 2 and 4 times a node's GPU memory"},
+       "for long sessions 0, 256 and, if owned, 512 GB for each GPU"},
       planning.host_gb, {0, 1e8});
   fields.flag({"split_prefill", "Also try separate prefill and decode pools"},
               planning.split_prefill);

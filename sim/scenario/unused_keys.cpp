@@ -6,6 +6,7 @@
 
 #include "models/attention/kind.hpp"
 #include "sim/evidence/evidence.hpp"
+#include "sim/policies/tables.hpp"
 #include "sim/scenario/engine_defaults.hpp"
 #include "sim/scenario/engine_release.hpp"
 #include "sim/scenario/layout.hpp"
@@ -183,6 +184,58 @@ void find_unused_in_prefixes(const Result& result, UnusedKeys& unused) {
                           : result.tokens.cached > 0;
   unused.when(deployment.prefix_cache && !shares, "no requests share a prefix",
               {{cache_aware, "deployment.load_balancer cache_aware"}});
+}
+
+void find_unused_in_balancer(const Deployment& deployment, UnusedKeys& unused) {
+  const auto uses = [&](std::string_view name) {
+    const auto named = [&](Balancer each) { return name_of(balancing_policies(), each) == name; };
+    return named(deployment.load_balancer) ||
+           (deployment.dp_balancer && named(*deployment.dp_balancer));
+  };
+  const BalancerSettings usual;
+  const BalancerSettings given = deployment.balancer.value_or(usual);
+  unused.when(!uses("weighted_score"), "the load_balancer is not weighted_score",
+              {{given.prefix_weight != usual.prefix_weight, "deployment.balancer.prefix_weight"},
+               {given.queue_weight != usual.queue_weight, "deployment.balancer.queue_weight"},
+               {given.kv_weight != usual.kv_weight, "deployment.balancer.kv_weight"}});
+  unused.when(
+      !uses("kv_cost"), "the load_balancer is not kv_cost",
+      {{given.overlap_weight != usual.overlap_weight, "deployment.balancer.overlap_weight"}});
+  unused.when(!uses("weighted_score") && !uses("kv_cost") && !uses("cache_aware"),
+              "the load_balancer knows nothing of caches",
+              {{given.cache_refresh_s > 0, "deployment.balancer.cache_refresh_s"}});
+}
+
+void find_unused_in_offload(const Result& result, UnusedKeys& unused) {
+  const Scenario& scenario = result.scenario;
+  const KvOffload usual;
+  const KvOffload given = scenario.deployment.kv_offload.value_or(usual);
+  unused.when(
+      given.host_gb == 0, "deployment.kv_offload.host_gb is 0",
+      {{given.host_latency_ms != usual.host_latency_ms, "deployment.kv_offload.host_latency_ms"},
+       {given.layerwise.has_value(), "deployment.kv_offload.layerwise"}});
+  unused.when(
+      given.ssd_gb == 0, "deployment.kv_offload.ssd_gb is 0",
+      {{given.ssd_latency_ms != usual.ssd_latency_ms, "deployment.kv_offload.ssd_latency_ms"}});
+  unused.when(
+      given.store_gb == 0, "deployment.kv_offload.store_gb is 0",
+      {{given.store_latency_ms != usual.store_latency_ms, "deployment.kv_offload.store_latency_ms"},
+       {given.store_gb_per_s != usual.store_gb_per_s, "deployment.kv_offload.store_gb_per_s"}});
+  unused.when(given.host_gb + given.ssd_gb == 0, "no tier of KV is on the nodes",
+              {{given.shared_in_node, "deployment.kv_offload.shared_in_node"}});
+  const auto hit = [](const KvTierResult& tier) {
+    return tier.name != "gpu" && tier.loaded_gb > 0;
+  };
+  unused.when(std::ranges::none_of(result.kv_tiers, hit), "nothing was loaded back in this run",
+              {{given.any(), "deployment.kv_offload, but for its cost,"}});
+  unused.when(!scenario.cost.rent_usd_per_gpu_hour && !scenario.cost.mix,
+              "every node is owned; see cost.mix",
+              {{!every_pool(scenario,
+                            [](const Pool& pool) {
+                              return !pool.autoscaling ||
+                                     pool.autoscaling->node_delay_s == Autoscaling{}.node_delay_s;
+                            }),
+                "autoscaling.node_delay_s"}});
 }
 
 void find_unused_in_routing(const Scenario& scenario, UnusedKeys& unused) {
@@ -444,12 +497,14 @@ Warnings unused_key_warnings(const Result& result, bool searching) {
   find_unused_in_phase(result, unused);
   find_unused_in_release(scenario, searching, unused);
   find_unused_in_prefixes(result, unused);
+  find_unused_in_balancer(scenario.deployment, unused);
   find_unused_in_routing(scenario, unused);
   find_unused_in_evidence(scenario, searching, unused);
   find_unused_in_workload(scenario, unused);
   find_unused_in_cost(scenario, searching, unused);
   if (!searching) {
     find_unused_in_layout(scenario, unused);
+    find_unused_in_offload(result, unused);
     find_unused_in_faults(result, unused);
     find_unused_in_run(result, unused);
   }

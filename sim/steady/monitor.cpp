@@ -12,6 +12,7 @@ namespace {
 
 constexpr double kCheckRatio = 1.25;
 constexpr double kFewestCompleted = 100;
+constexpr double kAllGivenOut = 0.98;  // of the workload
 // The backlog may grow by this share of the window's arrivals, which bounds an overload that goes
 // unnoticed.
 constexpr double kLevelShare = 0.015;
@@ -125,7 +126,10 @@ std::optional<Request> SteadyStateMonitor::next() {
 std::optional<Request> SteadyStateMonitor::after(const Request& ended, Duration now) {
   if (stopped_) return {};
   std::optional<Request> request = inner_->after(ended, now);
-  if (!request && closed_loop_) conclude();
+  // A sub-agent's end sets nothing off while its siblings still run. The clients' last requests
+  // leave a run with a length of time just short of its end.
+  if (!request && closed_loop_ && (!sessions_.forks || inner_->progress() >= kAllGivenOut))
+    conclude();
   return counted(std::move(request));
 }
 

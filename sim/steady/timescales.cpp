@@ -66,8 +66,10 @@ SessionShape session_shape(const Workload& workload) {
   Rng rng = Seed(0).stream("session shape");
   for (const RequestClass& each : workload.all_classes()) {
     for (int draw = 0; draw < kDraws; ++draw) {
-      const double count = each.conversation ? each.conversation->turns.draw_count(rng) : 1;
+      const double own = each.conversation ? each.conversation->turns.draw_count(rng) : 1;
       const double pause_s = each.conversation ? each.conversation->think_time_s.draw(rng) : 0;
+      const double forked = each.conversation ? sub_agent_requests_per_turn(*each.conversation) : 0;
+      const double count = own * (1 + forked);
       weight += each.share;
       turns += each.share * count;
       squares += each.share * count * count;
@@ -75,7 +77,11 @@ SessionShape session_shape(const Workload& workload) {
     }
   }
   return {turns / weight, std::max(0.0, squares * weight / (turns * turns) - 1), squares / turns,
-          think_s / turns};
+          think_s / turns,
+          !workload.trace.empty() ||
+              std::ranges::any_of(workload.all_classes(), [](const RequestClass& each) {
+                return each.conversation && each.conversation->sub_agents;
+              })};
 }
 
 std::vector<Timescale> timescales(const Scenario& scenario, const SessionShape& sessions,

@@ -34,6 +34,7 @@ struct SessionShape {
   double turns_variation = 0;   // variance / mean squared
   double weighted_turns = 1;    // of the session that the average request belongs to
   double weighted_think_s = 0;  // that session's, in all
+  bool forks = false;           // some turns may start sub-agents
 
   double lifetime_s(double turn_s) const { return weighted_turns * turn_s + weighted_think_s; }
 };

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "core/random.hpp"
+#include "workloads/request.hpp"
 
 namespace moesim {
 namespace {
@@ -64,6 +65,31 @@ TEST(PrefixCacheSegments, BehaveAsSingleBlocksWould) {
     plain.shrink_idle_to(room);
     ASSERT_EQ(cache.idle(), 2 * plain.idle()) << round;
     ASSERT_EQ(cache.pinned(), 2 * plain.pinned()) << round;
+  }
+}
+
+// The same with runs of names, which start anywhere in one another, as the blocks of a lower tier do.
+TEST(PrefixCacheSegments, HoldRunsAsTheirSingleBlocks) {
+  Rng rng = Seed(3).stream("test");
+  PrefixCache cache;
+  PlainCache plain;
+  std::list<Request> held;
+  for (int round = 0; round < 20000; ++round) {
+    Request& request = held.emplace_back();
+    for (const std::uint64_t base : {0, 1000}) request.block_runs.push_back({base + rng.below(60), static_cast<int>(1 + rng.below(20))});
+    request.list_block_hashes();
+    ASSERT_EQ(cache.match(request.blocks()).blocks, plain.match(request.block_hashes)) << round;
+    cache.pin(request.blocks(), 1);
+    plain.pin(request.block_hashes);
+    for (const std::size_t keep = rng.below(3); held.size() > keep; held.pop_front()) {
+      cache.unpin(held.front().blocks(), held.front().blocks().size(), 0);
+      plain.unpin(held.front().block_hashes);
+    }
+    const std::uint32_t room = 20 + rng.below(80);
+    cache.shrink_idle_to(room);
+    plain.shrink_idle_to(room);
+    ASSERT_EQ(cache.idle(), plain.idle()) << round;
+    ASSERT_EQ(cache.pinned(), plain.pinned()) << round;
   }
 }
 
