@@ -103,7 +103,10 @@ std::set<std::string> read_by(const std::vector<FlagPattern>& patterns, const Fl
     };
     const bool on =
         agrees(telling, find_flag(flags, telling.name)) && std::ranges::none_of(patterns, better);
-    if (on) into.features.insert(pattern.feature);
+    if (on) {
+      into.features.insert(pattern.feature);
+      into.switches.emplace(pattern.feature, *find_flag(flags, telling.name));
+    }
     for (const Flag& wanted : pattern.flags) {
       const Flag* given = find_flag(flags, wanted.name);
       if (given == nullptr) continue;
@@ -144,11 +147,11 @@ FlagMeanings meanings_of(const Flags& given, Engine engine) {
   std::set<std::string> read;
   std::vector<std::size_t> counts;
   for (const std::vector<FlagPattern>& patterns : patterns_of(engine)) {
-    std::set<std::string> own = read_by(patterns, flags, meanings);
-    std::erase_if(own, [&](const std::string& name) {
-      return read.insert(name), find_flag(flags, name)->value == "false";
-    });
-    counts.push_back(own.size());
+    const std::set<std::string> own = read_by(patterns, flags, meanings);
+    read.insert(own.begin(), own.end());
+    // A switch that is off says nothing of the release.
+    counts.push_back(std::ranges::count_if(
+        own, [&](const std::string& name) { return find_flag(flags, name)->value != "false"; }));
   }
   const auto most = std::max_element(counts.rbegin(), counts.rend());
   if (most != counts.rbegin())

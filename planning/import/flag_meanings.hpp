@@ -8,8 +8,9 @@
 namespace moesim::detail {
 
 struct FlagMeanings {
-  std::map<std::string, Flag, std::less<>> values;  // by placeholder, such as "tp"
-  std::set<std::string, std::less<>> features;      // of engine_features.cpp
+  std::map<std::string, Flag, std::less<>> values;    // by placeholder, such as "tp"
+  std::set<std::string, std::less<>> features;        // of engine_features.cpp
+  std::map<std::string, Flag, std::less<>> switches;  // by feature, the flag that turned it on
   Flags unread;
   std::string last_release;  // that has all of these flags, if the newest does not
 };

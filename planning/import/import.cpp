@@ -204,7 +204,7 @@ Imported import_scenario(const std::vector<Path>& files, const std::vector<std::
   imported.text = json_text(document);
 
   for (const ImportedPool& pool : pools) {
-    for (std::string& flag : detail::unsimulated_flags(pool))
+    for (std::string& flag : detail::unsimulated_flags(pool, imported.scenario.model))
       warn_once(imported.unsimulated, std::move(flag));
   }
   if (!imported.unsimulated.empty())

@@ -11,6 +11,9 @@
 namespace moesim::detail {
 namespace {
 
+// The default of --max-prefill-tokens, which is a rank's and is not divided by dp.
+constexpr int kSglangPrefillCap = 16384;
+
 // vLLM takes 32k for 32,000 and 32K for 32,768.
 std::optional<double> parse_count(std::string_view text) {
   for (const auto& [suffix, factor] :
@@ -64,20 +67,25 @@ void add_layout(const ImportedPool& pool, const Model& model, Json& keys) {
   if (const int pp = count_of(pool, "pp"); pp > 1) keys["pp"] = pp;
 }
 
+// SGLang's default chunk depends on the GPU, so it is not known here whether a cap is below it.
+bool has_default_chunk(const ImportedPool& pool) {
+  return pool.server.engine == Engine::kSglang && !pool.number("replica_batch_tokens");
+}
+
 // SGLang's chunk and requests are totals over the attention ranks, but its log has a rank's chunk.
+// Its step takes prompts until either the chunk or the cap on prefill tokens is used up.
 void add_limits(const ImportedPool& pool, Json& keys) {
   const int dp = keys["dp"];
-  const auto of_rank = [&](std::string_view total, std::string_view own) {
+  const auto of_rank = [&](std::string_view total, std::string_view own, int by_default) {
     const int ranks = pool.server.lists_defaults && own == "batch_tokens" ? 1 : dp;
     const int shared = count_of(pool, total) > 0 ? std::max(1, count_of(pool, total) / ranks) : 0;
-    const int given = count_of(pool, own);
+    const int given = count_of(pool, own, by_default);
     return shared > 0 && given > 0 ? std::min(shared, given) : std::max(shared, given);
   };
-  const bool only_a_ceiling =
-      pool.server.engine == Engine::kSglang && !pool.number("replica_batch_tokens");
-  if (!only_a_ceiling)
-    set_count(keys, "max_batch_tokens", of_rank("replica_batch_tokens", "batch_tokens"));
-  set_count(keys, "max_batch_requests", of_rank("replica_batch_requests", "batch_requests"));
+  const int cap = pool.server.engine == Engine::kSglang ? kSglangPrefillCap : 0;
+  if (!has_default_chunk(pool))
+    set_count(keys, "max_batch_tokens", of_rank("replica_batch_tokens", "batch_tokens", cap));
+  set_count(keys, "max_batch_requests", of_rank("replica_batch_requests", "batch_requests", 0));
   set_count(keys, "max_kv_tokens", count_of(pool, "kv_tokens"));
   if (const std::optional<double> fraction = pool.number("memory_fraction"))
     keys["memory_fraction"] = *fraction;
@@ -140,6 +148,19 @@ Json pool_keys(const ImportedPool& pool, const Model& model) {
     if (pool.has(overlap)) keys[overlap] = true;
   }
   return keys;
+}
+
+Flags flags_without_keys(const ImportedPool& pool, const Model& model) {
+  Flags flags;
+  // All-gather is what a pool without an exchange does anyway.
+  const std::string_view exchange = exchange_of(pool);
+  if (!exchange.empty() && exchange != name_of(kAllToAlls, AllToAll::kGatherScatter) &&
+      !pool_keys(pool, model).contains("all_to_all"))
+    flags.push_back(pool.meanings.switches.find(exchange)->second);
+  if (has_default_chunk(pool) &&
+      count_of(pool, "batch_tokens", kSglangPrefillCap) < kSglangPrefillCap)
+    flags.push_back(pool.meanings.values.at("batch_tokens"));
+  return flags;
 }
 
 Json deployment_keys(const ImportedPool& pool, const Model& model) {

@@ -25,7 +25,9 @@ struct ImportedPool {
 
 // The keys that a prefill pool has of its own.
 Json pool_keys(const ImportedPool& pool, const Model& model);
-// Those that the pools share, as they are for this one.
+// The flags that were understood, but that pool_keys has no place for.
+Flags flags_without_keys(const ImportedPool& pool, const Model& model);
+// The keys that the pools share, as they are for this one.
 Json deployment_keys(const ImportedPool& pool, const Model& model);
 // Null if the experts lie in order.
 Json placement_keys(const ImportedPool& pool, const Model& model);

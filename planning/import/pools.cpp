@@ -37,12 +37,12 @@ bool alike(const FlagMeanings& a, const FlagMeanings& b) {
 }
 
 // A log restates a command, or a config adds to a log. Like commands are replicas.
+// Logs are joined last, so their flags come after the others.
 void join(ImportedPool& pool, const ImportedPool& other, Warnings& warnings) {
   Server& server = pool.server;
   if (server.from_log != other.server.from_log) {
     const Flags& added = other.server.flags;
-    server.flags.insert(other.server.from_log ? server.flags.end() : server.flags.begin(),
-                        added.begin(), added.end());
+    server.flags.insert(server.flags.end(), added.begin(), added.end());
     if (other.server.kv_tokens) server.kv_tokens = other.server.kv_tokens;
     server.lists_defaults |= other.server.lists_defaults;
     pool.meanings = meanings_of(server.flags, server.engine.value_or(Engine::kVllm));
@@ -53,6 +53,10 @@ void join(ImportedPool& pool, const ImportedPool& other, Warnings& warnings) {
         "{} starts another server than {}, and is left out; a pool's replicas are alike.",
         other.server.origin, server.origin));
   }
+}
+
+std::string as_written(const Flag& flag) {
+  return flag.value == "true" ? flag.name : fmt::format("{}={:.40}", flag.name, flag.value);
 }
 
 }  // namespace
@@ -106,7 +110,7 @@ std::vector<ImportedPool> pools_among(const Servers& servers, std::optional<Engi
 
 // Of a log's list of every setting, only switches that are on and backends are likely to be
 // choices.
-std::vector<std::string> unsimulated_flags(const ImportedPool& pool) {
+std::vector<std::string> unsimulated_flags(const ImportedPool& pool, const Model& model) {
   std::vector<std::string> flags;
   Flags unread = pool.meanings.unread;
   const std::string kv = pool.text("kv_dtype");
@@ -118,10 +122,9 @@ std::vector<std::string> unsimulated_flags(const ImportedPool& pool) {
                         (flag.value == "true" &&
                          (flag.name.starts_with("enable") || flag.name.starts_with("disable"))) ||
                         flag.name == "attention-backend";
-    if (chosen && may_affect_speed(flag))
-      flags.push_back(flag.value == "true" ? flag.name
-                                           : fmt::format("{}={:.40}", flag.name, flag.value));
+    if (chosen && may_affect_speed(flag)) flags.push_back(as_written(flag));
   }
+  for (const Flag& flag : flags_without_keys(pool, model)) flags.push_back(as_written(flag));
   return flags;
 }
 

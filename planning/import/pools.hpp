@@ -10,6 +10,6 @@ std::vector<ImportedPool> pools_among(const Servers& servers, std::optional<Engi
                                       Warnings& warnings);
 
 // The flags that may affect its speed and are not simulated, as the user would write them.
-std::vector<std::string> unsimulated_flags(const ImportedPool& pool);
+std::vector<std::string> unsimulated_flags(const ImportedPool& pool, const Model& model);
 
 }  // namespace moesim::detail

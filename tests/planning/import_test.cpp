@@ -4,6 +4,7 @@
 
 #include "core/random.hpp"
 #include "models/hub_names.hpp"
+#include "planning/import/flag_meanings.hpp"
 #include "planning/import/shell_script.hpp"
 #include "planning/launch.hpp"
 #include "sim/scenario/engine_release.hpp"
@@ -17,6 +18,7 @@ namespace {
 using testing::Contains;
 using testing::ElementsAre;
 using testing::HasSubstr;
+using testing::IsEmpty;
 
 class Import : public testing::Test {
  protected:
@@ -147,6 +149,67 @@ TEST_F(Import, SglangsLogHasEverySettingAndARanksChunk) {
   EXPECT_EQ(pool.graph_max_tokens, 96);
   EXPECT_TRUE(imported.scenario.deployment.prefix_cache);
   EXPECT_THAT(imported.unsimulated, ElementsAre("enable-torch-compile"));
+}
+
+TEST_F(Import, AnExchangeThatTheLayoutCannotUseIsListed) {
+  const auto unsimulated = [&](std::string_view flags) {
+    return of("serve.sh", fmt::format("vllm serve Qwen/Qwen3-30B-A3B {}", flags)).unsimulated;
+  };
+  const auto listed = ElementsAre("all2all-backend=deepep_low_latency");
+  const std::string deepep = " --all2all-backend deepep_low_latency";
+  EXPECT_THAT(unsimulated("-tp 4 --enable-expert-parallel" + deepep), listed);  // dp is 1
+  EXPECT_THAT(unsimulated("-dp 4" + deepep), listed);                           // ep is 1
+  EXPECT_THAT(unsimulated("-dp 4 --enable-expert-parallel" + deepep), IsEmpty());
+  EXPECT_THAT(unsimulated("-tp 4 --all2all-backend allgather_reducescatter"), IsEmpty());
+  EXPECT_THAT(of("server.log",
+                 "server_args=ServerArgs(model_path='Qwen/Qwen3-30B-A3B', tp_size=1, "
+                 "moe_a2a_backend='deepep', deepep_mode='auto')\n")
+                  .unsimulated,
+              ElementsAre("moe-a2a-backend=deepep"));
+}
+
+TEST_F(Import, SglangsBudgetIsTheLesserOfARanksChunkAndTheCapOnPrefillTokens) {
+  const auto sglang = [&](std::string_view flags) {
+    return of(
+        "serve.sh",
+        fmt::format("python3 -m sglang.launch_server --model Qwen/Qwen3-30B-A3B --tp 4 {}", flags));
+  };
+  const auto budget = [&](std::string_view flags) {
+    return sglang(flags).scenario.deployment.pool.max_batch_tokens;
+  };
+  EXPECT_EQ(budget("--chunked-prefill-size 4096"), 4096);
+  EXPECT_EQ(budget("--chunked-prefill-size 65536"), 16384);
+  EXPECT_EQ(budget("--chunked-prefill-size -1"), 16384);
+  EXPECT_EQ(budget("--chunked-prefill-size 65536 --max-prefill-tokens 32768"), 32768);
+  // The ranks share the chunk, but each has the whole cap.
+  EXPECT_EQ(budget("--chunked-prefill-size 32768 --dp 4 --enable-dp-attention"), 32768 / 4);
+  EXPECT_EQ(budget("--chunked-prefill-size 131072 --dp 4 --enable-dp-attention"), 16384);
+  // No default chunk is above the default cap.
+  EXPECT_EQ(budget("--max-prefill-tokens 32768"), budget(""));
+  EXPECT_THAT(sglang("--max-prefill-tokens 32768").unsimulated, IsEmpty());
+  EXPECT_THAT(sglang("--max-prefill-tokens 2048").unsimulated,
+              ElementsAre("max-prefill-tokens=2048"));
+}
+
+TEST_F(Import, ALogOverridesItsCommandInEitherOrder) {
+  const Path script = folder_.write("serve.sh",
+                                    "python3 -m sglang.launch_server --model Qwen/Qwen3-30B-A3B "
+                                    "--tp 2 --max-running-requests 48");
+  const Path log = folder_.write(
+      "server.log", "server_args=ServerArgs(model_path='Qwen/Qwen3-30B-A3B', tp_size=4)\n");
+  for (const std::vector<Path>& files : {std::vector{script, log}, std::vector{log, script}}) {
+    const Pool pool = import_scenario(files, {}).scenario.deployment.pool;
+    EXPECT_EQ(std::tuple(pool.replicas, pool.tp, pool.max_batch_requests), std::tuple(1, 4, 48));
+  }
+}
+
+TEST(ImportedFlags, AnOldSwitchThatIsOffIsReadButDoesNotDateTheRelease) {
+  const auto meanings = [](const char* value) {
+    return detail::meanings_of({{"enable-deepep-moe", value}}, Engine::kSglang);
+  };
+  EXPECT_TRUE(meanings("false").unread.empty());
+  EXPECT_EQ(meanings("false").last_release, "");
+  EXPECT_EQ(meanings("true").last_release, "0.4.10");  // 0.5.1 has --moe-a2a-backend instead
 }
 
 TEST_F(Import, WhatIsMissingIsNamedWithItsFix) {
