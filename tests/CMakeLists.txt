@@ -47,3 +47,6 @@ foreach(script IN LISTS scripts)
   add_test(NAME ${name} COMMAND ${script} ${PROJECT_BINARY_DIR})
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900 LABELS system)
 endforeach()
+
+# The longest start first, even before ctest has timed them.
+set_tests_properties(manual sim planning install PROPERTIES COST 1000)
