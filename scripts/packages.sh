@@ -13,7 +13,7 @@ test_packages=(
 )
 # Without these, tests of the reports, Slurm and packaging are skipped. CI installs them.
 system_test_packages=(chromium slurmctld slurmd slurm-client munge iproute2 dpkg-dev file git)
-lint_packages=(clang-format clang-tidy shellcheck python3-venv)
+lint_packages=(clang clang-format clang-tidy libclang-dev llvm-dev shellcheck python3-venv)
 
 install_missing() {
   if ! command -v dpkg-query >/dev/null; then
