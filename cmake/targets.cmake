@@ -32,7 +32,9 @@ function(moesim_library name)
   endif()
   add_library(moesim_${name} STATIC ${sources})
   add_library(moesim::${name} ALIAS moesim_${name})
-  set_target_properties(moesim_${name} PROPERTIES EXPORT_NAME ${name})
+  # The Python module links the same objects as the programs do.
+  set_target_properties(moesim_${name} PROPERTIES EXPORT_NAME ${name} POSITION_INDEPENDENT_CODE ON)
+  target_compile_options(moesim_${name} PRIVATE -fno-semantic-interposition)
   if(NOT MOESIM_PROGRAMS) # another project builds only what it links
     set_target_properties(moesim_${name} PROPERTIES EXCLUDE_FROM_ALL ON)
   endif()

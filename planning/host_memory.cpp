@@ -62,8 +62,9 @@ Cheapest search_host_memory(const Scenario& scenario, const Progress& progress,
     break;
   }
   if (scenario.deployment.load_balancer == Balancer::kLeastLoaded) {
-    best.warnings.emplace_back("The load balancer knows nothing of caches, which makes long sessions dear. "
-                               "Try deployment.load_balancer weighted_score or sticky.");
+    best.warnings.emplace_back(
+        "The load balancer knows nothing of caches, which makes long sessions dear. "
+        "Try deployment.load_balancer weighted_score or sticky.");
   }
   best.by_host_memory = std::move(options);
   best.simulations = simulations;

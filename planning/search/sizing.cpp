@@ -240,7 +240,8 @@ double Sizing::price_of(const Hardware& hardware) const {
   const KvStorage storage = main_->base().measured_cluster({}).kv_storage;
   for (const auto& [set, nodes] :
        {std::pair{main_, hardware.nodes}, {prefill_, hardware.prefill_nodes}}) {
-    const Cluster cluster{set->base().cluster.node, nodes, main_->fabrics()[hardware.fabric], storage};
+    const Cluster cluster{set->base().cluster.node, nodes, main_->fabrics()[hardware.fabric],
+                          storage};
     if (nodes > 0) purchase.hardware.push_back({cluster, cluster.gpus(), 1});
   }
   const Cost cost = purchase.cost();

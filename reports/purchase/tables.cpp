@@ -109,15 +109,16 @@ Table capital_table(std::span<const Assessment> plans) {
 }
 
 std::vector<BarSeries> cost_items(std::span<const Assessment> plans) {
-  std::vector<BarSeries> items{{"Servers", {}},     {"Fabric", {}},     {"Storage", {}}, {"KV storage", {}},
-                               {"Electricity", {}}, {"Colocation", {}}, {"Operations", {}},
-                               {"Rent", {}}};
+  std::vector<BarSeries> items{{"Servers", {}},    {"Fabric", {}},      {"Storage", {}},
+                               {"KV storage", {}}, {"Electricity", {}}, {"Colocation", {}},
+                               {"Operations", {}}, {"Rent", {}}};
   for (const Assessment& plan : plans) {
     if (!plan.runs()) continue;
     const CostItems& usd = plan.deciding_cost().items_usd;
     auto item = items.begin();
-    for (const double amount : {usd.servers, usd.nics + usd.switches + usd.cables, usd.storage, usd.kv_storage,
-                                usd.electricity, usd.colocation, usd.operations, usd.rent}) {
+    for (const double amount :
+         {usd.servers, usd.nics + usd.switches + usd.cables, usd.storage, usd.kv_storage,
+          usd.electricity, usd.colocation, usd.operations, usd.rent}) {
       (item++)->values.push_back(amount);
     }
   }

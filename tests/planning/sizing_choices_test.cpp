@@ -7,32 +7,38 @@ namespace {
 
 // Nodes of one GPU, and few designs.
 Scenario on_single_gpus(const std::vector<std::string>& settings) {
-  return parse_scenario(R"({"model": "qwen3-30b-a3b", "cluster": {"node": {"base": "hgx-h100", "gpus": 1, "price": 35000}},
+  return parse_scenario(
+      R"({"model": "qwen3-30b-a3b", "cluster": {"node": {"base": "hgx-h100", "gpus": 1, "price": 35000}},
     "deployment": {"engine": "vllm", "weight_dtype": "fp8", "kv_dtype": "bf16", "max_batch_tokens": 8192,
                    "max_batch_requests": 128, "load_balancer": "sticky"},
     "workload": {"rate_per_s": 15, "input_tokens": 8000, "output_tokens": 20},
     "slo": {"ttft_p95_ms": 2000, "tpot_p95_ms": 200},
     "planning": {"max_gpus": 16, "fabrics": ["ib-ndr"], "redundant_experts": [0], "seeds": 2, "attempts": 3,
-      "confidence": 0.5, "split_prefill": false, "nodes": [{"base": "hgx-h100", "gpus": 1, "price": 35000}]}})", settings);
+      "confidence": 0.5, "split_prefill": false, "nodes": [{"base": "hgx-h100", "gpus": 1, "price": 35000}]}})",
+      settings);
 }
 
 // A node pays for itself if the rent of the hours that it is needed is more than it costs to own.
 TEST(ElasticPlans, OwnTheNodesThatAreBusyEnough) {
-  const Cheapest found = find_cheapest(on_single_gpus({R"(workload.daily_cycle={"amplitude": 0.9, "period_s": 7200})",
-      R"(planning.burst={"hourly_usd_per_gpu_hour": 3.5, "node_delay_s": 30})"}), Thoroughness::kPruned);
+  const Cheapest found = find_cheapest(
+      on_single_gpus({R"(workload.daily_cycle={"amplitude": 0.9, "period_s": 7200})",
+                      R"(planning.burst={"hourly_usd_per_gpu_hour": 3.5, "node_delay_s": 30})"}),
+      Thoroughness::kPruned);
   const ElasticPlan plan = found.elastic.value_or(ElasticPlan{});
   ASSERT_GT(plan.peak_nodes, 3);
   ASSERT_EQ(plan.options.size(), plan.peak_nodes + 1);
   EXPECT_NEAR(plan.options[0].cost.usd_per_hour, 3.5 * plan.options[0].hourly_node_hours / 2, 1e-9);
   const double owned_usd = plan.options.back().cost.usd_per_hour / plan.peak_nodes;
   const auto rent_of = [&](std::size_t node) {
-    return 3.5 * (plan.options[node].hourly_node_hours - plan.options[node + 1].hourly_node_hours) / 2;
+    return 3.5 * (plan.options[node].hourly_node_hours - plan.options[node + 1].hourly_node_hours) /
+           2;
   };
   ASSERT_THAT(plan.cheapest, testing::AllOf(testing::Gt(0), testing::Lt(plan.peak_nodes)));
   EXPECT_GT(rent_of(plan.cheapest - 1), 0.9 * owned_usd);
   EXPECT_LT(rent_of(plan.cheapest), 1.1 * owned_usd);
   // The mean load is 1 / 1.9 of the peak, and whole replicas that start early can only add to that.
-  EXPECT_THAT(plan.options[0].hourly_node_hours / 2 / plan.peak_nodes, testing::AllOf(testing::Gt(0.5), testing::Lt(0.8)));
+  EXPECT_THAT(plan.options[0].hourly_node_hours / 2 / plan.peak_nodes,
+              testing::AllOf(testing::Gt(0.5), testing::Lt(0.8)));
 
   const SimulatedCycle cycle = plan.simulated.value_or(SimulatedCycle{});
   EXPECT_TRUE(cycle.meets_slo);
@@ -43,8 +49,12 @@ TEST(ElasticPlans, OwnTheNodesThatAreBusyEnough) {
 // 60 prefixes of 32,000 tokens take 190 GB, and a GPU has 40 for them. Each miss takes a second.
 TEST(HostMemoryPlans, BuyMemoryOnlyWhileItIsCheaperThanGpus) {
   const auto plan_at = [](const char* price) {
-    return find_cheapest(on_single_gpus({R"(workload={"rate_per_s": 2, "system_prompt_tokens": 32000, "system_prompts": 60,
-        "input_tokens": 100, "output_tokens": 20})", "slo.ttft_p95_ms=4000", "slo.tpot_p95_ms=null", "planning.host_gb=[0, 256]", price}), Thoroughness::kPruned);
+    return find_cheapest(
+        on_single_gpus(
+            {R"(workload={"rate_per_s": 2, "system_prompt_tokens": 32000, "system_prompts": 60,
+        "input_tokens": 100, "output_tokens": 20})",
+             "slo.ttft_p95_ms=4000", "slo.tpot_p95_ms=null", "planning.host_gb=[0, 256]", price}),
+        Thoroughness::kPruned);
   };
   const Cheapest cheap = plan_at("cost.host_memory_usd_per_gb=15");
   ASSERT_EQ(cheap.by_host_memory.size(), 2);
@@ -52,12 +62,17 @@ TEST(HostMemoryPlans, BuyMemoryOnlyWhileItIsCheaperThanGpus) {
   EXPECT_TRUE(with_memory.deployment.offloads_kv());
   EXPECT_EQ(with_memory.cluster.nodes, 1);
   EXPECT_GT(cheap.by_host_memory[0].cheapest.value_or(Contender{}).scenario.cluster.nodes, 1);
-  EXPECT_FALSE(plan_at("cost.host_memory_usd_per_gb=5000").best.value_or(Assessment{}).scenario.deployment.offloads_kv());
+  EXPECT_FALSE(plan_at("cost.host_memory_usd_per_gb=5000")
+                   .best.value_or(Assessment{})
+                   .scenario.deployment.offloads_kv());
 }
 
 TEST(Searches, RefuseAFleetThatScales) {
-  EXPECT_THAT([] { find_cheapest(on_single_gpus({"deployment.autoscaling.target=4"}), Thoroughness::kPruned); },
-              testing::ThrowsMessage<InputError>(testing::HasSubstr("planning.burst")));
+  EXPECT_THAT(
+      [] {
+        find_cheapest(on_single_gpus({"deployment.autoscaling.target=4"}), Thoroughness::kPruned);
+      },
+      testing::ThrowsMessage<InputError>(testing::HasSubstr("planning.burst")));
 }
 
 }  // namespace

@@ -68,7 +68,8 @@ TEST(PrefixCacheSegments, BehaveAsSingleBlocksWould) {
   }
 }
 
-// The same with runs of names, which start anywhere in one another, as the blocks of a lower tier do.
+// The same with runs of names, which start anywhere in one another, as the blocks of a lower tier
+// do.
 TEST(PrefixCacheSegments, HoldRunsAsTheirSingleBlocks) {
   Rng rng = Seed(3).stream("test");
   PrefixCache cache;
@@ -76,7 +77,8 @@ TEST(PrefixCacheSegments, HoldRunsAsTheirSingleBlocks) {
   std::list<Request> held;
   for (int round = 0; round < 20000; ++round) {
     Request& request = held.emplace_back();
-    for (const std::uint64_t base : {0, 1000}) request.block_runs.push_back({base + rng.below(60), static_cast<int>(1 + rng.below(20))});
+    for (const std::uint64_t base : {0, 1000})
+      request.block_runs.push_back({base + rng.below(60), static_cast<int>(1 + rng.below(20))});
     request.list_block_hashes();
     ASSERT_EQ(cache.match(request.blocks()).blocks, plain.match(request.block_hashes)) << round;
     cache.pin(request.blocks(), 1);

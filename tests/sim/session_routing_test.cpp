@@ -8,14 +8,18 @@ namespace {
 // Five turns, each of 1,600 new tokens and a reply of one. With every turn on its session's rank,
 // turn t finds 1,600 t of its 1,600 (t + 1) tokens: 10 of 15.
 double session_hits(const std::string& deployment) {
-  return simulate_as_given(toy({R"("workload": {"rate_per_s": 5, "requests": 5000, "input_tokens": 1600,
+  return simulate_as_given(
+             toy({R"("workload": {"rate_per_s": 5, "requests": 5000, "input_tokens": 1600,
       "output_tokens": 1, "conversation": {"turns": 5, "think_time_s": {"uniform": [1, 3]}}})",
-      fmt::format(R"("deployment": {{{}}})", deployment)})).prefix_hit_rate;
+                  fmt::format(R"("deployment": {{{}}})", deployment)}))
+      .prefix_hit_rate;
 }
 
 TEST(SessionRouting, FollowsTheCache) {
   for (const char* name : {"sticky", "weighted_score", "kv_cost", "cache_aware"})
-    EXPECT_NEAR(session_hits(fmt::format(R"("replicas": 8, "load_balancer": "{}")", name)), 10 / 15.0, 0.01) << name;
+    EXPECT_NEAR(session_hits(fmt::format(R"("replicas": 8, "load_balancer": "{}")", name)),
+                10 / 15.0, 0.01)
+        << name;
 }
 
 // At random, turn t finds the j-th 1,600 tokens if one of the turns from j on took its rank.
@@ -24,25 +28,30 @@ TEST(SessionRouting, WithoutKnowledgeFindsWhatChanceGives) {
   for (int turn = 1; turn < 5; ++turn) {
     for (int earlier = 1; earlier <= turn; ++earlier) found += 1 - std::pow(7 / 8.0, earlier);
   }
-  for (const char* keys : {R"("load_balancer": "power_of_two")",
-                           R"("load_balancer": "random")"})
+  for (const char* keys : {R"("load_balancer": "power_of_two")", R"("load_balancer": "random")"})
     EXPECT_NEAR(session_hits(fmt::format(R"("replicas": 8, {})", keys)), found / 15, 0.02) << keys;
-  for (const char* keys : {R"("load_balancer": "weighted_score", "balancer": {"prefix_weight": 0})",
-                           R"("load_balancer": "kv_cost", "balancer": {"overlap_weight": 0})",
-                           R"("load_balancer": "cache_aware", "balancer": {"cache_refresh_s": 1e6})"})
+  for (const char* keys :
+       {R"("load_balancer": "weighted_score", "balancer": {"prefix_weight": 0})",
+        R"("load_balancer": "kv_cost", "balancer": {"overlap_weight": 0})",
+        R"("load_balancer": "cache_aware", "balancer": {"cache_refresh_s": 1e6})"})
     EXPECT_LT(session_hits(fmt::format(R"("replicas": 8, {})", keys)), 1.5 * found / 15) << keys;
 }
 
 TEST(SessionRouting, LosesHitsAsItsKnowledgeAges) {
   const auto hits = [](double refresh_s) {
-    return session_hits(fmt::format(R"("replicas": 8, "load_balancer": "weighted_score", "balancer": {{"cache_refresh_s": {}}})", refresh_s));
+    return session_hits(fmt::format(
+        R"("replicas": 8, "load_balancer": "weighted_score", "balancer": {{"cache_refresh_s": {}}})",
+        refresh_s));
   };
   EXPECT_NEAR(hits(0.5), 10 / 15.0, 0.01);  // sooner than any next turn
   EXPECT_LT(hits(10), hits(3) - 0.05);
 }
 
 TEST(SessionRouting, ReusesPrefixesInAPrefillPool) {
-  EXPECT_NEAR(session_hits(R"("replicas": 1, "load_balancer": "sticky", "prefill": {"tp": 1, "replicas": 4})"), 10 / 15.0, 0.01);
+  EXPECT_NEAR(
+      session_hits(
+          R"("replicas": 1, "load_balancer": "sticky", "prefill": {"tp": 1, "replicas": 4})"),
+      10 / 15.0, 0.01);
 }
 
 // Balls into bins: 3,200 requests that outlast their arrivals, on 32 ranks. At random the fullest
@@ -50,11 +59,16 @@ TEST(SessionRouting, ReusesPrefixesInAPrefillPool) {
 TEST(PowerOfTwoChoices, KeepsTheFullestRankNearTheMean) {
   const auto fullest = [](const char* name) {
     struct Counter final : Observer {
-      void ended(const Sequence& sequence, Ending /*ending*/, Duration /*now*/) override { ++requests.at(sequence.seat.replica); }
+      void ended(const Sequence& sequence, Ending /*ending*/, Duration /*now*/) override {
+        ++requests.at(sequence.seat.replica);
+      }
       std::array<int, 32> requests{};
     } counter;
-    simulate_as_given(toy({kMetronome, fmt::format(R"("deployment": {{"replicas": 32, "load_balancer": "{}"}},
-        "workload": {{"requests": 3200, "input_tokens": 1, "output_tokens": 2}})", name)}), counter);
+    simulate_as_given(
+        toy({kMetronome, fmt::format(R"("deployment": {{"replicas": 32, "load_balancer": "{}"}},
+        "workload": {{"requests": 3200, "input_tokens": 1, "output_tokens": 2}})",
+                                     name)}),
+        counter);
     return std::ranges::max(counter.requests);
   };
   EXPECT_LE(fullest("power_of_two"), 103);
