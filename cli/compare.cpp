@@ -38,7 +38,7 @@ int run_compare(const Arguments& arguments) {
 Command compare_command() {
   return {"compare",
           "SCENARIO...",
-          "Set purchase plans side by side, and say which to buy",
+          "Compare purchase plans, one scenario each, and say which to buy",
           {{"set", "KEY=VALUE", "Change a key of every plan", true},
            {"out", "DIR", "Write comparison.json and report.html there"},
            {"check", "", "Exit with status 3 if no plan meets the SLO"}},

@@ -27,7 +27,7 @@ Command frontier_command() {
   return {
       "frontier",
       "SCENARIO",
-      "Draw throughput for each GPU against speed for one user",
+      "Chart the best throughput per GPU against tokens/s per user",
       {{"set", "KEY=VALUE", "Change a key of the scenario; planning.nodes lists the node types",
         true},
        {"out", "DIR",

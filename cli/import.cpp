@@ -24,14 +24,15 @@ int run_import(const Arguments& arguments) {
 }  // namespace
 
 Command import_command() {
-  return {"import",
-          "FILE...",
-          "Make a scenario from an engine's launch command, config or start-up log",
-          {{"out", "SCENARIO", "The file to write"},
-           {"set", "KEY=VALUE", "Give what the files do not, such as cluster.node", true}},
-          {"moesim import serve.sh --set cluster.node=hgx-h200 --out mine.json",
-           "moesim import server.log before.prom after.prom --out mine.json"},
-          run_import};
+  return {
+      "import",
+      "FILE...",
+      "Make a scenario from an engine's launch command, config or start-up log",
+      {{"out", "SCENARIO", "The file to write"},
+       {"set", "KEY=VALUE", "Set a key that the files do not give, such as cluster.node", true}},
+      {"moesim import serve.sh --set cluster.node=hgx-h200 --out mine.json",
+       "moesim import server.log before.prom after.prom --out mine.json"},
+      run_import};
 }
 
 }  // namespace moesim

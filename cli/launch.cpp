@@ -29,7 +29,7 @@ int run_launch(const Arguments& arguments) {
 Command launch_command() {
   return {"launch",
           "SCENARIO",
-          "Say whether the engine would start a scenario, and write its commands",
+          "Check that the engine would start a scenario, and print its launch commands",
           {{"set", "KEY=VALUE", "Change a key of the scenario", true}},
           {"moesim launch scenarios/features/split-pools.json",
            "moesim launch best.json --set deployment.engine_version=2026-03"},

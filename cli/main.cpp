@@ -14,7 +14,9 @@ void print_overview(std::FILE* stream) {
   for (const Command& command : all_commands()) {
     fmt::print(stream, "  {:<10}{}\n", command.name, command.summary);
   }
-  fmt::print(stream, "\nmoesim COMMAND --help gives a command's options and examples.\n");
+  fmt::print(stream,
+             "\nTo begin, `moesim init` writes a scenario, and `moesim run` simulates it.\n"
+             "`moesim COMMAND --help` gives a command's options and examples.\n");
 }
 
 int dispatch(const std::vector<std::string>& words) {

@@ -48,20 +48,21 @@ int run_sweep(const Arguments& arguments) {
 }  // namespace
 
 Command sweep_command() {
-  return {"sweep",
-          "SCENARIO",
-          "Simulate a grid of changes to a scenario, here or on Slurm",
-          {{"vary", "KEY=A,B,C", "Try each value; KEY,KEY=A,B moves two keys together", true},
-           {"set", "KEY=VALUE", "Change a key at every point", true},
-           {"out", "DIR", "Gets sweep.csv and report.html; points already there are kept"},
-           {"slurm", "", "Run the points as a Slurm job array, and wait for it"},
-           {"sbatch", "OPTION", "Pass an option on, as in --sbatch=--partition=cpu", true},
-           {"max-tasks", "N", "Use at most N tasks (the site's array limit)"},
-           {"task", "N", "Run one task of a job's file, as the job's script does"}},
-          {"moesim sweep scenario.json --vary workload.rate_per_s=10,20,40 --vary "
-           "deployment.tp=2,4 --out grid",
-           "moesim sweep scenario.json --vary seed=1,2,3 --out grid --slurm --sbatch=--time=30"},
-          run_sweep};
+  return {
+      "sweep",
+      "SCENARIO",
+      "Simulate a grid of changes to a scenario, here or on Slurm",
+      {{"vary", "KEY=A,B,C", "Try each value; KEY,KEY=A,B moves two keys together", true},
+       {"set", "KEY=VALUE", "Change a key at every point", true},
+       {"out", "DIR", "Write sweep.csv and report.html there; finished points are not run again"},
+       {"slurm", "", "Run the points as a Slurm job array, and wait for it"},
+       {"sbatch", "OPTION", "Pass an option to sbatch, as in --sbatch=--partition=cpu", true},
+       {"max-tasks", "N", "Use at most N Slurm tasks; by default the site's limit for a job array"},
+       {"task", "N", "Run task N of a Slurm job; the job's script uses this"}},
+      {"moesim sweep scenario.json --vary workload.rate_per_s=10,20,40 --vary "
+       "deployment.tp=2,4 --out grid",
+       "moesim sweep scenario.json --vary seed=1,2,3 --out grid --slurm --sbatch=--time=30"},
+      run_sweep};
 }
 
 }  // namespace moesim

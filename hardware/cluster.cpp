@@ -69,7 +69,7 @@ void describe(Fields& fields, Gpu& gpu) {
   fields.text({"source", "Where the figures come from"}, gpu.source);
   fields.text({"architecture", "Such as hopper or cdna3, which decides the kernels that run"},
               gpu.architecture);
-  fields.text({"kin", "The name under which profile_fallback is stored"}, gpu.kin);
+  fields.text({"kin", "Another name for profile_fallback"}, gpu.kin);
   if (fields.present("profile_fallback", false)) {
     fields.text({"profile_fallback", "The built-in GPU to borrow timings from first"}, gpu.kin);
   }
@@ -93,7 +93,9 @@ void describe(Fields& fields, Node& node) {
   fields.object(required("gpu", "A catalog name, a file or an object"), node.gpu,
                 gpu_catalog().expander());
   fields.integer({"gpus", "In one node"}, node.gpus, {1, 1024});
-  fields.integer({"hosts", "Operating systems that share those GPUs"}, node.hosts, {1, 1024});
+  fields.integer(
+      {"hosts", "The number of hosts (operating systems) that those GPUs are divided among"},
+      node.hosts, {1, 1024});
   describe_node_links(fields, node);
   fields.check(node.nvlink != Nvlink::kMesh || node.gpus <= kMaxMeshGpus, "gpus",
                "must be at most 64 in a mesh");

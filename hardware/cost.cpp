@@ -111,7 +111,7 @@ void describe(Fields& fields, NodeMix& mix) {
   fields.integer({"reserved_nodes", "Rented day and night"}, mix.reserved_nodes, {0, 65536});
   if (fields.present("reserved_usd_per_gpu_hour", mix.reserved_nodes > 0) ||
       mix.reserved_nodes > 0) {
-    fields.number({"reserved_usd_per_gpu_hour", "Their rent", fields.reading()},
+    fields.number({"reserved_usd_per_gpu_hour", "The rent of the reserved nodes", fields.reading()},
                   mix.reserved_usd_per_gpu_hour, kPrice);
   }
   fields.number(required("hourly_usd_per_gpu_hour", "The rent of any other node, while it is held"),
@@ -120,8 +120,9 @@ void describe(Fields& fields, NodeMix& mix) {
 
 void describe(Fields& fields, CostSettings& settings) {
   constexpr Range kPrice{0, 1e9};
-  fields.number({"rent_usd_per_gpu_hour", "Rent, which covers everything; absent: owned"},
-                settings.rent_usd_per_gpu_hour, kPrice);
+  fields.number(
+      {"rent_usd_per_gpu_hour", "The rent, which covers all costs. Default: the hardware is owned"},
+      settings.rent_usd_per_gpu_hour, kPrice);
   fields.number({"life_years", "Service life (Amazon's filings, 2025-01)"}, settings.life_years,
                 {0.01, 100});
   fields.number({"pue", "Facility power / equipment power (Epoch AI, 2026-04)"}, settings.pue,
@@ -136,9 +137,10 @@ void describe(Fields& fields, CostSettings& settings) {
                 settings.storage_usd_per_tb, kPrice);
   fields.integer({"weight_copies", "Stored copies of the weights, with backups (assumed)"},
                  settings.weight_copies, {0, 1000});
-  fields.number({"host_memory_usd_per_gb",
-                 "For offloaded KV (assumed, 2026); 0 if the nodes already have it"},
-                settings.host_memory_usd_per_gb, kPrice);
+  fields.number(
+      {"host_memory_usd_per_gb",
+       "The price of memory for offloaded KV (assumed, 2026); 0 if the nodes already have it"},
+      settings.host_memory_usd_per_gb, kPrice);
   fields.object({"mix", "Some nodes owned, some reserved, and the rest rented by the hour"},
                 settings.mix);
   fields.check(!settings.mix || !settings.rent_usd_per_gpu_hour, "mix",
@@ -155,7 +157,7 @@ void describe(Fields& fields, CostItems& items) {
   fields.number({"electricity", "From simulated activity, times PUE"}, items.electricity);
   fields.number({"colocation", "On rated power"}, items.colocation);
   fields.number({"operations", "Staff, support and spares"}, items.operations);
-  fields.number({"rent", "Of the nodes that are not owned"}, items.rent);
+  fields.number({"rent", "The rent of the nodes that are not owned"}, items.rent);
 }
 
 void describe(Fields& fields, Cost& cost) {

@@ -44,7 +44,7 @@ KernelScale EngineCosts::scale_of(KernelKind kind, std::optional<WeightFormat> f
 }
 
 void describe(Fields& fields, KernelScale& scale) {
-  fields.choice(required("kind", "Of kernel"), scale.kind, kKernelKinds);
+  fields.choice(required("kind", "The kind of kernel"), scale.kind, kKernelKinds);
   if (fields.present("format", scale.format.has_value())) {
     WeightFormat format = scale.format.value_or(WeightFormat{});
     fields.choice({"format", "Of its weights or cache. Default: any without an entry"}, format,

@@ -6,12 +6,12 @@ namespace moesim {
 
 void describe(Fields& fields, OwnEffect& effect) {
   fields.text({"traits", "What its pools have in common"}, effect.traits);
-  fields.integer({"runs", "That had such a pool"}, effect.runs);
+  fields.integer({"runs", "The number of runs that had such a pool"}, effect.runs);
   fields.numbers({"effects", "The logarithm of a factor on each term"}, effect.effects, {-10, 10});
 }
 
 void describe(Fields& fields, OwnRuns& own) {
-  fields.integer({"runs", "That were fitted"}, own.runs);
+  fields.integer({"runs", "The number of runs that were fitted"}, own.runs);
   fields.flag({"built_in_timings",
                "The profile's other keys are built in, so another GPU or engine takes its own"},
               own.built_in_timings);

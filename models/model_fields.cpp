@@ -110,7 +110,8 @@ void describe(Fields& fields, LinearAttention& linear) {
                  {1, kMostHeadDim});
   fields.integer(required("conv_kernel", "Tokens that the short convolution spans"),
                  linear.conv_kernel, {1, 64});
-  fields.choice({"state_dtype", "Of the recurrent state"}, linear.fp32_state, kStateDtypes);
+  fields.choice({"state_dtype", "The number format of the recurrent state"}, linear.fp32_state,
+                kStateDtypes);
   fields.flag({"full_rank_gate", "KDA's output gate is one matrix, not two thin ones"},
               linear.full_rank_gate);
 }
@@ -208,7 +209,7 @@ void describe(Fields& fields, Precision& precision) {
 
 void describe(Fields& fields, Model& model) {
   int version = 1;
-  fields.integer({"format_version", "Of this format"}, version, {1, 1e9});
+  fields.integer({"format_version", "The version of this format"}, version, {1, 1e9});
   fields.check(version == 1, "format_version", "is newer than this moesim reads; upgrade moesim");
   fields.text({"name", "Shown in reports"}, model.name);
   fields.object({"vision", "Describes a vision model, in place of all the keys below"},

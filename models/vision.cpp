@@ -128,7 +128,7 @@ void describe(Fields& fields, VisionBlock& block) {
 
 void describe(Fields& fields, ConvWork& work) {
   constexpr Range kCount{0, 1e15};
-  fields.number({"parameters", "Of 16 bits"}, work.parameters, kCount);
+  fields.number({"parameters", "Its parameters, at 16 bits each"}, work.parameters, kCount);
   fields.number({"macs", "Multiply-adds for an image"}, work.macs, kCount);
   fields.number({"values", "Activations read and written for an image"}, work.values, kCount);
   fields.number({"kernels", "Launched for a batch"}, work.kernels, kCount);

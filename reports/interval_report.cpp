@@ -58,15 +58,16 @@ std::vector<HeadlineInterval> headline_intervals(const Result& result) {
   const Latencies& ms = result.latency_ms;
   const bool images = result.throughput.images_per_s.has_value();
   if (!images) {
-    add("first token, P95", "latency_ms.ttft.p95", ms.ttft.p95, time_text);
-    add("each further, P95", "latency_ms.tpot.p95", ms.tpot.p95, time_text);
+    add("TTFT P95", "latency_ms.ttft.p95", ms.ttft.p95, time_text);
+    add("TPOT P95", "latency_ms.tpot.p95", ms.tpot.p95, time_text);
   }
-  add(images ? "an image, P95" : "whole reply, P95", "latency_ms.e2e.p95", ms.e2e.p95, time_text);
+  add(images ? "an image, P95" : "E2E P95", "latency_ms.e2e.p95", ms.e2e.p95, time_text);
   const SteadyState& steady = result.lasting();
   const std::string part = !steady.reached ? "" : (result.long_run ? "long_run." : "steady_state.");
   add(images ? "images/s" : "output tokens/s", part + "throughput.output_tokens_per_s",
       (steady.reached ? steady.throughput : result.throughput).output_tokens_per_s, figure);
-  add(images ? "a million images" : "a million tokens", part + "cost.usd_per_million_output_tokens",
+  add(images ? "per million images" : "per million tokens",
+      part + "cost.usd_per_million_output_tokens",
       (steady.reached ? steady.cost : result.cost).usd_per_million_output_tokens, dollars);
   if (result.scenario.capacity)
     add("dropped", "routing.drop_rate", result.routing.drop_rate, percent);
@@ -76,13 +77,12 @@ std::vector<HeadlineInterval> headline_intervals(const Result& result) {
 std::vector<std::string> evidence_sentences(const Result& result) {
   const EvidenceResult& evidence = result.evidence;
   if (evidence.nearest.empty()) return {};
-  return {
-      fmt::format("Times are {}.", evidence.nearest),
-      fmt::format("A step is {} ms by formula, {:+.2f} from kernel timings, {:+.2f} from serving "
-                  "runs; good to {:.0f}%.",
-                  figure(evidence.physics_ms), evidence.corrections_ms, evidence.serving_ms,
-                  100 * evidence.step_error),
-      fmt::format("To narrow that: {}.", evidence.narrowed_by)};
+  return {fmt::format("Times are {}.", evidence.nearest),
+          fmt::format("Step time: {} ms by formula, {:+.2f} from kernel timings, {:+.2f} from "
+                      "serving runs, +/- {:.0f}%.",
+                      figure(evidence.physics_ms), evidence.corrections_ms, evidence.serving_ms,
+                      100 * evidence.step_error),
+          fmt::format("For narrower intervals: {}.", evidence.narrowed_by)};
 }
 
 std::string interval_caveat(const Result& result) {

@@ -25,8 +25,8 @@ std::string latency_table(const Result& result) {
   std::string text = fmt::format("{:<24}{:>10}{:>10}{:>10}{:>10}{:>10}\n", "Latency, ms", "mean",
                                  "P50", "P95", "P99", "max");
   if (result.throughput.images_per_s) return text + row("an image", latency.e2e);
-  text += row("first token", latency.ttft) + row("each further token", latency.tpot) +
-          row("whole reply", latency.e2e);
+  text += row("first token (TTFT)", latency.ttft) + row("per token (TPOT)", latency.tpot) +
+          row("whole reply (E2E)", latency.e2e);
   for (const GroupResult& tier : result.tiers)
     text += row(fmt::format("  of the {} tier", tier.name), tier.e2e_ms);
   return text;
@@ -59,18 +59,21 @@ std::string time_shares(const Result& result) {
 std::string expert_lines(const Result& result) {
   const RoutingResult& routing = result.routing;
   if (result.scenario.model.experts.count == 0) return {};
-  return summary_line("Activation",
-                      fmt::format("{} of the parameters for {} (P95 {}), {} for a step",
-                                  percent(result.activation_rate.mean),
-                                  result.throughput.images_per_s ? "an image" : "a token",
-                                  percent(result.activation_rate.p95),
-                                  percent(result.step_activation_rate.mean))) +
-         summary_line("Routing",
-                      fmt::format("{} dropped, {} re-routed; load CV {:.2f}; GPU max/mean {:.2f}",
-                                  percent(routing.drop_rate),
-                                  percent(static_cast<double>(routing.rerouted) /
-                                          std::max<double>(1, routing.assignments)),
-                                  routing.load_cv, routing.gpu_imbalance));
+  return summary_line(
+             "Activation",
+             fmt::format("{} of the parameters are active for {} (P95 {}); a step reads {}",
+                         percent(result.activation_rate.mean),
+                         result.throughput.images_per_s ? "an image" : "a token",
+                         percent(result.activation_rate.p95),
+                         percent(result.step_activation_rate.mean))) +
+         summary_line(
+             "Routing",
+             fmt::format(
+                 "{} dropped, {} re-routed; expert load CV {:.2f}; busiest GPU {:.2f} x the mean",
+                 percent(routing.drop_rate),
+                 percent(static_cast<double>(routing.rerouted) /
+                         std::max<double>(1, routing.assignments)),
+                 routing.load_cv, routing.gpu_imbalance));
 }
 
 std::string cost_text(const Result& result) {
@@ -79,16 +82,16 @@ std::string cost_text(const Result& result) {
   const bool lasts = steady.reached && !(result.autoscaling && result.long_run);
   const Cost& cost = lasts ? steady.cost : result.cost;
   const CostSettings& settings = result.scenario.cost;
-  std::string when = lasts ? " when steady" : "";
+  std::string when = lasts ? " in steady state" : "";
   if (lasts && steady.cycle_usd_per_million_output_tokens)
     when = fmt::format(" at the peak, {} over the cycle",
                        dollars(*steady.cycle_usd_per_million_output_tokens));
-  return fmt::format("{} for a million {}{}; {} an hour, {}\n            TCO {} over {} years{}",
-                     dollars(cost.usd_per_million_output_tokens),
-                     result.throughput.images_per_s ? "images" : "output tokens", when,
-                     dollars(cost.usd_per_hour), detail::payment_text(settings),
-                     dollars(cost.tco_usd), figure(settings.life_years),
-                     cost.capex_usd > 0 ? ", of which capital " + dollars(cost.capex_usd) : "");
+  return fmt::format(
+      "{} per million {}{}; {} an hour, {}\n            TCO {} over {} years{}",
+      dollars(cost.usd_per_million_output_tokens),
+      result.throughput.images_per_s ? "images" : "output tokens", when, dollars(cost.usd_per_hour),
+      detail::payment_text(settings), dollars(cost.tco_usd), figure(settings.life_years),
+      cost.capex_usd > 0 ? ", of which the purchase is " + dollars(cost.capex_usd) : "");
 }
 
 std::string rates_text(const Throughput& throughput) {
@@ -114,12 +117,12 @@ std::string throughput_lines(const Result& result) {
     return each.conversation || each.system_prompt_tokens > 0;
   };
   if (result.prefix_hit_rate > 0 || std::ranges::any_of(classes, repeats)) {
-    text += summary_line(
-        "Prefix hits",
-        fmt::format("{} of the prompt tokens{}", percent(result.prefix_hit_rate),
-                    result.lasting().reached
-                        ? fmt::format(", {} when steady", percent(result.lasting().prefix_hit_rate))
-                        : ""));
+    text += summary_line("Prefix hits",
+                         fmt::format("{} of the prompt tokens{}", percent(result.prefix_hit_rate),
+                                     result.lasting().reached
+                                         ? fmt::format(", {} in steady state",
+                                                       percent(result.lasting().prefix_hit_rate))
+                                         : ""));
   }
   return text;
 }
@@ -155,7 +158,7 @@ std::string run_text(const Result& result) {
   std::string text = fmt::format("{}\n{}: {}\n\n", verdict_text(result), result.scenario.name,
                                  deployment_text(result.scenario));
   text += latency_table(result) + "\n" + throughput_lines(result);
-  text += summary_line("Time went", time_shares(result));
+  text += summary_line("Time spent", time_shares(result));
   text += expert_lines(result);
   text += summary_line(
       "Memory",

@@ -136,10 +136,10 @@ std::string steady_text(const Result& result) {
     return fmt::format("{} +/- {}", figure((steady.latency_ms.*latency).p95),
                        figure((steady.error_ms.*latency).p95));
   };
-  const std::string figures = steady.throughput.images_per_s
-                                  ? p95(&Latencies::e2e)
-                                  : fmt::format("first token {}, each further {}",
-                                                p95(&Latencies::ttft), p95(&Latencies::tpot));
+  const std::string figures =
+      steady.throughput.images_per_s
+          ? p95(&Latencies::e2e)
+          : fmt::format("TTFT {}, TPOT {}", p95(&Latencies::ttft), p95(&Latencies::tpot));
   return fmt::format("from {} to {} s{}{}; P95 in ms: {}", figure(steady.from_s),
                      figure(steady.to_s), result.long_run ? " of a longer run" : "",
                      steady.at_peak ? " at the daily peak" : "", figures);

@@ -11,7 +11,8 @@ void describe(Fields& fields, Summary& summary) {
 }
 
 void describe(Fields& fields, RequestCounts& requests) {
-  fields.integer({"arrived", "The next three add up to this"}, requests.arrived);
+  fields.integer({"arrived", "Requests that arrived: completed + rejected + unfinished"},
+                 requests.arrived);
   fields.integer({"completed", "Served in full"}, requests.completed);
   fields.integer({"rejected", "Not served in full: lost to a fault, or for a reason below"},
                  requests.rejected);
@@ -54,8 +55,11 @@ void describe(Fields& fields, Latencies& latency) {
 }
 
 void describe(Fields& fields, Goodput& goodput) {
-  fields.number({"share", "Of the requests that ended, and were not cancelled"}, goodput.share);
-  fields.number({"requests_per_s", "Such requests"}, goodput.requests_per_s);
+  fields.number(
+      {"share",
+       "The share of requests that met the limits, of those that ended and were not cancelled"},
+      goodput.share);
+  fields.number({"requests_per_s", "Requests that met the limits"}, goodput.requests_per_s);
   fields.number({"output_tokens_per_s", "Their output tokens"}, goodput.output_tokens_per_s);
 }
 
@@ -73,20 +77,21 @@ void describe(Fields& fields, KvTierResult& tier) {
 void describe(Fields& fields, LinkUser& user) {
   fields.text({"cargo", "collectives, weights, kv_hand_off, kv_loads or kv_writes"}, user.cargo);
   fields.integer({"replica", "Its index in replicas; absent for moves of experts"}, user.replica);
-  fields.number({"share", "Of the link's bytes"}, user.share);
+  fields.number({"share", "Its share of the link's bytes"}, user.share);
 }
 
 void describe(Fields& fields, LinkResult& link) {
   fields.text({"name", "With its direction: in is towards the GPUs"}, link.name);
   fields.number({"gb_per_s", "The mean over the run"}, link.gb_per_s);
   fields.number({"utilisation", "That, as a share of its rate"}, link.utilisation);
-  fields.list({"users", "Up to four that load it most"}, link.users);
+  fields.list({"users", "Up to four sources of traffic, the largest first"}, link.users);
 }
 
 void describe(Fields& fields, AutoscalingResult& scaling) {
   fields.integer({"starts", "Replicas that were started"}, scaling.starts);
-  fields.integer({"stops", "And drained"}, scaling.stops);
-  fields.number({"mean_replicas", "That took requests, over all pools"}, scaling.mean_replicas);
+  fields.integer({"stops", "Replicas that were drained and stopped"}, scaling.stops);
+  fields.number({"mean_replicas", "The mean number of replicas in service, over all pools"},
+                scaling.mean_replicas);
   fields.number({"mean_start_s", "From asking for a replica until it took requests"},
                 scaling.mean_start_s);
   fields.number({"hourly_gpu_hours", "Rented by the hour, during the run"},
@@ -185,7 +190,7 @@ void describe(Fields& fields, MemoryResult& memory) {
   fields.number({"kv_capacity_gb", "What the engine sets aside for KV cache"},
                 memory.kv_capacity_gb);
   fields.integer(
-      {"kv_capacity_tokens", "That for an attention rank, as the engine's log counts it"},
+      {"kv_capacity_tokens", "The KV capacity of an attention rank, as the engine's log counts it"},
       memory.kv_capacity_tokens);
   fields.number({"gpu_gb", "What the GPU has"}, memory.gpu_gb);
 }
@@ -226,7 +231,7 @@ void describe(Fields& fields, Series& series) {
   fields.numbers({"e2e_max_ms", "Of the requests completed"}, series.e2e_max_ms);
   fields.numbers({"drop_rate", "Of the assignments asked for"}, series.drop_rate);
   fields.numbers({"busy_share", "Of all GPUs' time"}, series.busy_share);
-  fields.numbers({"replicas", "That took requests, on average; empty without autoscaling"},
+  fields.numbers({"replicas", "The mean number of replicas in service; empty without autoscaling"},
                  series.replicas);
 }
 
@@ -243,8 +248,9 @@ void describe(Fields& fields, SloCheck& check) {
   fields.number({"limit", "The limit"}, check.limit);
   fields.number({"value", "What the run gave"}, check.value);
   fields.flag({"met", "Whether that is within the limit"}, check.met);
-  fields.text({"source", "Whose value it is: run (the whole of it), steady_state or long_run"},
-              check.source);
+  fields.text(
+      {"source", "Where the value comes from: run (the whole of it), steady_state or long_run"},
+      check.source);
   fields.number({"error", "Of a steady value, as in steady_state.error_ms; otherwise 0"},
                 check.error);
 }
@@ -263,10 +269,11 @@ void describe(Fields& fields, Remedy& remedy) {
   fields.text({"effect", "The change and what it did, in words"}, remedy.effect);
   fields.text({"figure", "What it improved, such as tpot_p95_ms"}, remedy.figure);
   fields.number({"before", "That figure without the change"}, remedy.before);
-  fields.number({"after", "And with it"}, remedy.after);
+  fields.number({"after", "That figure with the change"}, remedy.after);
   fields.flag({"cures", "It keeps up and meets the SLO, where the scenario does not"},
               remedy.cures);
-  fields.integer({"more_gpus", "That it takes"}, remedy.more_gpus, kAnyNumber);
+  fields.integer({"more_gpus", "The extra GPUs that the change takes"}, remedy.more_gpus,
+                 kAnyNumber);
 }
 
 void describe(Fields& fields, SteadyState& steady) {
@@ -278,7 +285,7 @@ void describe(Fields& fields, SteadyState& steady) {
                 steady.from_s);
   fields.number({"to_s", "The end of the window, just before the arrivals stop"}, steady.to_s);
   fields.text({"slowest", "What takes longest to settle, such as a session"}, steady.slowest);
-  fields.number({"needed_s", "The least length of run for that; 0 if no request had ended"},
+  fields.number({"needed_s", "The shortest run in which it settles; 0 if no request had ended"},
                 steady.needed_s);
   fields.integer({"completed", "Requests that ended in the window, which give its figures"},
                  steady.completed);
@@ -376,10 +383,10 @@ void describe(Fields& fields, Result& result) {
     slo.list({"checks", "Each limit beside its value"}, result.slo.checks);
   });
   fields.object({"requests", "What became of the requests"}, result.requests);
-  fields.object({"tokens", "Recomputed tokens count once"}, result.tokens);
+  fields.object({"tokens", "Token counts; recomputed tokens count once"}, result.tokens);
   fields.number({"duration_s", "From the first arrival to the last finish"}, result.duration_s);
   fields.integer({"steps", "Engine steps, over all replicas"}, result.steps);
-  fields.object({"throughput", "Of the whole deployment"}, result.throughput);
+  fields.object({"throughput", "The throughput of the whole deployment"}, result.throughput);
   fields.object(
       {"goodput",
        "Requests that were within the SLO's limits on TTFT, TPOT and e2e, if it has any. "
@@ -392,11 +399,11 @@ void describe(Fields& fields, Result& result) {
   fields.number({"prefix_hit_rate", "tokens.cached / tokens.input"}, result.prefix_hit_rate);
   fields.list({"kv_tiers", "With kv_offload: the GPUs' cache, and each tier below it"},
               result.kv_tiers);
-  fields.object({"autoscaling", "What it did"}, result.autoscaling);
+  fields.object({"autoscaling", "What the autoscaler did"}, result.autoscaling);
   fields.object({"steady_state", "The run without its warm-up and its drain"}, result.steady_state);
   fields.object({"long_run",
-                 "Where the run as given cannot tell: the steady state of the same load, "
-                 "held at its peak for as long as it takes"},
+                 "If the run is too short to judge: the steady state of a longer run of the same "
+                 "load, held at its peak"},
                 result.long_run);
   fields.group({"intervals", "80% intervals as [low, high], by a figure's path"},
                [&](Fields& inner) { describe_intervals(inner, result.intervals); });
@@ -407,20 +414,20 @@ void describe(Fields& fields, Result& result) {
                 result.activation_rate);
   fields.object({"step_activation_rate", "Parameters that a step read / all parameters"},
                 result.step_activation_rate);
-  fields.object({"routing", "What the experts were asked, and did"}, result.routing);
+  fields.object({"routing", "Expert load, re-routing and drops"}, result.routing);
   fields.object({"counters", "What each control and mechanism did"}, result.counters);
-  fields.object({"memory", "GB is 10^9 bytes"}, result.memory);
+  fields.object({"memory", "GPU memory use; a GB is 10^9 bytes"}, result.memory);
   fields.object({"cost", "For the GPUs in use"}, result.cost);
   fields.number({"busy_share", "Of all GPUs' time, the share spent in steps"}, result.busy_share);
   fields.list({"diagnosis", "Symptoms, with their causes"}, result.diagnosis);
   fields.list({"remedies", "From moesim run: changes that were simulated and helped, best first"},
               result.remedies);
-  fields.texts({"warnings", "What to doubt"}, result.warnings);
+  fields.texts({"warnings", "Reasons to doubt the result"}, result.warnings);
   fields.texts({"kernel_warnings",
                 "Every time that is borrowed or extrapolated; warnings has one line for all"},
                result.kernel_warnings);
   fields.list({"replicas", "The use of each replica"}, result.replicas);
-  fields.list({"links", "The busiest first, with up to three of each kind"}, result.links);
+  fields.list({"links", "The busiest links first, with up to three of each kind"}, result.links);
   fields.list({"incidents", "The first 1,000 faults that struck"}, result.incidents);
   fields.object({"series", "Results over time"}, result.series);
   fields.object({"scenario", "With every default filled in; it runs again to the same result"},

@@ -44,8 +44,9 @@ void describe_shape(Fields& fields, RequestShape& shape, bool from_trace) {
                "does not go with a trace, which gives the lengths")) {
     return;
   }
-  describe_count(fields, {"input_tokens", "A prompt, or one turn's message"}, shape.input_tokens);
-  describe_count(fields, {"output_tokens", "A reply"}, shape.output_tokens);
+  describe_count(fields, {"input_tokens", "The length of a prompt, or of one turn's new message"},
+                 shape.input_tokens);
+  describe_count(fields, {"output_tokens", "The length of a reply"}, shape.output_tokens);
   fields.integer({"system_prompt_tokens", "A shared prefix, added before input_tokens"},
                  shape.system_prompt_tokens, {0, 1e7});
   fields.integer({"system_prompts", "Different system prompts, each as likely"},
@@ -64,7 +65,7 @@ void describe_classes(Fields& fields, Workload& workload) {
     item.text({"name", "Shown in results"}, added.name);
     item.check(std::ranges::count(workload.classes, added.name, &RequestClass::name) == 1, "name",
                "is used by an earlier class; choose another");
-    item.number({"share", "Of arrivals, relative to the other classes"}, added.share);
+    item.number({"share", "Its share of the arrivals, relative to the other classes"}, added.share);
     describe_shape(item, added, !workload.trace.empty());
   };
   fields.items({"classes", "A mix of requests; each inherits the workload's own settings"},
@@ -153,7 +154,7 @@ void describe(Fields& fields, SubAgents& agents) {
   describe_count(fields, {"count", "Sub-agents that start together"}, agents.count);
   describe_count(fields, {"turns", "Requests of each"}, agents.turns);
   describe_count(fields, {"input_tokens", "One turn's message"}, agents.input_tokens);
-  describe_count(fields, {"output_tokens", "A reply"}, agents.output_tokens);
+  describe_count(fields, {"output_tokens", "The length of a reply"}, agents.output_tokens);
 }
 
 void describe(Fields& fields, Conversation& conversation) {
@@ -190,12 +191,12 @@ void describe(Fields& fields, Workload& workload) {
   fields.path({"trace", "A log of requests, or a folder of them: CSV or JSON, gzipped or not"},
               workload.trace);
   if (applies(fields, !workload.trace.empty(), {"trace_format"}, "needs a trace")) {
-    fields.object({"trace_format", "What the trace's header does not settle"},
+    fields.object({"trace_format", "How to read the trace, where its header leaves doubt"},
                   workload.trace_format);
   }
-  fields.choice({"prompts", "What they hold, which changes how replies are routed"},
+  fields.choice({"prompts", "What the prompts contain, which changes how replies are routed"},
                 workload.prompts, kPromptKinds);
-  fields.flag({"warmed_up", "Otherwise the first requests wait while the server compiles kernels"},
+  fields.flag({"warmed_up", "If false, the first requests wait while the server compiles kernels"},
               workload.warmed_up);
   describe_arrivals(fields, workload);
   describe_copies(fields, workload);

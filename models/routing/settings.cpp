@@ -87,7 +87,8 @@ void describe_skew(Fields& fields, RoutingSettings& routing) {
                   routing.cold_tail, {-1, 1});
   }
   if (uses("domain_correlation")) {
-    fields.number({"domain_correlation", "Of each domain's log loads with the first domain's"},
+    fields.number({"domain_correlation",
+                   "The correlation of each domain's log expert loads with the first domain's"},
                   routing.domain_correlation, {-1, 1});
   }
 }

@@ -31,9 +31,10 @@ std::string certainty_sentence(const Cheapest& cheapest, const Assessment& best)
       "Its chance of meeting the SLO on real hardware is {}{}.", detail::chance_text(chance),
       planning_of(best.scenario).survive_node_failure ? ", even with one server down" : "");
   for (const Contender& surer : cheapest.surer)
-    text += fmt::format(" {:.0f}% takes {}.", 100 * surer.confidence, offer_text(surer, cheapest));
+    text += fmt::format(" A chance of {:.0f}% takes {}.", 100 * surer.confidence,
+                        offer_text(surer, cheapest));
   if (cheapest.surer.empty() && chance < kSafeChance && !cheapest.interrupted)
-    text += " Nothing surer was found on these nodes.";
+    text += " No safer plan was found on these nodes.";
   return text;
 }
 
@@ -68,10 +69,10 @@ Advice advise_without_winner(const Cheapest& cheapest) {
           handicapped ? fmt::format(" with a chance of {}", percent(cheapest.confidence)) : ""),
       Tone::kBad};
   if (cheapest.nearest) {
-    advice.reasons.push_back(fmt::format("{} comes nearest{}: {}.",
-                                         detail::nodes_text(*cheapest.nearest),
-                                         handicapped ? ". If it is as slow as that allows for" : "",
-                                         detail::plain_missed_text(cheapest.missed)));
+    advice.reasons.push_back(
+        fmt::format("{} comes nearest{}: {}.", detail::nodes_text(*cheapest.nearest),
+                    handicapped ? ". With the safety margin for that chance" : "",
+                    detail::plain_missed_text(cheapest.missed)));
     advice.details.push_back(fmt::format("Its layout is {}.", full_layout_text(*cheapest.nearest)));
   }
   advice.reasons.emplace_back(cheapest.clusters_over_limits > 0
@@ -92,10 +93,11 @@ std::vector<std::string> winner_details(const Cheapest& cheapest, const Assessme
                                                        detail::carried_text(cheapest.demand, best),
                                                        bottleneck_text(best.bottleneck)));
   if (const std::optional<Speculation>& drafts = best.scenario.deployment.speculative) {
-    details.push_back(fmt::format(
-        "Its drafts are taken to yield {} tokens a step. They do not change the answers, but that "
-        "figure depends on the traffic: measure it, and set planning.acceptance_lengths.",
-        figure(detail::acceptance_length(*drafts))));
+    details.push_back(
+        fmt::format("Its speculative decoding is taken to yield {} tokens a step. It does not "
+                    "change the answers, but that figure depends on the traffic: measure it, and "
+                    "set planning.acceptance_lengths.",
+                    figure(detail::acceptance_length(*drafts))));
   }
   if (best.thin_margin(cheapest.demand)) details.push_back(detail::measurement_sentence(best));
   return details;

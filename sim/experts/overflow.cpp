@@ -113,12 +113,17 @@ void describe(Fields& fields, Capacity& capacity) {
                  "has no effect beside \"fixed\"; remove one of them");
   }
   if (!capacity.fixed || fields.listing()) {
-    fields.number({"factor", "f in C = k N f / E"}, capacity.factor, {1e-3, 1e4});
-    fields.integer({"minimum", "The least C"}, capacity.minimum, {0, 1e9});
+    fields.number({"factor",
+                   "The capacity factor f: an expert takes C = k N f / E assignments in a step of "
+                   "N tokens, with top-k of E experts"},
+                  capacity.factor, {1e-3, 1e4});
+    fields.integer({"minimum", "The smallest capacity C that an expert may have"}, capacity.minimum,
+                   {0, 1e9});
     fields.choice({"rounding", "How C becomes a whole number"}, capacity.rounding, kRoundings);
   }
   fields.choice({"scope", "What has a capacity"}, capacity.scope, kScopes);
-  fields.choice({"loser", "Who overflows"}, capacity.loser, kLosers);
+  fields.choice({"loser", "Which assignments overflow when an expert is full"}, capacity.loser,
+                kLosers);
   fields.choice({"overflow", "What happens to an assignment over capacity"}, capacity.overflow,
                 kActions);
   const bool reroutes = capacity.overflow == OverflowAction::kReroute;

@@ -6,9 +6,11 @@
 namespace moesim {
 
 void describe(Fields& fields, ScheduledSize& size) {
-  fields.number(required("at_s", "When they are asked for; they serve once they have started"),
-                size.at_s, {0, 1e9});
-  fields.integer(required("replicas", "How many"), size.replicas, {1, 16384});
+  fields.number(
+      required("at_s", "When the replicas are requested; they serve once they have started"),
+      size.at_s, {0, 1e9});
+  fields.integer(required("replicas", "The number of replicas from then on"), size.replicas,
+                 {1, 16384});
 }
 
 namespace {
@@ -22,22 +24,24 @@ void describe_schedule(Fields& fields, Autoscaling& scaling) {
                R"(must begin at 0, as in [{"at_s": 0, "replicas": 2}])");
   fields.check(std::ranges::is_sorted(schedule, {}, &ScheduledSize::at_s), "schedule",
                "must be in order of at_s");
-  fields.number({"period_s", "After which the schedule repeats; 86400 for a day"}, scaling.period_s,
-                {1, 1e9});
+  fields.number({"period_s", "The schedule repeats after this long; 86400 for a day"},
+                scaling.period_s, {1, 1e9});
   fields.check(!scaling.period_s || schedule.empty() || schedule.back().at_s < *scaling.period_s,
                "period_s", "must be beyond the schedule's last at_s; raise it");
 }
 
 void describe_feedback(Fields& fields, Autoscaling& scaling) {
   const bool share = scaling.follows == ScalingSignal::kKvUse;
-  fields.number({"target", "What each replica should have of that; required", fields.reading()},
-                scaling.target, {1e-3, share ? 1 : 1e6});
-  fields.integer({"min_replicas", "The fewest"}, scaling.min_replicas, {1, 16384});
-  fields.number({"interval_s", "Between decisions (Kubernetes' default)"}, scaling.interval_s,
-                {0.01, 1e7});
+  fields.number(
+      {"target", "The value of the signal to aim for on each replica; required without a schedule",
+       fields.reading()},
+      scaling.target, {1e-3, share ? 1 : 1e6});
+  fields.integer({"min_replicas", "The fewest replicas to keep"}, scaling.min_replicas, {1, 16384});
+  fields.number({"interval_s", "The time between scaling decisions (Kubernetes' default)"},
+                scaling.interval_s, {0.01, 1e7});
   fields.number(
       {"scale_down_after_s",
-       "A replica goes only if no decision for this long wanted it (Kubernetes' default)"},
+       "A replica is stopped only after it has been unneeded for this long (Kubernetes' default)"},
       scaling.scale_down_after_s, kScalingTime);
 }
 
@@ -57,10 +61,11 @@ void describe(Fields& fields, Autoscaling& autoscaling) {
   const bool scheduled = autoscaling.follows == ScalingSignal::kSchedule;
   if (!scheduled || fields.listing()) describe_feedback(fields, autoscaling);
   if (scheduled || fields.listing()) describe_schedule(fields, autoscaling);
-  fields.number({"node_delay_s", "To get a node that is rented by the hour (assumed)"},
+  fields.number({"node_delay_s", "The wait for a node that is rented by the hour (assumed)"},
                 autoscaling.node_delay_s, kScalingTime);
-  fields.number({"start_up_s", "From loaded weights to the first request (assumed)"},
-                autoscaling.start_up_s, kScalingTime);
+  fields.number(
+      {"start_up_s", "The engine's start-up time, after its weights have loaded (assumed)"},
+      autoscaling.start_up_s, kScalingTime);
 }
 
 }  // namespace moesim

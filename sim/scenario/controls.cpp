@@ -59,7 +59,8 @@ void describe(Fields& fields, Controls& controls) {
                "takes its work from the low tier; set \"priority_tiers\": true");
   fields.object({"pinning", "Long requests each route within one group of experts"},
                 controls.pinning);
-  fields.object({"dynamic_temperature", "Heat a request that keeps choosing one expert"},
+  fields.object({"dynamic_temperature",
+                 "Raise the routing temperature of a request that keeps choosing one expert"},
                 controls.dynamic_temperature);
   fields.object({"route_cache", "Reuse the route of a similar recent token"}, controls.route_cache);
 }

@@ -35,13 +35,19 @@ void describe(Fields& fields, Speculation& speculation) {
 
 void describe(Fields& fields, BalancerSettings& balancer) {
   constexpr Range kWeight{0, 1e6};
-  fields.number({"prefix_weight", "For weighted_score: of the share of the prompt that is cached"},
-                balancer.prefix_weight, kWeight);
-  fields.number({"queue_weight", "Of a short queue"}, balancer.queue_weight, kWeight);
-  fields.number({"kv_weight", "Of free KV memory"}, balancer.kv_weight, kWeight);
-  fields.number({"overlap_weight", "For kv_cost: of a token to compute, against one that is held"},
-                balancer.overlap_weight, kWeight);
-  fields.number({"cache_refresh_s", "It learns what the caches hold only this often; 0: at once"},
+  fields.number(
+      {"prefix_weight", "For weighted_score: the weight of the share of the prompt that is cached"},
+      balancer.prefix_weight, kWeight);
+  fields.number({"queue_weight", "For weighted_score: the weight of a short queue"},
+                balancer.queue_weight, kWeight);
+  fields.number({"kv_weight", "For weighted_score: the weight of free KV memory"},
+                balancer.kv_weight, kWeight);
+  fields.number(
+      {"overlap_weight",
+       "For kv_cost: the cost of a token to prefill, where a token held in KV memory costs 1"},
+      balancer.overlap_weight, kWeight);
+  fields.number({"cache_refresh_s",
+                 "How often the load balancer learns what the caches hold; 0: it always knows"},
                 balancer.cache_refresh_s, {0, 1e7});
   fields.check(balancer.cache_refresh_s == 0 || balancer.cache_refresh_s >= 0.01, "cache_refresh_s",
                "must be 0, or at least 0.01");
@@ -97,18 +103,22 @@ void describe_layout(Fields& fields, Pool& pool) {
             pool.replicas, 16384);
   automatic(fields,
             {"tp",
-             "Tensor-parallel GPUs of attention. With none of tp, dp, ep and pp, the "
-             "smallest roomy layout"},
+             "Tensor-parallel GPUs of attention. With none of tp, dp, ep and pp, moesim takes the "
+             "fewest GPUs that hold the weights and leave room for KV cache"},
             pool.tp, 1024);
   automatic(fields, {"dp", "Data-parallel attention ranks, which step together"}, pool.dp, 1024);
   automatic(fields, {"ep", "Expert-parallel ranks. Default: tp x dp if dp > 1, and otherwise 1"},
             pool.ep, 1024);
   automatic(fields, {"pp", "Pipeline stages, and batches in flight"}, pool.pp, 64);
   if (fields.present("cp", pool.cp > 1)) {
-    fields.integer({"cp", "Context parallelism: of the tp GPUs, those that share one request's KV"},
-                   pool.cp, {1, 1024});
+    fields.integer(
+        {"cp",
+         "Context parallelism: how many of the tp GPUs split each request's KV cache by tokens"},
+        pool.cp, {1, 1024});
   }
-  fields.object({"autoscaling", "Vary the number of replicas, up to replicas"}, pool.autoscaling);
+  fields.object(
+      {"autoscaling", "Start and stop replicas during the run; replicas is then the maximum"},
+      pool.autoscaling);
 }
 
 void describe_pool(Fields& fields, Pool& pool) {
@@ -117,20 +127,23 @@ void describe_pool(Fields& fields, Pool& pool) {
             pool.max_batch_tokens, 1 << 22);
   automatic(fields, {"max_batch_requests", "Running requests, for each attention rank"},
             pool.max_batch_requests, 1 << 20);
-  fields.integer({"graph_max_tokens", "The largest step that replays a CUDA graph; 0 for none"},
+  fields.integer({"graph_max_tokens",
+                  "Tokens in the largest decode step that runs as a CUDA graph; 0 for no graphs"},
                  pool.graph_max_tokens, {0, 1 << 22});
   fields.integer({"prompt_graph_max_tokens",
-                  "The same for a step with prompts. Default: the release's, if it has one"},
+                  "Tokens in the largest step with prefill that runs as a CUDA graph. Default: the "
+                  "engine release's, if it has one"},
                  pool.prompt_graph_max_tokens, {0, 1 << 22});
-  fields.number({"memory_fraction", "The engine's memory setting, with that engine's meaning"},
+  fields.number({"memory_fraction",
+                 "The share of GPU memory that the engine may use, as that engine defines it"},
                 pool.memory_fraction, {0.01, 1});
   fields.integer(
       {"max_kv_tokens", "A limit on the KV of each attention rank, below what would fit"},
       pool.max_kv_tokens, {256, 1e9});
   if (fields.present("extra_kv_gb", pool.extra_kv_gb != 0)) {
     fields.number({"extra_kv_gb",
-                   "What the engine's log shows for KV on a GPU, less moesim's estimate; moesim "
-                   "import sets it"},
+                   "Added to moesim's estimate of a GPU's KV memory, to match the engine's log; "
+                   "moesim import sets it"},
                   pool.extra_kv_gb, {-1e4, 1e4});
   }
   const bool chosen =
@@ -140,9 +153,9 @@ void describe_pool(Fields& fields, Pool& pool) {
     fields.choice({"all_to_all", "How tokens reach their experts. Default: the release's"},
                   pool.all_to_all, kAllToAlls);
   }
-  fields.flag(
-      {"dual_batch_overlap", "Halve a large step; one half computes while the other is sent"},
-      pool.dual_batch_overlap);
+  fields.flag({"dual_batch_overlap",
+               "Split a large step in two, so that one half computes while the other communicates"},
+              pool.dual_batch_overlap);
   fields.flag({"shared_expert_overlap", "Run the shared expert while tokens are exchanged"},
               pool.shared_expert_overlap);
   fields.object({"profile", "Kernel and engine timings. Default: those of the GPU and engine"},
@@ -187,8 +200,10 @@ void describe_evidence(Fields& fields, Deployment& deployment) {
       {"none", "Kernel times and assumed engine costs alone", EvidenceUse::kNone},
   }};
   fields.choice({"evidence", "How serving runs adjust the times"}, deployment.evidence, kUses);
-  fields.path({"evidence_file", "From moesim fit --evidence. Default: the published runs'"},
-              deployment.evidence_file);
+  fields.path(
+      {"evidence_file",
+       "Serving evidence from moesim fit --evidence. Default: the built-in fit to published runs"},
+      deployment.evidence_file);
   if (fields.reading() && !deployment.evidence_file.empty()) {
     deployment.own_evidence =
         std::make_shared<const detail::Evidence>(from_json_text<detail::Evidence>(
@@ -233,20 +248,20 @@ void describe_scheduling(Fields& fields, Deployment& deployment) {
   if (fields.present("dp_balancer", deployment.dp_balancer.has_value())) {
     Balancer balancer = deployment.dp_balancer.value_or(Balancer::kLeastLoaded);
     fields.choice({"dp_balancer",
-                   "And which of its dp ranks. Left out, the release's way applies behind "
-                   "least_loaded, and any other load_balancer chooses the rank too"},
+                   "Which dp rank of the replica takes a request. Default: with least_loaded, the "
+                   "engine release's own rule; any other load_balancer chooses the rank too"},
                   balancer, detail::balancing_policies());
     deployment.dp_balancer = balancer;
   }
-  fields.object({"balancer", "Settings of the load balancers that know of caches"},
-                deployment.balancer);
+  fields.object({"balancer", "Settings of the cache-aware load balancers"}, deployment.balancer);
   fields.integer({"max_queued_requests", "A rank rejects a request when this many are waiting"},
                  deployment.max_queued_requests, {1, 1e9});
   fields.object({"kv_offload", "Keep KV in host memory, on SSDs or in a shared store"},
                 deployment.kv_offload);
-  fields.integer({"prompt_wait_steps",
-                  "Decode steps for which new prompts may be held back, in the release's way"},
-                 deployment.prompt_wait_steps, {0, 1e6});
+  fields.integer(
+      {"prompt_wait_steps",
+       "Decode steps for which new prompts may be held back; each engine has its own rule"},
+      deployment.prompt_wait_steps, {0, 1e6});
   fields.object({"speculative", "Speculative or multi-token decoding"}, deployment.speculative);
 }
 
@@ -259,7 +274,9 @@ void describe_phases(Fields& fields, Deployment& deployment) {
   fields.choice({"phase", "What is simulated"}, deployment.phase, kPhases);
   if (!fields.present("prefill", deployment.prefill.has_value())) return;
   Pool pool = deployment.prefill.value_or(Pool{});
-  fields.group({"prefill", "A separate prefill pool; the layout above is then the decode pool's"},
+  fields.group({"prefill",
+                "Disaggregated serving: a separate prefill pool. The layout above is then the "
+                "decode pool's"},
                [&](Fields& inner) {
                  inner.object({"node", "Its own node type, added to the cluster as needed"},
                               pool.node, node_catalog().expander());

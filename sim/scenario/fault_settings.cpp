@@ -8,8 +8,9 @@ void describe(Fields& fields, Fault& fault) {
   fields.number({"at_s", "When, from the first arrival"}, fault.at_s, {0, kLatest});
   fields.number({"mean_interval_s", "Strike at random from `at_s` on, this often"},
                 fault.mean_interval_s, {0.01, kLatest});
-  fields.number({"duration_s", "Until repair. Default: for good, but for out_of_memory"},
-                fault.duration_s, {0, kLatest});
+  fields.number(
+      {"duration_s", "The time until repair. Default: permanent, except for out_of_memory"},
+      fault.duration_s, {0, kLatest});
   fields.number({"slowdown", "Run this many times slower, instead of failing"}, fault.slowdown,
                 {1, 1e4});
   fields.integer({"gpu", "Which GPU of the cluster. Default: one in use, at random"}, fault.gpu);

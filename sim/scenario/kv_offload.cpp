@@ -13,14 +13,17 @@ void describe(Fields& fields, KvOffload& offload) {
   constexpr Range kLatency{0, 1e6};
   fields.number({"host_gb", "Host memory for KV, on each node"}, offload.host_gb, kSize);
   fields.number({"ssd_gb", "Local SSD for KV, on each node"}, offload.ssd_gb, kSize);
-  fields.number({"store_gb", "A store that every replica reaches over the fabric, in all"},
-                offload.store_gb, kSize);
+  fields.number(
+      {"store_gb", "The total size of a store that every replica reaches over the fabric"},
+      offload.store_gb, kSize);
   fields.number({"store_gb_per_s", "All of the store's NICs together, one way (assumed)"},
                 offload.store_gb_per_s, {1e-3, 1e7});
-  fields.number({"host_latency_ms", "The fixed time of a load from there (assumed)"},
+  fields.number({"host_latency_ms", "The fixed time of each load from host memory (assumed)"},
                 offload.host_latency_ms, kLatency);
-  fields.number({"ssd_latency_ms", "The same"}, offload.ssd_latency_ms, kLatency);
-  fields.number({"store_latency_ms", "The same"}, offload.store_latency_ms, kLatency);
+  fields.number({"ssd_latency_ms", "The fixed time of each load from SSD (assumed)"},
+                offload.ssd_latency_ms, kLatency);
+  fields.number({"store_latency_ms", "The fixed time of each load from the store (assumed)"},
+                offload.store_latency_ms, kLatency);
   fields.choice({"writes", "When KV is copied out"}, offload.writes, kWrites);
   fields.flag({"shared_in_node", "A node's ranks share its tiers; otherwise each has its own part"},
               offload.shared_in_node);

@@ -302,7 +302,7 @@ LaunchCheck check_launch(const Scenario& scenario) {
 void describe(Fields& fields, LaunchCheck& check) {
   fields.flag({"possible", "That release would start this deployment"}, check.possible);
   fields.texts({"reasons", "Why it would not, each with its fix"}, check.reasons);
-  fields.text({"release", "Whose rules were applied"}, check.release);
+  fields.text({"release", "The engine release whose rules were applied"}, check.release);
 }
 
 }  // namespace moesim

@@ -25,10 +25,11 @@ void describe(Fields& fields, BurstOffer& offer) {
   fields.number(
       required("hourly_usd_per_gpu_hour", "The rent of a node that is held only as needed"),
       offer.hourly_usd_per_gpu_hour, {0, 1e9});
-  fields.number({"reserved_usd_per_gpu_hour", "The rent of one that is held day and night"},
-                offer.reserved_usd_per_gpu_hour, {0, 1e9});
-  fields.number({"node_delay_s", "To get a node by the hour (assumed)"}, offer.node_delay_s,
-                {0, 1e7});
+  fields.number(
+      {"reserved_usd_per_gpu_hour", "The rent of a reserved node, which is held day and night"},
+      offer.reserved_usd_per_gpu_hour, {0, 1e9});
+  fields.number({"node_delay_s", "The wait for a node that is rented by the hour (assumed)"},
+                offer.node_delay_s, {0, 1e7});
 }
 
 namespace {
@@ -65,26 +66,31 @@ void describe_search(Fields& fields, PlanningSettings& planning) {
                    {"weight_dtypes",
                     "For plan. Default: the deployment's, or else the checkpoint's, FP8 and FP4"},
                    planning.weight_dtypes, kDtypes);
-  describe_choices(fields, {"kv_dtypes", "The same, for the KV cache"}, planning.kv_dtypes,
-                   kKvDtypes);
+  describe_choices(
+      fields,
+      {"kv_dtypes",
+       "KV cache formats to try. Default: the deployment's, or else the checkpoint's and FP8"},
+      planning.kv_dtypes, kKvDtypes);
   fields.integers(
-      {"max_batch_tokens", "Those to try. Default: the deployment's, or else 1024 to 16384"},
+      {"max_batch_tokens",
+       "Token budgets of a step to try. Default: the deployment's, or else 1024 to 16384"},
       planning.max_batch_tokens, {1, 1 << 22});
-  fields.integers(
-      {"max_batch_requests",
-       "Those to try. Default: the deployment's, or else the engine's and all that memory holds"},
-      planning.max_batch_requests, {1, 1 << 20});
-  fields.integers(
-      {"redundant_experts",
-       "Those to try. Default: the placement given, or else none and one for each rank"},
-      planning.redundant_experts, {0, 16384});
+  fields.integers({"max_batch_requests",
+                   "Batch limits to try. Default: the deployment's, or else the engine's default "
+                   "and the most that memory holds"},
+                  planning.max_batch_requests, {1, 1 << 20});
+  fields.integers({"redundant_experts",
+                   "Numbers of redundant experts to try. Default: the placement given, or else "
+                   "none and one for each rank"},
+                  planning.redundant_experts, {0, 16384});
   fields.numbers(
       {"host_gb",
        "For plan: sizes of kv_offload.host_gb to try. Default: the deployment's, or else "
        "for long sessions 0, 256 and, if owned, 512 GB for each GPU"},
       planning.host_gb, {0, 1e8});
-  fields.flag({"split_prefill", "Also try separate prefill and decode pools"},
-              planning.split_prefill);
+  fields.flag(
+      {"split_prefill", "Also try disaggregated serving, with separate prefill and decode pools"},
+      planning.split_prefill);
   fields.flag({"mixed_gpus", "For plan: also try a prefill pool on another node type"},
               planning.mixed_gpus);
   fields.integer(
@@ -95,7 +101,7 @@ void describe_search(Fields& fields, PlanningSettings& planning) {
 }
 
 void describe_software(Fields& fields, PlanningSettings& planning) {
-  describe_choices(fields, {"engines", "Those to try. Default: the deployment's, or else all"},
+  describe_choices(fields, {"engines", "Engines to try. Default: the deployment's, or else all"},
                    planning.engines, kEngines);
   fields.integers(
       {"draft_tokens",
@@ -116,8 +122,8 @@ void describe_software(Fields& fields, PlanningSettings& planning) {
 
 void describe_risk(Fields& fields, PlanningSettings& planning) {
   fields.number({"confidence",
-                 "For plan: the chance of meeting the SLO; 0.5 takes the simulation at its word. "
-                 "Default: 0.8"},
+                 "For plan: the required chance of meeting the SLO on real hardware; 0.5 adds no "
+                 "safety margin. Default: 0.8"},
                 planning.confidence, {0.01, 0.999});
   fields.flag(
       {"survive_node_failure", "Buy spare replicas, so that the SLO holds with one host down"},
@@ -151,11 +157,11 @@ void describe_money(Fields& fields, PlanningSettings& planning) {
       !planning.api_usd_per_million_cached_tokens || planning.api_usd_per_million_input_tokens,
       "api_usd_per_million_cached_tokens",
       "needs api_usd_per_million_input_tokens, for the rest of a prompt");
-  fields.number({"discount_rate", "A year, for present cost: 0.1 is 10%"}, planning.discount_rate,
-                kFraction);
-  fields.number(
-      {"residual_value_share", "Of its price, for which hardware sells after cost.life_years"},
-      planning.residual_value_share, kFraction);
+  fields.number({"discount_rate", "The yearly discount rate, for present cost: 0.1 is 10%"},
+                planning.discount_rate, kFraction);
+  fields.number({"residual_value_share",
+                 "The share of its price that hardware sells for after cost.life_years"},
+                planning.residual_value_share, kFraction);
   fields.number({"demand_growth_per_year", "0.5 is 50% more each year; nodes are added as needed"},
                 planning.demand_growth_per_year, {-0.9, 10});
 }

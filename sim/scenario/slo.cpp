@@ -12,14 +12,15 @@ const std::vector<SloKey>& slo_keys() {
     for (const char* latency : {"ttft", "tpot", "itl", "e2e"}) {
       for (const char* statistic : {"mean", "p50", "p95", "p99", "max"}) {
         all.push_back({fmt::format("{}_{}_ms", latency, statistic),
-                       fmt::format("The most that latency_ms.{}.{} may be", latency, statistic)});
+                       fmt::format("Upper limit on latency_ms.{}.{}", latency, statistic)});
       }
     }
-    all.push_back({"drop_rate", "The most that routing.drop_rate may be"});
+    all.push_back({"drop_rate", "Upper limit on routing.drop_rate"});
     all.push_back({"rejected_share", "The share of requests that may go unserved. Default: none"});
-    all.push_back({"memory_gb_per_gpu", "The most that the fullest GPU may hold"});
-    all.push_back({"usd_per_million_output_tokens", "The most that output may cost"});
-    all.push_back({"output_tokens_per_s", "The least that the deployment must give", true});
+    all.push_back({"memory_gb_per_gpu", "Upper limit on the memory used on the fullest GPU"});
+    all.push_back(
+        {"usd_per_million_output_tokens", "Upper limit on the cost of a million output tokens"});
+    all.push_back({"output_tokens_per_s", "Lower limit on the output throughput", true});
     return all;
   }();
   return keys;
@@ -44,7 +45,7 @@ void describe_class_limits(Fields& fields, Slo& slo) {
       if (!key.name.ends_with("_ms") || key.name.starts_with("itl")) continue;
       const std::string own = names[index] + "." + key.name;
       if (item.present(key.name, slo.limits.contains(own)))
-        item.number({key.name, "As above, for this class"}, slo.limits[own]);
+        item.number({key.name, "Upper limit on that latency, for this class"}, slo.limits[own]);
     }
   };
   fields.items({"classes", "Limits on the latencies of single classes"}, names.size(),

@@ -43,10 +43,13 @@ void describe(Fields& fields, TraceColumns& columns) {
 }
 
 void describe(Fields& fields, TraceFormat& format) {
-  fields.object({"columns", "The trace's names for them; usage.prompt_tokens reaches into JSON"},
-                format.columns);
-  fields.choice({"time_unit", "Of times that are numbers"}, format.time_unit_s, kTimeUnits);
-  fields.choice({"date_order", "Of dates that end with the year"}, format.date_order, kDateOrders);
+  fields.object(
+      {"columns", "The trace's column names; a name such as usage.prompt_tokens reaches into JSON"},
+      format.columns);
+  fields.choice({"time_unit", "The unit of times that are plain numbers"}, format.time_unit_s,
+                kTimeUnits);
+  fields.choice({"date_order", "The order of day and month in dates that end with the year"},
+                format.date_order, kDateOrders);
   fields.integer({"block_tokens", "Tokens for each of hash_ids; 512, or 16 in a Bailian trace"},
                  format.block_tokens, {1, 1e6});
   fields.text({"model", "Keeps only the rows that name this model"}, format.model);
