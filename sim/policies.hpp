@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/random.hpp"
+#include "sim/scheduling/rank_order.hpp"
 #include "sim/scheduling/scheduler.hpp"
 
 namespace moesim {
@@ -19,6 +20,13 @@ struct RankChoice {
   std::size_t next_in_turn;                 // the one after the last that was chosen
   Rng& rng;
   const BalancerSettings& settings;
+  detail::RankOrder* order = nullptr;  // of a large pool
+
+  // As cheapest(), for a cost that is a pair of counts of the rank's requests or queued tokens. It
+  // does not visit every rank of a large pool.
+  std::size_t least_loaded(detail::RankOrder::Measure load) const {
+    return order != nullptr ? order->least(load, next_in_turn) : cheapest(load);
+  }
 
   // The rank of least `cost(const Scheduler&)`. Ties go to the next in turn.
   template <class Cost>

@@ -192,7 +192,7 @@ Warnings unrepeated_settings(const std::vector<MeasuredRun>& runs) {
   for (const auto& [name, rows] : unread) columns.push_back(fmt::format("{} ({})", name, rows));
   warnings.push_back(
       fmt::format("Runs are simulated without these columns, which moesim does not read (with the "
-                  "rows that fill each): {}. docs/accuracy.md lists those that it reads.",
+                  "rows that fill each): {}. docs/evidence.md lists those that it reads.",
                   fmt::join(columns, ", ")));
   return warnings;
 }

@@ -90,6 +90,17 @@ std::string likeliest_node(const std::vector<ImportedPool>& pools, const Json& d
   });
 }
 
+// The flags size host memory by the GPU. A prefill pool's is the one that saves work.
+void add_offload(const std::vector<ImportedPool>& pools, Json& document) {
+  if (!pools.back().has("kv_in_host")) return;
+  const Scenario scenario = resolve_imported(document);
+  const Pool& pool = scenario.deployment.prefill ? *scenario.deployment.prefill : scenario.deployment.pool;
+  Json keys = offload_keys(pools.back(), pool, scenario.node_of(pool));
+  if (keys.is_null()) return;
+  keys.update(document["deployment"].value("kv_offload", Json::object()));
+  document["deployment"]["kv_offload"] = keys;
+}
+
 }  // namespace
 
 Scenario settle_hardware(const std::vector<ImportedPool>& pools, Json& document,
@@ -108,8 +119,8 @@ Scenario settle_hardware(const std::vector<ImportedPool>& pools, Json& document,
     warnings.push_back(
         fmt::format("The logged KV capacity is {:.0f}% of the GPU's memory away from moesim's "
                     "estimate. It is taken, but check the node, the model and its format.",
-                    100 * share));
-  }
+                    100 * share)); }
+add_offload(pools, document);
   return resolve_imported(document);
 }
 

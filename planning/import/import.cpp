@@ -119,7 +119,7 @@ void add_deployment(const Pools& pools, const detail::Servers& servers, const Js
         "The files hold one of two pools, so it is simulated alone; give the other's too.");
   }
   const std::string policy = servers.router ? servers.router->policy : "";
-  if (policy == "round_robin" || policy == "random" || policy == "cache_aware")
+  if (policy == "round_robin" || policy == "random" || policy == "cache_aware" || policy == "power_of_two")
     deployment["load_balancer"] = policy;
   if (deployment.contains("speculative") &&
       !given.contains("/deployment/speculative/acceptance_rate"_json_pointer))

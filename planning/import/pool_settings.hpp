@@ -7,6 +7,7 @@
 #include "models/model.hpp"
 #include "planning/import/flag_meanings.hpp"
 #include "planning/import/server.hpp"
+#include "sim/scenario/deployment.hpp"
 
 namespace moesim::detail {
 
@@ -29,6 +30,8 @@ Json pool_keys(const ImportedPool& pool, const Model& model);
 Flags flags_without_keys(const ImportedPool& pool, const Model& model);
 // The keys that the pools share, as they are for this one.
 Json deployment_keys(const ImportedPool& pool, const Model& model);
+// Null unless the flags size a tier of KV in host memory.
+Json offload_keys(const ImportedPool& pool, const Pool& layout, const Node& node);
 // Null if the experts lie in order.
 Json placement_keys(const ImportedPool& pool, const Model& model);
 

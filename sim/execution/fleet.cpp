@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "sim/execution/routed_step.hpp"
 #include "sim/offload/tier_builder.hpp"
@@ -29,7 +30,6 @@ Fleet::Fleet(World& world, const Siting& siting, SchedulerListener& listener) : 
   }
   listed_.assign(replicas_.size(), true);
   in_service_ = listed_;
-  relist();
   if (world.scenario.deployment.offloads_kv()) add_tiers();
   const BalancerSettings settings = world.scenario.deployment.balancer.value_or(BalancerSettings{});
   for (PoolFleet& pool : pools_) pool.balancer.tune(settings);
@@ -95,7 +95,8 @@ bool Fleet::could_ever_run(const Request& request) const {
 }
 
 std::optional<RankId> Fleet::choose(const Sequence& sequence, bool prefilled) {
-  PoolFleet* next = &pools_.front();
+  if (std::exchange(lists_are_stale_, false)) relist();
+PoolFleet* next = &pools_.front();
   for (PoolFleet& pool : pools_) {
     if (prefilled && pool.listed.role == Role::kPrefill) continue;
     if (pool.ranks.empty()) return {};
@@ -109,12 +110,12 @@ std::optional<RankId> Fleet::choose(const Sequence& sequence, bool prefilled) {
 
 void Fleet::list(int replica, bool listed) {
   listed_[replica] = listed;
-  relist();
+lists_are_stale_ = true;
 }
 
 void Fleet::put_in_service(int replica, bool in_service) {
   in_service_[replica] = in_service;
-  relist();
+lists_are_stale_ = true;
 }
 
 // Rank by rank across the replicas, so that a tie spreads requests over them.
@@ -126,9 +127,8 @@ void Fleet::relist() {
     for (int rank = 0; rank < std::ssize(replicas_[pool.first_replica].schedulers()); ++rank) {
       for (int replica = pool.first_replica; replica < end; ++replica) {
         if (takes_requests(replica))
-          pool.ranks.push_back(&scheduler(pool.rank_ids.emplace_back(RankId{replica, rank})));
-      }
-    }
+          pool.ranks.push_back(&scheduler(pool.rank_ids.emplace_back(RankId{replica, rank}))); } }
+pool.balancer.follow(pool.ranks);
   }
 }
 

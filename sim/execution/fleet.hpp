@@ -61,6 +61,7 @@ class Fleet {
   std::vector<PoolFleet> pools_;
   std::vector<std::optional<LoadBalancer>> dp_balancers_;  // of each replica that has its own
   std::vector<bool> in_service_;
+  bool lists_are_stale_ = true;
 };
 
 }  // namespace moesim

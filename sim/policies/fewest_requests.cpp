@@ -8,8 +8,7 @@ namespace {
 class FewestRequests final : public BalancingPolicy {
  public:
   std::size_t choose(const RankChoice& choice) override {
-    return choice.cheapest([](const Scheduler& rank) {
-      return std::pair{rank.requests(), rank.waiting()};
+    return choice.least_loaded([](const Scheduler& rank) { return RankOrder::Load{rank.requests(), rank.waiting()};
     });
   }
 };

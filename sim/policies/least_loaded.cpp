@@ -7,8 +7,7 @@ namespace {
 class LeastLoaded final : public BalancingPolicy {
  public:
   std::size_t choose(const RankChoice& choice) override {
-    return choice.cheapest([](const Scheduler& rank) {
-      return std::pair{rank.queued_tokens(), rank.requests()};
+    return choice.least_loaded([](const Scheduler& rank) { return RankOrder::Load{rank.queued_tokens(), rank.requests()};
     });
   }
 };

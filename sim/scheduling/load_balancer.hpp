@@ -17,6 +17,10 @@ class LoadBalancer {
 
   void tune(const BalancerSettings& settings) { settings_ = settings; }
 
+  // Speeds up the choice among many ranks. choose() must then be given just these, and a rank can be
+  // followed by one balancer only.
+  void follow(std::span<Scheduler* const> ranks);
+
   // Returns an index into `ranks`, which is not empty.
   std::size_t choose(std::span<Scheduler* const> ranks, const Sequence& sequence);
 
@@ -25,6 +29,7 @@ class LoadBalancer {
   Rng rng_;
   std::size_t next_ = 0;
   BalancerSettings settings_;
+  std::shared_ptr<detail::RankOrder> order_;
 };
 
 }  // namespace moesim

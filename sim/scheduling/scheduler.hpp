@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "core/random.hpp"
@@ -106,6 +107,12 @@ class Scheduler {
   // Gives up every request, as a crash does.
   std::vector<Sequence*> evacuate();
 
+  // Appends `index` to `changes`, once, when its requests or their queued tokens next change.
+  void report_next_change(std::vector<std::uint32_t>& changes, std::uint32_t index) {
+    changes_ = &changes;
+    index_in_changes_ = index;
+  }
+
   const SchedulerSettings& settings() const { return settings_; }
   const RankStep& step() const { return step_; }
   const KvMemory& memory() const { return *memory_; }
@@ -128,6 +135,9 @@ class Scheduler {
  private:
   friend class StepBuilder;
 
+  void note_change() {
+    if (changes_ != nullptr) std::exchange(changes_, nullptr)->push_back(index_in_changes_);
+  }
   bool advance_decodes();
   void continue_prompts(bool low_tier);
   void admit_waiting(Duration now, Duration horizon, bool low_tier);
@@ -178,6 +188,8 @@ class Scheduler {
   std::vector<Sequence*> loading_;  // from the tiers of KV
   bool has_abandoned_ = false;
   bool blocked_ = false;  // the first in the queue cannot start until a running request ends
+  std::uint32_t index_in_changes_ = 0;
+  std::vector<std::uint32_t>* changes_ = nullptr;
 };
 
 }  // namespace moesim

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "sim/policies.hpp"
 #include "tests/sim/runs.hpp"
 
 namespace moesim {
@@ -73,6 +74,44 @@ TEST(PowerOfTwoChoices, KeepsTheFullestRankNearTheMean) {
   };
   EXPECT_LE(fullest("power_of_two"), 103);
   EXPECT_GE(fullest("random"), 112);
+}
+
+// Checks each quick choice against a visit to every rank.
+class BothWays final : public BalancingPolicy {
+ public:
+  explicit BothWays(int& choices) : choices_(&choices) {}
+
+  std::size_t choose(const RankChoice& choice) override {
+    const auto load = [](const Scheduler& rank) {
+      return detail::RankOrder::Load{rank.queued_tokens(), rank.requests()};
+    };
+    const std::size_t quick = choice.least_loaded(load);
+    EXPECT_EQ(quick, choice.cheapest(load));
+    *choices_ += choice.order != nullptr ? 1 : 0;
+    return quick;
+  }
+
+ private:
+  int* choices_;
+};
+
+TEST(LargePools, FindTheRankThatAScanWould) {
+  for (const char* setting :
+       {"deployment.replicas=21", "deployment.pp=2", "deployment.max_kv_tokens=3000",
+        R"(deployment.prefill={"replicas": 18, "tp": 2})",
+        R"(workload.clients={"cancel_share": 0.3, "first_token_timeout_s": 0.1, "retries": 1})",
+        R"(faults.events=[{"kind": "gpu", "gpu": 3, "at_s": 1, "duration_s": 1}])"}) {
+    SCOPED_TRACE(setting);
+    const Scenario scenario = parse_scenario(
+        R"({"model": "qwen3-30b-a3b", "cluster": {"node": "hgx-h100", "nodes": 12},
+            "deployment": {"replicas": 20, "tp": 2},
+            "workload": {"rate_per_s": 400, "requests": 2000, "input_tokens": {"uniform": [1, 1500]},
+                         "output_tokens": {"uniform": [1, 200]}}})",
+        {setting});
+    int choices = 0;
+    simulate(scenario, Policies{.balancing = [&] { return std::make_unique<BothWays>(choices); }});
+    EXPECT_GE(choices, 2000);
+  }
 }
 
 }  // namespace
