@@ -1,13 +1,11 @@
-#include <fmt/core.h>
-
 #include "cli/commands.hpp"
 #include "reports/catalog_report.hpp"
 
 namespace moesim {
 namespace {
 
-int run_catalog(const Arguments& arguments) {
-  fmt::print("{}", arguments.has("json") ? catalog_json() : catalog_text());
+int run_catalog(const Arguments& /*arguments*/, Caller& caller) {
+  caller.answer([&] { return catalog_json(); }, [&] { return catalog_text(); });
   return kDone;
 }
 

@@ -9,6 +9,7 @@
 #include <system_error>
 
 #include "cli/signals.hpp"
+#include "cli/terminal.hpp"
 #include "core/overwrite.hpp"
 
 namespace moesim {
@@ -102,19 +103,25 @@ int Arguments::integer(std::string_view name, std::optional<int> fallback) const
   return value;
 }
 
-int run_command(const Command& command, const std::vector<std::string>& words) {
+Arguments read_arguments(const Command& command, const std::vector<std::string>& words) {
   Arguments arguments;
   try {
     arguments = parse(command, words);
   } catch (const po::error& error) {
     throw InputError(fmt::format("{}; see {} --help", error.what(), invocation(command)));
   }
+  if (!arguments.has("help")) check_counts(command, arguments);
+  return arguments;
+}
+
+int run_command(const Command& command, const std::vector<std::string>& words) {
+  const Arguments arguments = read_arguments(command, words);
   if (arguments.has("help")) {
     print_help(command);
     return kDone;
   }
-  check_counts(command, arguments);
-  return command.run(arguments);
+  Terminal terminal(arguments.has("json"));
+  return command.run(arguments, terminal);
 }
 
 int run_main(const std::function<int()>& program) {
@@ -130,10 +137,6 @@ int run_main(const std::function<int()>& program) {
     std::fprintf(stderr, "moesim: %s\n", error.what());
     return dynamic_cast<const InputError*>(&error) ? kBadInput : kFailed;
   }
-}
-
-void print_warnings(const Warnings& warnings) {
-  for (const std::string& warning : warnings) fmt::print(stderr, "warning: {}\n", warning);
 }
 
 }  // namespace moesim

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/error.hpp"
+#include "cli/caller.hpp"
 
 namespace moesim {
 
@@ -40,15 +40,15 @@ struct Command {
   std::string_view summary;
   std::vector<Option> options;
   std::vector<std::string_view> examples;
-  int (*run)(const Arguments&);
+  int (*run)(const Arguments&, Caller&);
 };
 
+// Throws InputError if the command does not take these words.
+Arguments read_arguments(const Command& command, const std::vector<std::string>& words);
+// In a terminal.
 int run_command(const Command& command, const std::vector<std::string>& words);
 
 // The exit status of `program`. What it throws becomes a message on standard error.
 int run_main(const std::function<int()>& program);
-
-// To standard error.
-void print_warnings(const Warnings& warnings);
 
 }  // namespace moesim

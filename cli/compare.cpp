@@ -1,33 +1,28 @@
 #include "planning/compare.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "cli/commands.hpp"
 #include "cli/outputs.hpp"
-#include "cli/progress.hpp"
 #include "reports/purchase/folders.hpp"
 #include "reports/purchase/terminal.hpp"
 
 namespace moesim {
 namespace {
 
-int run_compare(const Arguments& arguments) {
+int run_compare(const Arguments& arguments, Caller& caller) {
   std::vector<Scenario> scenarios;
   scenarios.reserve(arguments.operands.size());
   for (const std::string& file : arguments.operands)
     scenarios.push_back(load_scenario(file, arguments.all("set")));
   check_compare_outputs(arguments, scenarios);
-  ProgressBar bar("Comparing");
-  const Comparison comparison =
-      compare_plans(std::move(scenarios), [&](double share) { bar.show(share); });
-  bar.clear();
+  const Progress progress = caller.stage("Comparing");
+  const Comparison comparison = compare_plans(std::move(scenarios), progress);
 
   if (arguments.has("out")) save_comparison(comparison, arguments.text("out"));
-  print_warnings(comparison.warnings);
-  fmt::print("{}",
-             arguments.has("json") ? comparison_json(comparison) : comparison_text(comparison));
+  caller.warn(comparison.warnings);
+  caller.answer([&] { return comparison_json(comparison); },
+                [&] { return comparison_text(comparison); });
   if (std::ranges::none_of(comparison.plans, &Assessment::runs))
     throw InputError("no plan can run; each one's row says why");
   return arguments.has("check") && !comparison.decision.favourite ? kSloMissed : kDone;

@@ -5,7 +5,6 @@
 #include "calibration/validation/validate.hpp"
 #include "cli/commands.hpp"
 #include "cli/outputs.hpp"
-#include "cli/progress.hpp"
 #include "core/overwrite.hpp"
 #include "reports/benchmark_report.hpp"
 #include "reports/engine_fit_report.hpp"
@@ -25,7 +24,8 @@ void refuse_fit_options(const Arguments& arguments, std::initializer_list<std::s
   }
 }
 
-int run_routing_fit(const Arguments& arguments, const std::vector<Path>& files, const Path& out) {
+int run_routing_fit(const Arguments& arguments, Caller& caller, const std::vector<Path>& files,
+                    const Path& out) {
   refuse_fit_options(arguments,
                      {"gpu", "twin", "engine", "backend", "base", "node", "fabric", "scenario",
                       "own-kernels", "from-scratch", "evidence"},
@@ -38,8 +38,9 @@ int run_routing_fit(const Arguments& arguments, const std::vector<Path>& files, 
   detail::refuse_overwrite({out});
   const RoutingFit fit = fit_routing(recordings, experts, warnings);
   write_file(out, to_json_text(fit.routing));
-  print_warnings(fit.warnings);
-  fmt::print("{}", arguments.has("json") ? routing_fit_json(fit, out) : routing_fit_text(fit, out));
+  caller.warn(fit.warnings);
+  caller.answer([&] { return routing_fit_json(fit, out); },
+                [&] { return routing_fit_text(fit, out); });
   return kDone;
 }
 
@@ -59,7 +60,8 @@ std::vector<Path> files_behind(const FitRequest& request) {
   return detail::noted_inputs();
 }
 
-int run_timing_fit(const Arguments& arguments, const std::vector<Path>& files, const Path& out) {
+int run_timing_fit(const Arguments& arguments, Caller& caller, const std::vector<Path>& files,
+                   const Path& out) {
   const auto option = [&](std::string_view name) {
     return arguments.has(name) ? arguments.text(name) : "";
   };
@@ -85,12 +87,13 @@ int run_timing_fit(const Arguments& arguments, const std::vector<Path>& files, c
   detail::refuse_overwrite(outputs, inputs);
   const FitResult result = fit_profile(measurements, request, warnings);
   save_fit(result, out);
-  print_warnings(result.warnings);
-  fmt::print("{}", arguments.has("json") ? fit_json(result, out) : fit_text(result, out));
+  caller.warn(result.warnings);
+  caller.answer([&] { return fit_json(result, out); }, [&] { return fit_text(result, out); });
   return kDone;
 }
 
-int run_serving_fit(const Arguments& arguments, const std::vector<Path>& files, const Path& out) {
+int run_serving_fit(const Arguments& arguments, Caller& caller, const std::vector<Path>& files,
+                    const Path& out) {
   refuse_fit_options(arguments, {"model", "twin", "backend", "node", "fabric", "own-kernels"},
                      "serving runs");
   const auto option = [&](std::string_view name) {
@@ -101,8 +104,7 @@ int run_serving_fit(const Arguments& arguments, const std::vector<Path>& files, 
   std::vector<MeasuredRun> runs = read_serving_runs(files, option("scenario"), settings);
   check_serving_fit_outputs(arguments, runs);
   Warnings warnings = unrepeated_settings(runs);
-  ProgressBar bar("Fitting");
-  const Progress progress = [&](double share) { bar.show(share); };
+  const Progress progress = caller.stage("Fitting");
   EngineFit fit;
   if (arguments.has("evidence")) {
     refuse_fit_options(arguments, {"gpu", "engine", "from-scratch"}, "a fit of the evidence");
@@ -117,14 +119,13 @@ int run_serving_fit(const Arguments& arguments, const std::vector<Path>& files, 
     fit =
         correct_profile(std::move(runs), option("engine"), option("gpu"), out, warnings, progress);
   }
-  bar.clear();
-  print_warnings(warnings);
-  fmt::print("{}", arguments.has("json") ? engine_fit_json(fit, out, warnings)
-                                         : engine_fit_text(fit, out));
+  caller.warn(warnings);
+  caller.answer([&] { return engine_fit_json(fit, out, warnings); },
+                [&] { return engine_fit_text(fit, out); });
   return kDone;
 }
 
-int run_benchmark_advice(const Arguments& arguments) {
+int run_benchmark_advice(const Arguments& arguments, Caller& caller) {
   if (!arguments.has("scenario"))
     throw InputError("usage",
                      "moesim fit FILE... --out PROFILE, or moesim fit --scenario FILE for the "
@@ -137,20 +138,20 @@ int run_benchmark_advice(const Arguments& arguments) {
   const Path out = arguments.has("out") ? arguments.text("out") : "my-engine.json";
   const std::vector<detail::Benchmark> advised =
       detail::advise_benchmarks(resolve(load_scenario(scenario)));
-  fmt::print("{}", arguments.has("json") ? detail::benchmarks_json(advised, scenario, out)
-                                         : detail::benchmarks_text(advised, scenario, out));
+  caller.answer([&] { return detail::benchmarks_json(advised, scenario, out); },
+                [&] { return detail::benchmarks_text(advised, scenario, out); });
   return kDone;
 }
 
-int run_fit(const Arguments& arguments) {
-  if (arguments.operands.empty()) return run_benchmark_advice(arguments);
+int run_fit(const Arguments& arguments, Caller& caller) {
+  if (arguments.operands.empty()) return run_benchmark_advice(arguments, caller);
   const Path out = arguments.text("out");
   const std::vector<Path> files(arguments.operands.begin(), arguments.operands.end());
   if (holds_serving_runs(files) ||
       (arguments.has("scenario") && !detail::holds_timings(files[0]) && !holds_routing(files)))
-    return run_serving_fit(arguments, files, out);
-  if (holds_routing(files)) return run_routing_fit(arguments, files, out);
-  return run_timing_fit(arguments, files, out);
+    return run_serving_fit(arguments, caller, files, out);
+  if (holds_routing(files)) return run_routing_fit(arguments, caller, files, out);
+  return run_timing_fit(arguments, caller, files, out);
 }
 
 }  // namespace

@@ -1,23 +1,19 @@
-#include <fmt/core.h>
-
 #include "cli/commands.hpp"
 #include "cli/outputs.hpp"
-#include "cli/progress.hpp"
 #include "reports/purchase/frontier_report.hpp"
 
 namespace moesim {
 namespace {
 
-int run_frontier(const Arguments& arguments) {
+int run_frontier(const Arguments& arguments, Caller& caller) {
   const Scenario scenario = load_scenario(arguments.operands[0], arguments.all("set"));
   check_frontier_outputs(arguments, scenario);
-  ProgressBar bar("Tracing");
-  const Frontier frontier = find_frontier(scenario, [&](double share) { bar.show(share); });
-  bar.clear();
+  const Progress progress = caller.stage("Tracing");
+  const Frontier frontier = find_frontier(scenario, progress);
 
   if (arguments.has("out")) save_frontier(frontier, arguments.text("out"));
-  print_warnings(frontier.warnings);
-  fmt::print("{}", arguments.has("json") ? frontier_json(frontier) : frontier_text(frontier));
+  caller.warn(frontier.warnings);
+  caller.answer([&] { return frontier_json(frontier); }, [&] { return frontier_text(frontier); });
   return kDone;
 }
 

@@ -1,7 +1,5 @@
 #include "planning/import/import.hpp"
 
-#include <fmt/core.h>
-
 #include "cli/commands.hpp"
 #include "core/overwrite.hpp"
 #include "reports/import_report.hpp"
@@ -9,15 +7,15 @@
 namespace moesim {
 namespace {
 
-int run_import(const Arguments& arguments) {
+int run_import(const Arguments& arguments, Caller& caller) {
   const Path out = arguments.text("out");
   const Imported imported =
       import_scenario({arguments.operands.begin(), arguments.operands.end()}, arguments.all("set"));
   detail::refuse_overwrite({out});
   write_file(out, imported.text);
-  print_warnings(imported.warnings);
-  fmt::print("{}", arguments.has("json") ? detail::import_json(imported, out)
-                                         : detail::import_text(imported, out));
+  caller.warn(imported.warnings);
+  caller.answer([&] { return detail::import_json(imported, out); },
+                [&] { return detail::import_text(imported, out); });
   return kDone;
 }
 

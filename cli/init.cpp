@@ -9,7 +9,7 @@
 namespace moesim {
 namespace {
 
-int run_init(const Arguments& arguments) {
+int run_init(const Arguments& arguments, Caller& /*caller*/) {
   const std::string schema_name = "scenario.schema.json";
   const Path file = arguments.operands.empty() ? "scenario.json" : arguments.operands[0];
   const Path schema = file.parent_path() / schema_name;

@@ -1,14 +1,12 @@
-#include <fmt/core.h>
-
 #include "cli/commands.hpp"
 #include "reports/model_report.hpp"
 
 namespace moesim {
 namespace {
 
-int run_inspect(const Arguments& arguments) {
+int run_inspect(const Arguments& arguments, Caller& caller) {
   const auto model = model_catalog().load<Model>(arguments.operands[0]);
-  fmt::print("{}", arguments.has("json") ? model_json(model) : model_text(model));
+  caller.answer([&] { return model_json(model); }, [&] { return model_text(model); });
   return kDone;
 }
 

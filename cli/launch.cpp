@@ -8,19 +8,19 @@
 namespace moesim {
 namespace {
 
-int run_launch(const Arguments& arguments) {
+int run_launch(const Arguments& arguments, Caller& caller) {
   const Scenario scenario = resolve(load_scenario(arguments.operands[0], arguments.all("set")));
   scenario.require(!scenario.model.vision, "model",
                    "the engines serve only language models; choose one of those");
   const LaunchCheck check = check_launch(scenario);
   Warnings warnings;
   const std::vector<Launch> launches = launch_commands(scenario, warnings);
-  print_warnings(warnings);
-  if (arguments.has("json")) {
-    fmt::print("{}", detail::launch_json(check, launches, warnings));
-  } else {
-    fmt::print("# {}\n\n{}", detail::launch_verdict(check), detail::launch_text(launches));
-  }
+  caller.warn(warnings);
+  caller.answer([&] { return detail::launch_json(check, launches, warnings); },
+                [&] {
+                  return fmt::format("# {}\n\n{}", detail::launch_verdict(check),
+                                     detail::launch_text(launches));
+                });
   return kDone;
 }
 

@@ -1,5 +1,3 @@
-#include <fmt/core.h>
-
 #include "cli/commands.hpp"
 #include "core/overwrite.hpp"
 #include "reports/placement_report.hpp"
@@ -7,7 +5,7 @@
 namespace moesim {
 namespace {
 
-int run_place(const Arguments& arguments) {
+int run_place(const Arguments& arguments, Caller& caller) {
   const Path out = arguments.text("out");
   const GpuGroups groups{arguments.integer("gpus"), arguments.integer("nodes", 1),
                          arguments.integer("groups", 1)};
@@ -16,9 +14,9 @@ int run_place(const Arguments& arguments) {
   detail::refuse_overwrite({out}, counts);
   const PlacementResult result = place_experts(counts, groups, redundant);
   write_file(out, placement_text(result.placement));
-  print_warnings(result.warnings);
-  fmt::print("{}",
-             arguments.has("json") ? place_json(result, out) : place_text(result, out, redundant));
+  caller.warn(result.warnings);
+  caller.answer([&] { return place_json(result, out); },
+                [&] { return place_text(result, out, redundant); });
   return kDone;
 }
 

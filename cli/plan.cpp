@@ -1,30 +1,26 @@
-#include <fmt/core.h>
-
 #include "cli/commands.hpp"
 #include "cli/outputs.hpp"
-#include "cli/progress.hpp"
 #include "reports/purchase/folders.hpp"
 #include "reports/purchase/terminal.hpp"
 
 namespace moesim {
 namespace {
 
-int run_plan(const Arguments& arguments) {
+int run_plan(const Arguments& arguments, Caller& caller) {
   const Scenario scenario = load_scenario(arguments.operands[0], arguments.all("set"));
   check_plan_outputs(arguments, scenario);
-  ProgressBar bar("Searching");
-  catch_interrupts();
+  const Progress progress = caller.stage("Searching");
+  const std::function<bool()> interrupted = caller.catch_interrupts();
   const Cheapest cheapest = find_cheapest(
       scenario, arguments.has("exhaustive") ? Thoroughness::kExhaustive : Thoroughness::kPruned,
-      [&](double share) { bar.show(share); }, interrupted);
-  bar.clear();
+      progress, interrupted);
 
   // Saved first, as after a hang-up there may be no terminal to print to. A search that was stopped
   // with nothing to show leaves an earlier one's files alone.
   if (arguments.has("out") && (cheapest.best || !cheapest.interrupted))
     save_cheapest(cheapest, arguments.text("out"), scenario.source);
-  print_warnings(cheapest.warnings);
-  fmt::print("{}", arguments.has("json") ? cheapest_json(cheapest) : cheapest_text(cheapest));
+  caller.warn(cheapest.warnings);
+  caller.answer([&] { return cheapest_json(cheapest); }, [&] { return cheapest_text(cheapest); });
   if (cheapest.interrupted) return kFailed;
   return arguments.has("check") && !cheapest.best ? kSloMissed : kDone;
 }

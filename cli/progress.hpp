@@ -3,8 +3,6 @@
 #include <chrono>
 #include <string_view>
 
-#include "cli/signals.hpp"
-
 namespace moesim {
 
 // Progress on standard error. A terminal gets a bar after a second. A pipe or a file gets a line

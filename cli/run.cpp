@@ -1,8 +1,5 @@
-#include <fmt/core.h>
-
 #include "cli/commands.hpp"
 #include "cli/outputs.hpp"
-#include "cli/progress.hpp"
 #include "planning/remedies/remedies.hpp"
 #include "reports/html/run_page.hpp"
 #include "reports/request_log.hpp"
@@ -17,7 +14,7 @@ namespace {
 class RunWatcher final : public Observer {
  public:
   bool keep_going(double progress) override {
-    bar.show(progress);
+    show(progress);
     return !interrupted();
   }
   void ended(const Sequence& sequence, Ending ending, Duration now) override {
@@ -34,12 +31,13 @@ class RunWatcher final : public Observer {
     if (timeline) timeline->add_flow(topology, transfer, start, end);
   }
 
-  ProgressBar bar{"Simulating"};
+  Progress show;
+  std::function<bool()> interrupted;
   std::optional<RequestLog> log;
   std::optional<Timeline> timeline;
 };
 
-int run_scenario(const Arguments& arguments) {
+int run_scenario(const Arguments& arguments, Caller& caller) {
   const Scenario scenario = resolve(load_scenario(arguments.operands[0], arguments.all("set")));
   scenario.require(
       !arguments.has("check") || !scenario.slo.limits.empty(), "slo",
@@ -52,16 +50,17 @@ int run_scenario(const Arguments& arguments) {
   if (arguments.has("window")) window = parse_window(arguments.text("window"));
   if (window || arguments.has("timeline"))
     watcher.timeline.emplace(arguments.text("timeline"), scenario, window);
-  catch_interrupts();
-  Result result = simulate(scenario, watcher);
-  add_intervals(result, interrupted);
-  watcher.bar.clear();
-  if (arguments.has("no-remedies")) {
+  Policies policies;
+  caller.set_policies(scenario, policies);
+  watcher.show = caller.stage("Simulating");
+  watcher.interrupted = caller.catch_interrupts();
+  Result result = simulate(scenario, policies, watcher);
+  // Intervals and remedies come from further runs, which would take the scenario's own balancer.
+  if (!policies.balancing) add_intervals(result, watcher.interrupted);
+  if (policies.balancing || arguments.has("no-remedies")) {
     for (Finding& finding : result.diagnosis) finding.remedy.clear();
   } else {
-    ProgressBar trying("Trying remedies");
-    try_remedies(
-        result, [&](double share) { trying.show(share); }, interrupted);
+    try_remedies(result, caller.stage("Trying remedies"), watcher.interrupted);
   }
 
   if (watcher.log) {
@@ -69,9 +68,9 @@ int run_scenario(const Arguments& arguments) {
     write_file(out / "result.json", to_json_text(result));
     write_file(out / "report.html", run_page(result));
   }
-  if (watcher.timeline) print_warnings(watcher.timeline->commit());
-  print_warnings(result.warnings);
-  fmt::print("{}", arguments.has("json") ? to_json_text(result) : run_text(result));
+  if (watcher.timeline) caller.warn(watcher.timeline->commit());
+  caller.warn(result.warnings);
+  caller.answer([&] { return to_json_text(result); }, [&] { return run_text(result); });
   if (result.interrupted) return kFailed;
   return arguments.has("check") && !result.slo.met ? kSloMissed : kDone;
 }

@@ -6,7 +6,7 @@
 namespace moesim {
 namespace {
 
-int run_schema(const Arguments& arguments) {
+int run_schema(const Arguments& arguments, Caller& /*caller*/) {
   if (arguments.options.size() > 1)
     throw InputError("usage", "give one of --markdown, --result and --json");
   fmt::print("{}", arguments.has("markdown") ? scenario_reference()

@@ -2,7 +2,6 @@
 
 #include "cli/commands.hpp"
 #include "cli/outputs.hpp"
-#include "cli/progress.hpp"
 #include "planning/sweep/slurm.hpp"
 #include "reports/html/sweep_page.hpp"
 #include "reports/sweep_report.hpp"
@@ -10,7 +9,7 @@
 namespace moesim {
 namespace {
 
-int run_sweep(const Arguments& arguments) {
+int run_sweep(const Arguments& arguments, Caller& caller) {
   const Path out = arguments.text("out");
   if (arguments.has("task")) {
     run_slurm_task(arguments.operands[0], arguments.integer("task"), out);
@@ -25,21 +24,15 @@ int run_sweep(const Arguments& arguments) {
                   out);
   check_sweep_outputs(arguments);
 
-  ProgressBar bar("Sweeping");
-  const SweepWatcher watcher{[&](double share) { bar.show(share); }, interrupted,
-                             [&](const std::string& news) {
-                               bar.clear();
-                               fmt::print(stderr, "{}\n", news);
-                             }};
-  catch_interrupts();
+  const SweepWatcher watcher{caller.stage("Sweeping"), caller.catch_interrupts(),
+                             [&](const std::string& news) { caller.tell(news); }};
   arguments.has("slurm") ? run_on_slurm(sweep, slurm, watcher) : sweep.run_here(watcher);
-  bar.clear();
 
   const SweepResult result = sweep.collect();
   write_file(out / "sweep.csv", sweep_csv(result));
   write_file(out / "report.html", sweep_page(result));
-  print_warnings(sweep_warnings(result));
-  fmt::print("{}", arguments.has("json") ? sweep_json(result) : sweep_text(result, out));
+  caller.warn(sweep_warnings(result));
+  caller.answer([&] { return sweep_json(result); }, [&] { return sweep_text(result, out); });
   if (result.count(PointState::kMissing) > 0) return kFailed;
   if (result.count(PointState::kDone) == 0) throw InputError(result.points[0].error);
   return kDone;

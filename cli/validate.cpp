@@ -1,11 +1,8 @@
-#include <fmt/core.h>
-
 #include "calibration/evidence/evidence_fit.hpp"
 #include "calibration/evidence/own_fit.hpp"
 #include "calibration/validation/serving_files.hpp"
 #include "cli/commands.hpp"
 #include "cli/outputs.hpp"
-#include "cli/progress.hpp"
 #include "reports/validation_report.hpp"
 
 namespace moesim {
@@ -24,22 +21,20 @@ std::optional<HoldOut> unit_held_out(const Arguments& arguments) {
   throw InputError("--hold-out", suggest(arguments.text("hold-out"), names));
 }
 
-int run_validate(const Arguments& arguments) {
+int run_validate(const Arguments& arguments, Caller& caller) {
   const std::optional<HoldOut> unit = unit_held_out(arguments);
   std::vector<MeasuredRun> runs = read_serving_runs(
       {arguments.operands.begin(), arguments.operands.end()},
       arguments.has("scenario") ? arguments.text("scenario") : "", arguments.all("set"));
   check_validate_outputs(arguments, runs);
-  ProgressBar bar("Validating");
-  const Progress progress = [&](double share) { bar.show(share); };
+  const Progress progress = caller.stage("Validating");
   Validation validation =
       unit ? hold_out(std::move(runs), *unit, progress) : validate(std::move(runs), {}, progress);
   if (arguments.has("after-one-run")) validation = detail::after_one_run(validation, progress);
-  bar.clear();
-  print_warnings(validation.warnings);
+  caller.warn(validation.warnings);
   if (arguments.has("out")) save_validation(validation, arguments.text("out"));
-  fmt::print("{}",
-             arguments.has("json") ? validation_json(validation) : validation_text(validation));
+  caller.answer([&] { return validation_json(validation); },
+                [&] { return validation_text(validation); });
   return kDone;
 }
 

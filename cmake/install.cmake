@@ -2,7 +2,10 @@
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
-install(TARGETS moesim moesim-calibrate)
+install(TARGETS moesim)
+if(MOESIM_CALIBRATE)
+  install(TARGETS moesim-calibrate)
+endif()
 install(DIRECTORY scenarios DESTINATION ${CMAKE_INSTALL_DATADIR}/moesim)
 install(PROGRAMS scripts/record_routing.py scripts/convert_counts.py
         DESTINATION ${CMAKE_INSTALL_DATADIR}/moesim/scripts)

@@ -5,16 +5,17 @@
 #include <atomic>
 #include <map>
 #include <mutex>
-#include <set>
 
 #include "core/error.hpp"
+#include "core/hosted_call.hpp"
 
 namespace moesim::detail {
 namespace {
 
 std::atomic<bool> noting_inputs = false;
-std::mutex noted_mutex;
-std::set<Path> noted_files;
+NotedFiles process_inputs;
+
+NotedFiles& noted_files() { return hosted_call() ? hosted_call()->inputs : process_inputs; }
 
 // Where a write to `path` would land. weakly_canonical() stops following links at the first part
 // that does not exist, but a command makes its folders, and may make a link's target, first.
@@ -47,14 +48,16 @@ bool same_destination(const Path& a, const Path& b) {
 void start_noting_inputs() { noting_inputs = true; }
 
 void note_input(const Path& file) {
-  if (!noting_inputs) return;
-  const std::lock_guard lock(noted_mutex);
-  noted_files.insert(file);
+  if (!noting_inputs && !hosted_call()) return;
+  NotedFiles& noted = noted_files();
+  const std::lock_guard lock(noted.mutex);
+  noted.files.insert(file);
 }
 
 std::vector<Path> noted_inputs() {
-  const std::lock_guard lock(noted_mutex);
-  return {noted_files.begin(), noted_files.end()};
+  NotedFiles& noted = noted_files();
+  const std::lock_guard lock(noted.mutex);
+  return {noted.files.begin(), noted.files.end()};
 }
 
 bool same_file(const Path& a, const Path& b) {

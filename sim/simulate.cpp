@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "core/hosted_call.hpp"
 #include "sim/evidence/uncertainty.hpp"
 #include "sim/faults/injector.hpp"
 #include "sim/metrics/diagnosis.hpp"
@@ -35,6 +36,7 @@ bool run_events(const World& world, const RequestRouter& request_router,
     ensure(!world.events.empty(), "requests wait for nothing");
     world.events.run_next();
     if (count % kEventsBetweenReports != 0) continue;
+    detail::throw_if_cancelled();
     monitor.check();
     if (monitor.stopped() && !drains) break;
     if (!world.observer.keep_going(monitor.progress() * world.recorder.share_ended())) return false;

@@ -49,4 +49,4 @@ foreach(script IN LISTS scripts)
 endforeach()
 
 # The longest start first, even before ctest has timed them.
-set_tests_properties(manual sim planning install PROPERTIES COST 1000)
+set_tests_properties(manual sim planning install python PROPERTIES COST 1000)

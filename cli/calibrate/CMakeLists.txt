@@ -1,6 +1,6 @@
 # One file to copy to a GPU node: all but the C library is linked statically.
-add_executable(moesim-calibrate main.cpp ../command.cpp ../signals.cpp formatting.cpp
-               old_glibc.cpp vector_targets.cpp)
+add_executable(moesim-calibrate main.cpp ../command.cpp ../progress.cpp ../signals.cpp
+               ../terminal.cpp formatting.cpp old_glibc.cpp vector_targets.cpp)
 moesim_defaults(moesim-calibrate)
 # CMake pads a run path with empty entries, and each of those means the working folder.
 set_target_properties(moesim-calibrate PROPERTIES SKIP_BUILD_RPATH ON)

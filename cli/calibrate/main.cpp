@@ -82,18 +82,18 @@ std::vector<Path> tables_in(const Path& out) {
           out / "attention_decode.csv", out / "small_kernels.csv", out / "collectives.csv"};
 }
 
-int run_calibrate(const Arguments& arguments) {
+int run_calibrate(const Arguments& arguments, Caller& caller) {
   const std::string out = arguments.text("out");
   const SweepRequest request = request_of(arguments);
   Warnings notes;
   const std::unique_ptr<Device> device = open_device(arguments, notes);
   const SweepPlan plan = plan_sweep(request, device->info(), notes);
   detail::refuse_overwrite(tables_in(out));
-  print_warnings(notes);
+  caller.warn(notes);
   SweepSummary summary = run_sweep(
       *device, plan, out, [](const std::string& line) { fmt::print(stderr, "{}\n", line); });
-  print_warnings(summary.notes);
-  print_warnings(summary.failed_checks);
+  caller.warn(summary.notes);
+  caller.warn(summary.failed_checks);
   summary.notes.insert(summary.notes.begin(), notes.begin(), notes.end());
   (arguments.has("json") ? print_json : print_text)(summary, device->info().name, out);
   return summary.failed_checks.empty() ? kDone : kFailed;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "core/hosted_call.hpp"
 #include "core/random.hpp"
 #include "sim/intervals.hpp"
 #include "sim/simulate.hpp"
@@ -112,7 +113,7 @@ std::string PointStore::fingerprint(const Scenario& scenario) {
   Scenario copy = scenario;
   const Json whole = write_fields([&](Fields& fields) { describe(fields, copy); });
   const std::uint64_t inputs = hash_pair(digest_of_text(json_text(whole)), digest_of_files(whole));
-  return fmt::format("{:016x}", hash_pair(inputs, digest_of(kThisProgram)));
+  return fmt::format("{:016x}", hash_pair(inputs, digest_of(detail::this_program())));
 }
 
 void PointStore::run(const Scenario& scenario, const std::function<bool()>& stopped) {

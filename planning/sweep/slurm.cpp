@@ -11,6 +11,7 @@
 #include <cstdio>
 #include <thread>
 
+#include "core/hosted_call.hpp"
 #include "core/lines.hpp"
 #include "core/shell.hpp"
 
@@ -93,8 +94,8 @@ bool wait_for_job(const GridSweep& sweep, const std::string& name, const SweepWa
 std::string task_script(const Path& job_file, const Path& folder) {
   return fmt::format("#!/bin/sh\ncd {} &&\n  exec {} --task \"$SLURM_ARRAY_TASK_ID\"\n",
                      shell_word(std::filesystem::current_path().string()),
-                     shell_command({std::filesystem::read_symlink(kThisProgram).string(), "sweep",
-                                    job_file.string(), "--out", folder.string()}));
+                     shell_command({std::filesystem::canonical(detail::this_program()).string(),
+                                    "sweep", job_file.string(), "--out", folder.string()}));
 }
 
 // Slurm expands % in a log's path, unless the path has a backslash, which it then drops.

@@ -39,3 +39,19 @@ eventually() {
     sleep 0.05
   done
 }
+
+# Commits the working tree to $scratch/moesim.git, for a build to fetch.
+publish_tree() {
+  git -C "$root" rev-parse 2>/dev/null || skip "needs a git clone"
+  git init --quiet --bare --initial-branch=main "$scratch/moesim.git"
+  local tree=(git --git-dir="$scratch/moesim.git" --work-tree="$root" -c user.name=test -c user.email=)
+  "${tree[@]}" add --all
+  "${tree[@]}" commit --quiet --no-gpg-sign --message "The working tree"
+}
+
+# With these settings and this compiler launcher, such a build copies most objects from this one.
+settings_of_build() {
+  sed -nE 's/^(CMAKE_(BUILD_TYPE|CXX_FLAGS|POSITION_INDEPENDENT_CODE)|MOESIM_WARNINGS_AS_ERRORS):/-D&/p' \
+    "$build/CMakeCache.txt"
+}
+reuse_object="$root/tests/system/consumer/reuse_object.sh;$root;$build"
