@@ -14,9 +14,10 @@ python3 -c 'import ensurepip' 2>/dev/null || skip "needs python3-venv"
 publish_tree
 
 # pip's build takes this one's objects, and so compiles only the module.
+CXX=$(sed -n 's/^CMAKE_CXX_COMPILER:[A-Z]*=//p' "$build/CMakeCache.txt")
 CXXFLAGS=$(sed -n 's/^CMAKE_CXX_FLAGS:STRING=//p' "$build/CMakeCache.txt")
 CMAKE_ARGS=$(settings_of_build | grep -v CXX_FLAGS | tr '\n' ' ')
-export CMAKE_ARGS CXXFLAGS CMAKE_CXX_COMPILER_LAUNCHER=$reuse_object
+export CMAKE_ARGS CXX CXXFLAGS CMAKE_CXX_COMPILER_LAUNCHER=$reuse_object
 
 install_with_pip "$build/python-tools" pytest pandas mypy nbclient ipykernel
 tools=$build/python-tools/bin
