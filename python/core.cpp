@@ -38,8 +38,8 @@ class PythonBalancer final : public BalancingPolicy {
     nb::list ranks;
     for (const Scheduler* rank : choice.ranks) {
       const std::size_t id = ids_.try_emplace(rank, ids_.size()).first->second;
-      ranks.append(nb::make_tuple(id, rank->running(), rank->waiting(), rank->queued_tokens(),
-                                  rank->memory().used_share(),
+      ranks.append(nb::make_tuple(id, rank->running(), rank->waiting(),
+                                  rank->uncached_queued_tokens(), rank->memory().used_share(),
                                   rank->memory().reported_tokens(choice.sequence)));
     }
     return nb::cast<std::size_t>(choose_(fields_of(choice.sequence.request), ranks));

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from moesim._errors import InputError
 
@@ -36,8 +36,11 @@ class Rank(NamedTuple):
     """Tokens of this request's prompt that it has cached."""
 
 
-Choose = Callable[[Request, Sequence[Rank]], int]
-Balancer = Choose | type[Choose]
+class _Chooser(Protocol):
+    def __call__(self, request: Request, ranks: Sequence[Rank], /) -> int: ...
+
+
+Balancer = Callable[[Request, Sequence[Rank]], int] | type[_Chooser]
 """Returns a position in the ranks. Of a class, each pool of each simulation gets an instance."""
 
 

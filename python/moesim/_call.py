@@ -98,8 +98,12 @@ class Command:
             if value is True:
                 self._words.append(option)
             elif value is not None and value is not False:
-                text = os.fspath(value) if isinstance(value, os.PathLike) else value
-                self._words.append(f"{option}={text}")
+                self._words.append(f"{option}={value}")
+
+    def paths(self, **values: FilePath | None) -> None:
+        for name, value in values.items():
+            if value is not None:
+                self.options(**{name: _path_of(value, name)})
 
     def set(self, settings: Settings | None) -> None:
         if settings is not None:
@@ -112,7 +116,7 @@ class Command:
 
     def out_folder(self, folder: FilePath | None) -> None:
         self._folder = self._scratch / "out" if folder is None else Path(_path_of(folder, "out"))
-        self.options(out=self._folder)
+        self.paths(out=self._folder)
 
     def run(self, kind: type[_Kind], progress: Progress, balancer: Balancer | None = None) -> _Kind:
         call = _core.Call(os.fsencode(PROGRAM))

@@ -52,7 +52,8 @@ def run(
     """
     with command_named("run") as command:
         _on_scenario(command, scenario, set, out)
-        command.options(timeline=timeline, no_remedies=not remedies)
+        command.paths(timeline=timeline)
+        command.options(no_remedies=not remedies)
         if window is not None:
             command.options(window=",".join(map(str, listed(window))))
         return command.run(Run, progress, balancer)
@@ -169,8 +170,8 @@ def fit(
     """
     with command_named("fit") as command:
         _on_measurements(command, files, scenario)
-        command.options(out=out, gpu=gpu, twin=twin, engine=engine, backend=backend, base=base)
-        command.options(node=node, fabric=fabric, model=model, own_kernels=bool(own_kernels))
+        command.paths(out=out, gpu=gpu, base=base, node=node, fabric=fabric, model=model)
+        command.options(twin=twin, engine=engine, backend=backend, own_kernels=bool(own_kernels))
         command.options(evidence=bool(evidence), from_scratch=bool(from_scratch))
         return command.run(Result, progress)
 

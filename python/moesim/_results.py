@@ -63,9 +63,10 @@ class Run(Result):
     @property
     def series(self) -> DataFrame:
         """Load and latency over time, by the second at which each interval starts."""
-        columns = {name: each for name, each in self["series"].items() if isinstance(each, list)}
+        series = self["series"]
+        columns = {name: each for name, each in series.items() if isinstance(each, list) and each}
         frame = _pandas().DataFrame(columns)
-        return frame.set_axis(frame.index * self["series"]["interval_s"]).rename_axis("time_s")
+        return frame.set_axis(frame.index * series["interval_s"]).rename_axis("time_s")
 
 
 class Comparison(Result):

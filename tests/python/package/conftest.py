@@ -29,7 +29,7 @@ def small() -> dict[str, Any]:
         "deployment": {"engine": "vllm", "replicas": 2, "tp": 1},
         "workload": {"rate_per_s": 20, "requests": 200, "input_tokens": 256, "output_tokens": 16},
         "slo": {"ttft_p95_ms": 1000},
-        "planning": {"nodes": ["hgx-h100"], "max_gpus": 8, "seeds": 1, "attempts": 1},
+        "planning": {"nodes": ["hgx-h100"], "max_gpus": 8, "seeds": 2, "attempts": 1},
     }
     Path("scenario.json").write_text(json.dumps(scenario))
     return scenario

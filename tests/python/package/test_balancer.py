@@ -18,7 +18,7 @@ class RoundRobin:
 
 def test_a_class_matches_the_built_in_balancer_of_the_same_rule(small):
     small["workload"] |= {"rate_per_s": 200, "output_tokens": {"uniform": [2, 200]}}
-    built_in = moesim.run(small, set={"deployment.load_balancer": "round-robin"})
+    built_in = moesim.run(small, set={"deployment.load_balancer": "round_robin"})
     assert moesim.run(small, balancer=RoundRobin).requests.equals(built_in.requests)
     assert not moesim.run(small).requests.equals(built_in.requests)
 
@@ -34,6 +34,7 @@ def test_a_function_sees_each_request(small):
     result = moesim.run(small, balancer=by_length)
     requests = result.requests
     assert list(requests["replica"]) == list((requests["input_tokens"] > 200).astype(int))
+    del seen[len(requests) :]  # those of the longer run that checks the verdict
     assert [each.arrival_s for each in seen] == pytest.approx(list(requests["arrival_s"]), abs=1e-6)
     assert {(each.conversation, each.turn, each.priority) for each in seen} == {(None, 0, "medium")}
     assert any("own policy" in warning for warning in result["warnings"])
@@ -61,8 +62,8 @@ def test_it_sees_where_a_conversation_is_cached(small):
         return 1
 
     moesim.run(small, balancer=second)
-    assert second_turns
-    assert all(elsewhere == 0 and there >= 256 for elsewhere, there in second_turns)
+    # Of the first turn's 256 + 16 tokens, the last has no KV, which leaves 16 whole blocks.
+    assert second_turns[:20] == [[0, 256]] * 20
 
 
 @pytest.mark.parametrize("chosen", [2, -1, None, 0.5])

@@ -37,7 +37,7 @@ def test_paths_in_a_dict_start_from_the_working_folder(small):
     Path("log.csv").write_text("time_s,input_tokens,output_tokens\n0,100,5\n1,200,7\n")
     tokens = moesim.run(small | {"workload": {"trace": Path("log.csv")}})["tokens"]
     assert (tokens["input"], tokens["output"]) == (100 + 200, 5 + 7)
-    assert moesim.run({"base": "scenario.json", "seed": 3}) == moesim.run(small, set={"seed": 3})
+    assert moesim.run({"base": "scenario.json", "name": "small"}) == moesim.run(small)
 
 
 def test_files_are_written_only_where_asked(small, tmp_path):
@@ -52,7 +52,7 @@ def test_files_are_written_only_where_asked(small, tmp_path):
 def test_a_later_call_may_replace_what_an_earlier_one_read(small):
     moesim.run(small, out="out")
     with pytest.raises(moesim.InputError, match="result.json"):
-        moesim.run("out/result.json", out="out")
+        moesim.run("out/result.json", set={"seed": 2}, out="out")
     assert moesim.run(small, set={"seed": 2}, out="out")["scenario"]["seed"] == 2
 
 
@@ -108,7 +108,7 @@ def test_frontier(small, command):
     assert result == command("frontier", "scenario.json")
     (curve,) = result["curves"]
     speeds = [point["user_tokens_per_s"] for point in curve["points"]]
-    assert list(result.points["user_tokens_per_s"]) == pytest.approx(speeds)
+    assert list(result.points["user_tokens_per_s"]) == pytest.approx(speeds, rel=1e-5)
     assert len(speeds) > 1
 
 

@@ -13,7 +13,7 @@ def test_the_message_is_the_commands(small):
     with pytest.raises(moesim.InputError) as caught:
         moesim.run("scenario.json", set={"deployment.tpp": 2})
     assert failed.returncode == 2
-    assert failed.stderr == f"error: {caught.value}\n"
+    assert failed.stderr == f"moesim: {caught.value}\n"
 
 
 @pytest.mark.parametrize(

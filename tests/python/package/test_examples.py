@@ -35,7 +35,8 @@ def test_the_manuals_examples_run_and_check(root):
     Path("mistakes.py").write_text(
         "".join(blocks)
         + "moesim.run(3)\n"
-        + "moesim.run({}, balancer=lambda request, ranks: request.output_tokens)\n"
+        + "moesim.run({}, balancer=len)\n"
+        + "moesim.plan({}).requests\n"
     )
     checked = subprocess.run(
         [sys.executable, "-m", "mypy", "--strict", "--ignore-missing-imports", "mistakes.py"],
@@ -44,7 +45,7 @@ def test_the_manuals_examples_run_and_check(root):
         check=False,
     )
     errors = re.findall(r"error: .*\[(.*)\]", checked.stdout)
-    assert errors == ["arg-type", "attr-defined"], checked.stdout
+    assert errors == ["arg-type", "arg-type", "attr-defined"], checked.stdout
 
 
 def test_the_command_is_of_the_packages_version():
