@@ -22,7 +22,8 @@ def test_the_notebook_ends_in_a_purchase_that_serves_its_log(root, tmp_path, mon
 
     assert json.loads(Path("purchase/plan.json").read_text())["best"]
     replay = json.loads(Path("replay/result.json").read_text())
-    assert replay["requests"]["completed"] == len(Path("gateway.jsonl").read_text().splitlines())
+    logged = len(Path("gateway.jsonl").read_text().splitlines())
+    assert replay["requests"]["completed"] == 4 * logged
     assert replay["slo"]["met"]
 
 
