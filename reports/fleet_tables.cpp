@@ -67,12 +67,12 @@ std::string clients_text(const RequestCounts& requests) {
 }
 
 std::string scaling_text(const AutoscalingResult& scaling) {
-  std::string text = fmt::format("{} replicas on average; {} stopped and {} started",
+  std::string text = fmt::format("{} replicas on average; {} stopped, {} started",
                                  figure(scaling.mean_replicas), scaling.stops, scaling.starts);
   if (scaling.starts > 0)
-    text += fmt::format(", in {} each", time_text(1e3 * scaling.mean_start_s));
+    text += fmt::format("; a start took {}", time_text(1e3 * scaling.mean_start_s));
   if (scaling.hourly_gpu_hours > 0)
-    text += fmt::format("; {} GPU-hours by the hour", figure(scaling.hourly_gpu_hours));
+    text += fmt::format("; {} GPU-hours rented", figure(scaling.hourly_gpu_hours));
   return text;
 }
 

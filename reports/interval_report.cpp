@@ -64,9 +64,10 @@ std::vector<HeadlineInterval> headline_intervals(const Result& result) {
   add(images ? "an image, P95" : "E2E P95", "latency_ms.e2e.p95", ms.e2e.p95, time_text);
   const SteadyState& steady = result.lasting();
   const std::string part = !steady.reached ? "" : (result.long_run ? "long_run." : "steady_state.");
-  add(images ? "images/s" : "output tokens/s", part + "throughput.output_tokens_per_s",
+  const std::string when = steady.reached && steady.at_peak ? ", at peak" : "";
+  add((images ? "images/s" : "output tokens/s") + when, part + "throughput.output_tokens_per_s",
       (steady.reached ? steady.throughput : result.throughput).output_tokens_per_s, figure);
-  add(images ? "per million images" : "per million tokens",
+  add((images ? "per million images" : "per million tokens") + when,
       part + "cost.usd_per_million_output_tokens",
       (steady.reached ? steady.cost : result.cost).usd_per_million_output_tokens, dollars);
   if (result.scenario.capacity)
@@ -95,8 +96,9 @@ std::string interval_caveat(const Result& result) {
     const bool open = ends && ends->low < check.limit && check.limit < ends->high;
     if (!open && !check.met) return {};  // this one is missed in any case
     if (open && text.empty()) {
-      text = fmt::format(" A real system may {} it: {} is {} to {}.", check.met ? "miss" : "meet",
-                         check.key, figure(ends->low), figure(ends->high));
+      text = fmt::format(" A real system may {} it: {} could be {} to {}.",
+                         check.met ? "miss" : "meet", check.key, figure(ends->low),
+                         figure(ends->high));
     }
   }
   return text;

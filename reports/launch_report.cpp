@@ -20,8 +20,7 @@ std::string launch_text(std::span<const Launch> launches) {
 }
 
 std::string launch_verdict(const LaunchCheck& check) {
-  if (check.possible)
-    return fmt::format("No rule of {} stands against this deployment.", check.release);
+  if (check.possible) return fmt::format("{} should start this deployment.", check.release);
   return fmt::format("WOULD NOT START: {}.", fmt::join(check.reasons, ". Also, "));
 }
 

@@ -128,11 +128,15 @@ std::string throughput_lines(const Result& result) {
 }
 
 std::string interval_lines(const Result& result) {
+  const std::vector<detail::HeadlineInterval> lines = detail::headline_intervals(result);
+  std::size_t width = 22;
+  for (const detail::HeadlineInterval& line : lines) width = std::max(width, line.label.size());
   std::string text;
-  for (const detail::HeadlineInterval& line : detail::headline_intervals(result)) {
+  for (const detail::HeadlineInterval& line : lines) {
     if (text.empty())
-      text = fmt::format("\n{:<24}{:>10}   {}\n", "On a real system", "simulated", "80% interval");
-    text += fmt::format("  {:<22}{:>10}   {}\n", line.label, line.value, line.range);
+      text = fmt::format("\n{:<{}}{:>10}   {}\n", "On a real system", width + 2, "simulated",
+                         "80% interval");
+    text += fmt::format("  {:<{}}{:>10}   {}\n", line.label, width, line.value, line.range);
   }
   for (const std::string& sentence : detail::evidence_sentences(result))
     text += "  " + sentence + "\n";

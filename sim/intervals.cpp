@@ -184,7 +184,7 @@ Interval ErrorPropagation::through_queue(FigureType type, const FigureOf& of) co
     const bool waits = type.kind == FigureKind::kTtft || type.kind == FigureKind::kE2e;
     if (waits && run->overloaded && !reruns_->usual.overloaded && value > usual)
       value = usual + (value - usual) / reruns_->share;
-    if (waits && !run->overloaded && result_->overloaded)
+    if (waits && run == &reruns_->faster && !run->overloaded && result_->overloaded)
       value *= std::min(1.0, usual / of(*result_));
     ends = {std::min(ends.low, std::log(value / usual)),
             std::max(ends.high, std::log(value / usual))};

@@ -43,7 +43,8 @@ class Observer {
   // False promises that it watches no time, and reads no request's `block_hashes`. That is quicker.
   virtual bool wants_details() const { return true; }
 
-  // Steps and flows are reported only at times that are watched.
+  // Steps and flows are reported only at times that are watched. Each replica's steps come in
+  // order, but may come after later steps of another replica.
   virtual bool watches(Duration /*time*/) const { return false; }
   virtual void stepped(const StepRecord& /*step*/) {}
   virtual void flowed(const Topology& /*topology*/, const Transfer& /*transfer*/,

@@ -160,7 +160,9 @@ void look_further(const Policies& policies, Observer& observer, Result& result) 
   detail::Searcher quiet([&] { return !observer.keep_going(1); });
   const double trace_s = scenario.workload.replayed() ? result.steady_state.to_s : 0;
   const Result longer =
-      run_once(scenario, policies, quiet, {RunUntil::kVerdictIsClear, true, trace_s}, true).result;
+      run_once(scenario, policies, quiet,
+               {RunUntil::kVerdictIsClear, true, trace_s, result.detail.work}, true)
+          .result;
   result.detail.work += longer.detail.work;
   result.interrupted = longer.interrupted;
   if (longer.interrupted) return;

@@ -8,6 +8,7 @@
 #include "calibration/validation/release.hpp"
 #include "sim/intervals.hpp"
 #include "sim/metrics/power.hpp"
+#include "sim/scenario/logged_capacity.hpp"
 
 namespace moesim {
 
@@ -62,9 +63,7 @@ constexpr auto all_metrics() {
       {"gpu_power_w", mean_gpu_watts, {kPower}},
       {"watts_per_gpu", mean_gpu_watts, {kPower}},
       {"cached_share", [](const Result& r) { return r.prefix_hit_rate; }, {kCached}},
-      {"kv_tokens",
-       [](const Result& r) { return static_cast<double>(r.memory.kv_capacity_tokens); },
-       {kCapacity}},
+      {"kv_tokens", [](const Result& r) { return estimated_kv_tokens(r.scenario); }, {kCapacity}},
   });
 }
 

@@ -77,6 +77,22 @@ void take_scaling_of(std::string_view checkpoint, Scenario& scenario) {
   model.precision = {format, format, format, model.precision.kv};
 }
 
+// Otherwise an error in the estimate of the capacity would be blamed on the time of a step. More
+// than a GPU could hold is the sum over a replica's ranks.
+void take_logged_capacity(Scenario& resolved, MeasuredRun& run) {
+  std::optional<double>& logged = run.measured[metric_index("kv_tokens")];
+  Pool& pool = resolved.deployment.pool;
+  if (!logged) return;
+  const MemoryPlan plan = plan_memory(resolved, served_model(resolved), pool);
+  if (pool.dp > 1 && plan.weights + plan.footprint.of(*logged) > plan.total) {
+    *logged /= pool.dp;
+    run.warnings.emplace_back(
+        "A kv_tokens that one attention rank could not hold is read as the sum over the dp ranks.");
+  }
+  if (pool.extra_kv_gb == 0 && !pool.max_kv_tokens)
+    pool.extra_kv_gb = detail::extra_kv_gb(resolved, pool, std::llround(*logged));
+}
+
 void read_row(const CsvReader& row, const std::vector<std::string>& settings, MeasuredRun& run) {
   for (std::size_t i = 0; i < kMetrics.size(); ++i) {
     run.measured[i] = row.optional_number(kMetrics[i].column, kPositive);
@@ -89,7 +105,8 @@ void read_row(const CsvReader& row, const std::vector<std::string>& settings, Me
   apply_settings(document, settings);
   auto given = from_json<Scenario>(document, Place{});
   take_scaling_of(row.optional_text("checkpoint"), given);
-  const Scenario scenario = completed(given, row);
+  Scenario scenario = completed(given, row);
+  take_logged_capacity(scenario, run);
   run.scenario = scenario;
   run.random_tokens =
       scenario.workload.prompts != PromptKind::kText && !document.contains("routing");

@@ -7,6 +7,7 @@
 #include "sim/scenario/launch_check.hpp"
 #include "sim/scenario/launch_rules.hpp"
 #include "sim/scenario/layout.hpp"
+#include "sim/scenario/logged_capacity.hpp"
 #include "sim/scenario/memory.hpp"
 
 namespace moesim::detail {
@@ -28,23 +29,6 @@ Scenario on_enough_nodes(Json& document) {
   roomy["cluster"]["nodes"] = kPlenty;
   document["cluster"]["nodes"] = site_replicas(resolve_imported(roomy)).parts[0].nodes;
   return resolve_imported(document);
-}
-
-// The capacity rises with the memory, in steps of a block.
-double extra_kv_gb(const Scenario& resolved, Pool pool, std::int64_t logged) {
-  constexpr int kHalvings = 40;
-  const Model model = served_model(resolved);
-  double high = resolved.node_of(pool).gpu.memory_gb;
-  double low = -high;
-  pool.max_kv_tokens.reset();
-  for (int i = 0; i < kHalvings; ++i) {
-    pool.extra_kv_gb = (low + high) / 2;
-    (kv_capacity_tokens({resolved, pool}, plan_memory(resolved, model, pool)) < logged ? low
-                                                                                       : high) =
-        pool.extra_kv_gb;
-  }
-  constexpr double kKilobytes = 1e6;
-  return std::ceil(high * kKilobytes) / kKilobytes;
 }
 
 // Returns the largest correction, as a share of the GPU's memory.
@@ -94,7 +78,8 @@ std::string likeliest_node(const std::vector<ImportedPool>& pools, const Json& d
 void add_offload(const std::vector<ImportedPool>& pools, Json& document) {
   if (!pools.back().has("kv_in_host")) return;
   const Scenario scenario = resolve_imported(document);
-  const Pool& pool = scenario.deployment.prefill ? *scenario.deployment.prefill : scenario.deployment.pool;
+  const Pool& pool =
+      scenario.deployment.prefill ? *scenario.deployment.prefill : scenario.deployment.pool;
   Json keys = offload_keys(pools.back(), pool, scenario.node_of(pool));
   if (keys.is_null()) return;
   keys.update(document["deployment"].value("kv_offload", Json::object()));
@@ -119,8 +104,9 @@ Scenario settle_hardware(const std::vector<ImportedPool>& pools, Json& document,
     warnings.push_back(
         fmt::format("The logged KV capacity is {:.0f}% of the GPU's memory away from moesim's "
                     "estimate. It is taken, but check the node, the model and its format.",
-                    100 * share)); }
-add_offload(pools, document);
+                    100 * share));
+  }
+  add_offload(pools, document);
   return resolve_imported(document);
 }
 

@@ -119,7 +119,8 @@ void add_deployment(const Pools& pools, const detail::Servers& servers, const Js
         "The files hold one of two pools, so it is simulated alone; give the other's too.");
   }
   const std::string policy = servers.router ? servers.router->policy : "";
-  if (policy == "round_robin" || policy == "random" || policy == "cache_aware" || policy == "power_of_two")
+  if (policy == "round_robin" || policy == "random" || policy == "cache_aware" ||
+      policy == "power_of_two")
     deployment["load_balancer"] = policy;
   if (deployment.contains("speculative") &&
       !given.contains("/deployment/speculative/acceptance_rate"_json_pointer))
@@ -170,7 +171,8 @@ void add_workload(const std::vector<Path>& results, const Json& given, Json& doc
   if (own.contains("rate_per_s") || own.contains("concurrency")) return;
   workload["concurrency"] = kClients;
   warnings.emplace_back(
-      "The workload is a stand-in. Put your own in the file, or import a benchmark's result or two "
+      "The workload is a placeholder. Put your own in the file, or import a benchmark's result or "
+      "two "
       "Prometheus scrapes with the rest.");
 }
 

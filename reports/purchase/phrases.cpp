@@ -262,8 +262,7 @@ std::vector<std::string> break_even_sentences(const Assessment& plan) {
       fmt::format("Owning costs {} a GPU-hour.", dollars(even.owned_usd_per_gpu_hour))};
   if (even.owning_beats_renting) {
     sentences.push_back(threshold_text(
-        "It",
-        fmt::format("renting as needed at {}", dollars(even.rent_usd_per_gpu_hour.value_or(0))),
+        "Owning", fmt::format("renting at {}", dollars(even.rent_usd_per_gpu_hour.value_or(0))),
         *even.owning_beats_renting));
   }
   if (even.owning_beats_api)

@@ -156,6 +156,11 @@ double SteadyStateMonitor::work() const {
   return work;
 }
 
+// The check of a very large run may take up to half as long again.
+double SteadyStateMonitor::budget() const {
+  return std::max(kWorkBudget, settings_.checked_work / (2 * kBudgetsToFill));
+}
+
 void SteadyStateMonitor::look() {
   const Duration now = world_->events.now();
   next_check_ = std::max(to_clock(Seconds{now} * kCheckRatio), now + Duration{1});
@@ -231,7 +236,7 @@ Pace SteadyStateMonitor::measure_pace(bool ending) const {
             .output_tokens = outputs_.mean(),
             .requests_per_s = now_s > 0 ? std::max(1.0, inputs_.count - 1) / now_s : INFINITY,
             .trace_s = settings_.trace_s,
-            .horizon_s = ending ? now_s : now_s * std::max(1.0, kWorkBudget / work())};
+            .horizon_s = ending ? now_s : now_s * std::max(1.0, budget() / work())};
   double steps = 0;
   for (const Replica& replica : request_router_->fleet().replicas()) {
     steps = std::max(steps, static_cast<double>(replica.use().steps));
@@ -300,6 +305,9 @@ bool SteadyStateMonitor::queue_grows(const Status& status) const {
           ->waiting;
   const double now = half.slices.back().waiting;
   const SliceSums sums = sums_of(half.slices);
+  // A session has one turn waiting at a time, so a queue's growth is measured in sessions.
+  constexpr double kFewestSessions = 20;
+  if (sessions_.turns > 1 && sums.openings < kFewestSessions) return false;
   const double recent =
       sums.arrived / half.length_s() * 2 * in_seconds(world_->recorder.longest_step());
   const double wander = 3 * std::sqrt(std::max(0.25, status.variability) * sums.openings);
@@ -356,7 +364,7 @@ bool SteadyStateMonitor::verdict_is_clear(const Status& status, const SteadyStat
 }
 
 bool SteadyStateMonitor::has_told(const Status& status) const {
-  const double budgets = work() / kWorkBudget;
+  const double budgets = work() / budget();
   const bool for_figures = settings_.until == RunUntil::kFiguresSettle;
   if (for_figures &&
       inputs_.count < static_cast<double>(world_->scenario.workload.default_requests()))

@@ -16,8 +16,9 @@ class SteadyStateMonitor final : public ForwardingSource {
  public:
   struct Settings {
     RunUntil until = RunUntil::kWorkloadEnds;
-    bool filled = false;  // sessions are under way at time 0
-    double trace_s = 0;   // the length of a replayed trace, if it is being repeated
+    bool filled = false;      // sessions are under way at time 0
+    double trace_s = 0;       // the length of a replayed trace, if it is being repeated
+    double checked_work = 0;  // of the run whose verdict this one checks
   };
 
   // What the run showed when its arrivals ended.
@@ -81,6 +82,7 @@ class SteadyStateMonitor final : public ForwardingSource {
   bool queue_stands() const;
   bool queue_grows(const Status& status) const;
   double tolerance(const Status& status) const;
+  double budget() const;
   bool has_told(const Status& status) const;
   bool verdict_is_clear(const Status& status, const SteadyState& steady) const;
   bool gives_up(const Status& status) const;

@@ -56,6 +56,18 @@ std::vector<MeasuredRun> row_with(const ScratchFolder& folder, std::string_view 
       {});
 }
 
+// OLMoE's token takes 131 kB, so 2 x 400,000 of them are more than an H100 has.
+TEST(ServingTables, ARunHasItsLoggedCapacityWhichIsStillPredicted) {
+  const ScratchFolder folder;
+  for (const auto& [cells, of_rank] : {std::pair{"1,4096", 4096}, {"2,800000", 400000}}) {
+    const Validation validation = validate(row_with(folder, "dp,kv_tokens", cells));
+    const ValidatedRun& row = validation.rows[0];
+    EXPECT_EQ(simulate(row.run.scenario.value_or(Scenario{})).memory.kv_capacity_tokens, of_rank);
+    EXPECT_EQ(row.run.measured[metric_index("kv_tokens")], of_rank);
+    EXPECT_GT(row.prediction.figures[metric_index("kv_tokens")], 450000);
+  }
+}
+
 TEST(ServingTables, DraftsAreSimulatedWithTheMeasuredAcceptance) {
   const ScratchFolder folder;
   const auto runs =

@@ -30,17 +30,18 @@ TEST(ContextParallelism, DividesTheKvThatTpWouldCopy) {
               testing::Contains(testing::HasSubstr("KV heads")));
 }
 
-// Each GPU reads 200,000 latents without cp, which takes 2.9 ms at the H200's 4.8 TB/s. With it, it
+// Each GPU reads 100,000 latents without cp, which takes 1.5 ms at the H200's 4.8 TB/s. With it, it
 // gathers 128 heads' queries of 576 values, and sums their outputs of 512, round a ring of 8.
 TEST(ContextParallelism, TradesReadingForSendingInDecode) {
   const Watched plain(on_eight_gpus("deepseek-v3", 1, "deployment.phase=decode"));
   const Watched split(on_eight_gpus("deepseek-v3", 8, "deployment.phase=decode"));
-  const double reading_s = 2e5 * 61 * 576 * 2 / 4.8e12;
+  ASSERT_EQ(split.steps[0].tokens, 1);
+  const double reading_s = 1e5 * 61 * 576 * 2 / 4.8e12;
   EXPECT_GT(in_seconds(plain.steps[0].time.attention - split.steps[0].time.attention),
             0.5 * reading_s);
   EXPECT_GT(split.steps[0].time.communication, plain.steps[0].time.communication);
   EXPECT_NEAR((split.steps[0].sent.nvlink - plain.steps[0].sent.nvlink).value,
-              2 * 61 * 128 * (576 + 512) * 2 * 7 / 8.0, 1);
+              61 * 128 * (576 + 512) * 2 * 7 / 8.0, 1);
 }
 
 // A chunk of a dense prompt gathers its context first, and computes as before. A sparse one also

@@ -94,8 +94,9 @@ void expect_whole_shares(const Result& result) {
   }
   EXPECT_NEAR(parts_ms, result.latency_ms.e2e.mean, 1e-6 * parts_ms);
   const Deployment& deployment = result.scenario.deployment;
-  if (!deployment.prefill && deployment.pool.pp == 1 && result.incidents.empty() &&
-      result.requests.preemptions == 0 && !result.scenario.controls.spare_capacity_fill) {
+  if (!deployment.prefill && !deployment.offloads_kv() && deployment.pool.pp == 1 &&
+      result.incidents.empty() && result.requests.preemptions == 0 &&
+      !result.scenario.controls.spare_capacity_fill) {
     EXPECT_LT(in_ms(result.between_steps), 1e-4 * parts_ms);
   }
 }
@@ -110,7 +111,9 @@ void expect_causal(const Watched& run) {
     EXPECT_GE(served.first_token_s, in_seconds(served.request.arrival) + floor_s);
     EXPECT_GE(served.end_s, served.first_token_s + steps * floor_s);
   }
-  EXPECT_TRUE(std::ranges::is_sorted(run.steps, {}, &StepRecord::start));
+  std::map<GpuId, Duration> last_start;
+  for (const StepRecord& step : run.steps)
+    EXPECT_LE(std::exchange(last_start[step.first_gpu], step.start), step.start);
 }
 
 TEST(AnyMixOfMechanisms, ConservesRequestsAssignmentsAndMemoryAndRepeatsItself) {

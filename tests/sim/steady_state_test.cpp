@@ -1,5 +1,6 @@
 #include "sim/steady/output_analysis.hpp"
 #include "tests/sim/runs.hpp"
+#include "tests/support/files.hpp"
 #include "workloads/endless.hpp"
 
 namespace moesim {
@@ -88,6 +89,14 @@ TEST(SteadyState, ARunThatEndsBeforeItFillsStillKnowsItsFate) {
   const Result light = simulate(ten_seats(R"("rate_per_s": 0.1, "requests": 10)", slo));
   EXPECT_TRUE(light.steady_state.too_short);
   EXPECT_TRUE(light.slo.met);
+}
+
+// In the first seconds of a filled run, turns queue up while hardly a session begins. Sixteen hours
+// of this load are served with a TTFT P95 of 3.4 s.
+TEST(SteadyState, ABurstOfLaterTurnsIsNoOverload) {
+  EXPECT_FALSE(simulate(load_scenario(source_path("scenarios/agents/sessions.json"),
+                                      {"deployment.load_balancer=sticky"}))
+                   .overloaded);
 }
 
 // The mean of 0.35 requests/s is sustained, and the peak of 0.63 is not.
