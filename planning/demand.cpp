@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <utility>
 
 #include "sim/scheduling/prefix_cache.hpp"
 
@@ -15,7 +16,7 @@ class LengthSurvey {
  public:
   explicit LengthSurvey(bool prefix_cache) : prefix_cache_(prefix_cache) {}
 
-  void add(const Request& request) {
+  void add(const Request& request, bool opens_session) {
     if (++count_ > kSurveyedRequests) return;
     const int repeated =
         std::min(request.input_tokens - 1,
@@ -24,6 +25,7 @@ class LengthSurvey {
     blocks_.pin(request.blocks(), 1);
     blocks_.unpin(request.blocks(), request.blocks().size(), 0);
     repeated_.add(std::max(0, repeated));
+    if (opens_session) shared_.add(std::max(0, repeated));
     const int cached = prefix_cache_ ? repeated : 0;
     input_.add(request.input_tokens);
     uncached_.add(std::max(1, request.input_tokens - cached));
@@ -37,13 +39,15 @@ class LengthSurvey {
     demand.uncached_tokens = uncached_.summary();
     demand.output_tokens = output_.summary();
     demand.repeated_share = repeated_.summary().mean / std::max(1.0, demand.input_tokens.mean);
+    if (prefix_cache_)
+      demand.history_tokens = std::max(0.0, repeated_.summary().mean - shared_.summary().mean);
   }
 
  private:
   bool prefix_cache_;
   std::int64_t count_ = 0;
   PrefixCache blocks_;
-  Distribution input_, uncached_, repeated_, output_;
+  Distribution input_, uncached_, repeated_, shared_, output_;
 };
 
 // The same requests, from a source that gives them all without waiting for any.
@@ -74,14 +78,19 @@ Demand survey_demand(const Scenario& scenario) {
   LengthSurvey survey(scenario.deployment.prefix_cache);
   double arrivals = 0;
   double span_s = 0;
+  double pauses_s = 0;
   while (std::optional<Request> request = source->next()) {
     ++arrivals;
     span_s = in_seconds(request->arrival);
+    bool opens_session = true;
     for (std::vector<Request> due{std::move(*request)}; !due.empty();) {
       const Request turn = std::move(due.back());
       due.pop_back();
-      survey.add(turn);
-      if (auto next = source->after(turn, turn.arrival)) due.push_back(std::move(*next));
+      survey.add(turn, std::exchange(opens_session, false));
+      if (auto next = source->after(turn, turn.arrival)) {
+        pauses_s += in_seconds(next->arrival - turn.arrival);
+        due.push_back(std::move(*next));
+      }
       while (auto forked = source->also_after()) due.push_back(std::move(*forked));
     }
   }
@@ -89,6 +98,7 @@ Demand survey_demand(const Scenario& scenario) {
 
   Demand demand{.turns = static_cast<double>(survey.count()) / arrivals};
   survey.report(demand);
+  demand.pause_s = pauses_s / static_cast<double>(survey.count());
   demand.traced_sessions = !workload.trace.empty() && detail::trace_has_sessions(workload);
   if (workload.concurrency) {
     demand.kind = Demand::Kind::kClients;

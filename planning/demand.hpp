@@ -26,6 +26,8 @@ struct Demand {
   Summary output_tokens;
   double repeated_share = 0;     // of the input, which such a cache would hold
   bool traced_sessions = false;  // more load is then more sessions, and not shorter pauses
+  double history_tokens = 0;  // of a mean request, those that only its own session has sent before
+  double pause_s = 0;         // after a mean request, until its session's next
 
   bool stated() const { return mean > 0; }
   std::string_view unit() const {

@@ -29,9 +29,10 @@ std::vector<double> host_sizes_on_offer(const Scenario& scenario) {
   return sizes;
 }
 
-double present_usd_of(const Cheapest& found) {
-  return found.best && found.best->at_demand ? found.best->at_demand->cash_flow.present_usd
-                                             : INFINITY;
+// A plan with the wanted chance of meeting the SLO comes before any without.
+std::pair<bool, double> rank_of(const Cheapest& found, double cost_factor = 1) {
+  if (!found.best || !found.best->at_demand) return {true, INFINITY};
+  return {found.by_node.front().confidence < found.confidence, cost_factor * found.best->at_demand->cash_flow.present_usd};
 }
 
 }  // namespace
@@ -56,7 +57,7 @@ Cheapest search_host_memory(const Scenario& scenario, const Progress& progress,
     simulations += found.simulations;
     options.push_back(
         {host_gb, found.by_node.empty() ? std::nullopt : std::optional(found.by_node.front())});
-    if (!best.best || present_usd_of(found) < kSaving * present_usd_of(best)) best = found;
+    if (!best.best || rank_of(found) < rank_of(best, kSaving)) best = found;
     if (!found.interrupted) continue;
     best.interrupted = true;
     break;

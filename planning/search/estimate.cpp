@@ -19,6 +19,21 @@ double length_for(std::string_view key, const Summary& lengths) {
   return key.ends_with("_p50_ms") ? lengths.p50 : lengths.p95;
 }
 
+// In the largest of its tiers, which has a copy of the smaller ones. Assumed: the rest of an LRU
+// cache holds sessions that have ended.
+double histories_held(const Scenario& scenario, const Demand& demand, const Pool& pool,
+                      const MemoryPlan& memory) {
+  constexpr double kLiveShare = 0.7;
+  Bytes of_gpu = memory.kv;
+  if (const std::optional<KvOffload>& offload = scenario.deployment.kv_offload) {
+    const double of_node = std::max(offload->host_gb, offload->ssd_gb);
+    of_gpu = std::max({of_gpu, gigabytes(of_node / scenario.node_of(pool).gpus),
+                       gigabytes(offload->store_gb / pool.replica_gpus())});
+  }
+  return kLiveShare *
+         (of_gpu / memory.footprint.of(demand.history_tokens + demand.uncached_tokens.mean));
+}
+
 }  // namespace
 
 ReplicaEstimate::ReplicaEstimate(const Scenario& scenario, const Demand& demand, const Pool& pool,
@@ -33,9 +48,11 @@ ReplicaEstimate::ReplicaEstimate(const Scenario& scenario, const Demand& demand,
       microbatches_(pool.pp),
       decode_tokens_(1 + scenario.deployment.draft_tokens()),
       batch_tokens_(pool.max_batch_tokens),
+      histories_held_(histories_held(scenario, demand, pool, memory)),
       context_(demand.input_tokens.mean + demand.output_tokens.mean / 2) {
   const double held =
-      memory.kv / memory.footprint.of(demand.uncached_tokens.mean + demand.output_tokens.mean / 2);
+      memory.kv / memory.footprint.of(demand.history_tokens + demand.uncached_tokens.mean +
+                                      demand.output_tokens.mean / 2);
   const detail::PoolSetup setup(scenario, pool);
   const int requests = memory.seats_for(pool.max_batch_requests);
   budgets_decodes_ = !setup.budget_is_prompt_chunk();
@@ -145,8 +162,14 @@ bool estimate_is_a_bound(const Scenario& scenario, const Demand& demand) {
   const bool drops = scenario.capacity || scenario.slo.limits.contains("rejected_share");
   const bool narrow = routing.load_cv.value_or(0) > kMostSkew || routing.temperature < 1 ||
                       scenario.controls.pinning;
-  return demand.kind == Demand::Kind::kRate && scenario.workload.mix_changes.empty() && !drops &&
-         !narrow;
+  // Sub-agents share their parent's history, which the estimate gives to each.
+  const bool forks =
+      demand.traced_sessions ||
+      std::ranges::any_of(scenario.workload.all_classes(), [](const RequestClass& each) {
+        return each.conversation && each.conversation->sub_agents;
+      });
+  return demand.kind == Demand::Kind::kRate && !forks && scenario.workload.mix_changes.empty() &&
+         !drops && !narrow;
 }
 
 }  // namespace moesim

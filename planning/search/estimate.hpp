@@ -58,7 +58,8 @@ class ReplicaEstimate {
   double tokens_per_step_ = 1;  // of a request: one, and the drafts that are accepted
   bool prompts_run_alone_ = false;
   bool plans_ahead_ = false;
-  double context_;  // tokens of a request halfway through its reply
+  double histories_held_;  // sessions whose KV a rank keeps between their turns
+  double context_;         // tokens of a request halfway through its reply
 };
 
 // Whether no simulation can be much faster than the estimate. Their steps are the same, so it rests

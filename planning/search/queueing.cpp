@@ -84,6 +84,7 @@ class ReplicaEstimate::Queueing {
             pressure, limit * in_seconds(whole) / (demand_.peak * demand_.output_tokens.mean));
       }
     }
+    recompute_histories(whole, point);
     return point;
   }
 
@@ -96,6 +97,20 @@ class ReplicaEstimate::Queueing {
     Seconds mean{};
     double room = 1;  // for prompt tokens, on a rank
   };
+
+  // Up to a rate `held`, the cache keeps every session's history. Each request beyond that computes
+  // its history again, in time R, and the rest of the work has what is left:
+  // rate = undisturbed rate x (1 - (rate - held) R).
+  void recompute_histories(Seconds reply, detail::LoadPoint& point) const {
+    if (!of_.prefills_ || demand_.history_tokens == 0) return;
+    const double held = of_.histories_held_ * of_.dp_ / (demand_.pause_s + in_seconds(reply));
+    if (point.requests_per_s <= held) return;
+    const double again_s = in_seconds(of_.prompt_time({}, demand_.history_tokens, 1)) / of_.dp_;
+    const double slowdown = (1 + point.requests_per_s * again_s) / (1 + held * again_s);
+    point.requests_per_s /= slowdown;
+    for (double* latency : {&point.tpot_ms, &point.ttft_pressure, &point.token_pressure})
+      *latency *= slowdown;
+  }
 
   double chunks() const { return std::max(1.0, length_ / of_.batch_tokens_); }
 
