@@ -1,8 +1,10 @@
 cmake_minimum_required(VERSION 3.22)
-if(SKBUILD AND NOT CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
-  find_program(MOESIM_COMPILER NAMES c++ g++ clang++)
+if(SKBUILD AND NOT CMAKE_CXX_COMPILER) # pip sets CXX to Python's own compiler, installed or not
+  string(REGEX MATCH "[^ ]+" compiler "$ENV{CXX} c++")
+  find_program(MOESIM_COMPILER ${compiler})
   if(NOT MOESIM_COMPILER)
-    message(FATAL_ERROR "moesim needs a C++ compiler. On Debian or Ubuntu:\n  sudo apt install g++")
+    message(FATAL_ERROR "moesim needs a C++ compiler, and ${compiler} is missing. "
+                        "On Debian or Ubuntu:\n  sudo apt install g++")
   endif()
 endif()
 project(moesim VERSION 0.1.0 LANGUAGES C CXX)

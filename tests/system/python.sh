@@ -26,6 +26,13 @@ pip_into() {
   exits 0 "$tools/pip" --python "$1/bin/python" install --verbose "${@:2}"
 }
 
+# What is missing is named. pip takes longer to say the same, so CMake is asked directly.
+CXX=no-such-compiler exits 1 cmake -S "$root" -B no-compiler -G Ninja -DSKBUILD=2
+has out.txt "sudo apt install g++"
+exits 1 cmake -S "$root" -B no-libraries -G Ninja -DSKBUILD=2 \
+  -DCMAKE_DISABLE_FIND_PACKAGE_{TBB,Python}=ON
+has out.txt "sudo apt install libtbb-dev python3-dev"
+
 pip_into from-git "git+file://$scratch/moesim.git"
 echo "Reused $(grep -c ' Reused' out.txt) of $(grep -c 'Building CXX' out.txt) objects"
 exits 0 "$root/scripts/wheel" wheels
