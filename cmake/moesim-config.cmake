@@ -1,5 +1,5 @@
 include(CMakeFindDependencyMacro)
-find_dependency(Boost 1.74)
+find_dependency(Boost 1.74 CONFIG)
 find_dependency(Eigen3 3.4 NO_MODULE)
 find_dependency(fmt)
 find_dependency(hwy CONFIG)

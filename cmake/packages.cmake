@@ -1,7 +1,7 @@
 # Names every missing dependency in one message, where find_package would stop at the first.
 # scripts/packages.sh installs the same packages.
 function(moesim_check_packages)
-  find_package(Boost 1.74 QUIET COMPONENTS program_options)
+  find_package(Boost 1.74 CONFIG QUIET COMPONENTS program_options)
   find_package(fmt QUIET)
   find_package(nlohmann_json 3.10 QUIET)
   find_package(hwy CONFIG QUIET)
