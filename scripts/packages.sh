@@ -15,7 +15,7 @@ test_packages=(
   libgtest-dev libgmock-dev libbenchmark-dev libvalijson-dev
 )
 python_packages=(python3-dev python3-venv)
-# Without these, tests of the reports, Slurm and packaging are skipped. CI installs them.
+# Without these, tests of the reports, Slurm, packaging and Python are skipped. CI installs them.
 system_test_packages=(
   chromium slurmctld slurmd slurm-client munge iproute2 dpkg-dev file git "${python_packages[@]}"
 )
@@ -31,16 +31,22 @@ quietly() {
   return "$status"
 }
 
-install_missing() {
+# Prints those of the packages that are not installed, one a line.
+missing_packages() {
   if ! command -v dpkg-query >/dev/null; then
     echo "This is not Debian or Ubuntu; assuming that these are installed: $*" >&2
     return
   fi
-  local missing=() package sudo=()
+  local package
   for package in "$@"; do
     [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) == installed* ]] ||
-      missing+=("$package")
+      echo "$package"
   done
+}
+
+install_missing() {
+  local missing sudo=()
+  mapfile -t missing < <(missing_packages "$@")
   ((${#missing[@]})) || return 0
   ((EUID == 0)) || sudo=(sudo)
   if ((EUID != 0)) && ! command -v sudo >/dev/null; then

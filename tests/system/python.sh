@@ -6,9 +6,7 @@ source "$(dirname "$0")/common.sh"
 # shellcheck source=scripts/packages.sh
 source "$root/scripts/packages.sh"
 need git python3
-python3 -c 'import ensurepip' 2>/dev/null || skip "needs python3-venv"
-[[ -f $(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h ]] ||
-  skip "needs python3-dev"
+[[ ! $(missing_packages "${python_packages[@]}") ]] || skip "needs ${python_packages[*]}"
 ! grep -q '^CMAKE_CXX_FLAGS:.*-fsanitize' "$build/CMakeCache.txt" ||
   skip "Python cannot load a sanitized module"
 publish_tree
