@@ -150,7 +150,8 @@ void run_on_slurm(const GridSweep& sweep, const SlurmSettings& settings,
   sbatch.insert(sbatch.end(), settings.sbatch_options.begin(), settings.sbatch_options.end());
   sbatch.insert(sbatch.end(), {"--parsable", "--job-name=" + name,
                                fmt::format("--array=0-{}", job.tasks - 1), script.string()});
-  const std::string number = slurm_command(sbatch);
+  const std::string reply = slurm_command(sbatch);
+  const std::string number = reply.substr(0, reply.find('\n'));
   watcher.tell(fmt::format("Slurm job {} runs {} points in {} tasks. Its logs go to {}.", number,
                            points.size(), job.tasks, files.string()));
   wait_for_job(sweep, name, watcher);

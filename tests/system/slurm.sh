@@ -64,7 +64,7 @@ sweep=("$moesim" sweep quickstart.json --set workload.requests=50 --set "name=\$
 out="it's \$(touch hit) 100%j"
 exits 0 "${sweep[@]}" --out here
 exits 0 "${sweep[@]}" --out "$out" --slurm
-has out.txt "runs 7 points in 3 tasks"
+has out.txt "Slurm job 1 runs 7 points in 3 tasks"
 cmp here/sweep.csv "$out/sweep.csv"
 diff -r here/points "$out/points"
 [[ ! -e hit ]] || fail "a name ran as a command"
