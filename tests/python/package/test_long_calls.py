@@ -1,10 +1,11 @@
 """A long call shows progress, leaves other threads running, and stops on Ctrl-C."""
 
+import io
 import os
 import signal
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stderr
 
 import pytest
 
@@ -63,14 +64,23 @@ def test_python_runs_while_the_simulation_advances(small):
     assert 0 <= min(shares) < max(shares) < 1
 
 
-def test_a_terminal_gets_a_bar_that_is_erased(small, capsys, monkeypatch):
-    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
-    threading.Timer(2, press_ctrl_c).start()
-    with pytest.raises(KeyboardInterrupt):
+class ImpatientTerminal(io.StringIO):
+    """Its user presses Ctrl-C on seeing a bar."""
+
+    def isatty(self):
+        return True
+
+    def flush(self):
+        if self.getvalue().endswith("%"):
+            press_ctrl_c()
+
+
+def test_a_terminal_gets_a_bar_that_is_erased(small):
+    with redirect_stderr(ImpatientTerminal()) as terminal, pytest.raises(KeyboardInterrupt):
         moesim.run(small, set=ENDLESS)
-    *bars, erased, _ = capsys.readouterr().err.split("\r")
-    assert bars[-1].startswith("Simulating [")
-    assert erased == " " * len(bars[-1])
+    _, bar, erased, _ = terminal.getvalue().split("\r")
+    assert bar.startswith("Simulating [")
+    assert erased == " " * len(bar)
 
 
 def test_calls_in_threads_do_not_disturb_each_other(small):
