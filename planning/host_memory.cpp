@@ -32,7 +32,8 @@ std::vector<double> host_sizes_on_offer(const Scenario& scenario) {
 // A plan with the wanted chance of meeting the SLO comes before any without.
 std::pair<bool, double> rank_of(const Cheapest& found, double cost_factor = 1) {
   if (!found.best || !found.best->at_demand) return {true, INFINITY};
-  return {found.by_node.front().confidence < found.confidence, cost_factor * found.best->at_demand->cash_flow.present_usd};
+  return {found.by_node.front().confidence < found.confidence,
+          cost_factor * found.best->at_demand->cash_flow.present_usd};
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "models/routing/load_curves.hpp"
 #include "sim/evidence/own_evidence.hpp"
 #include "sim/run_options.hpp"
+#include "sim/steady/timescales.hpp"
 
 namespace moesim {
 namespace detail {
@@ -38,18 +39,25 @@ bool skew_decides_drops(const Scenario& scenario) {
   return scenario.capacity && scenario.routing.load_cv;
 }
 
-// The share of the run that is simulated three times more: all of a short one, and a twenty-fourth
-// of a long one, but enough for a few requests to follow each other.
+// The share of the run that is simulated three times more: all of a short one, and little of a long
+// one, but enough for a few requests to follow each other. Traffic that changes, or has sessions,
+// needs more than a steady stream.
 double share_to_repeat(const Result& result) {
-  constexpr double kLittleWork = 2e5;  // steps of one rank; about a tenth of a second
-  constexpr double kOfLongRun = 1.0 / 24;
+  constexpr double kLittleWork = 2e4;  // steps of one rank
+  constexpr double kWholeWork = 1e5;
+  constexpr double kOfSteadyStream = 1.0 / 100;
+  constexpr double kOfOtherTraffic = 1.0 / 24;
   constexpr double kRepliesInARow = 4;
   constexpr double kFewestRequests = 200;
-  const double share = std::max(
-      {kOfLongRun,
-       kLittleWork / std::max(1.0, 1.0 * result.steps * result.scenario.deployment.pool.dp),
-       kRepliesInARow * result.latency_ms.e2e.p50 / 1e3 / result.duration_s,
-       kFewestRequests / static_cast<double>(result.requests.arrived)});
+  const Workload& workload = result.scenario.workload;
+  const double work = 1.0 * result.steps * result.scenario.deployment.pool.dp;
+  if (work <= kWholeWork) return 1;
+  const bool steady =
+      workload.trace.empty() && !workload.daily_cycle && session_shape(workload).turns == 1;
+  const double share =
+      std::max({steady ? kOfSteadyStream : kOfOtherTraffic, kLittleWork / work,
+                kRepliesInARow * result.latency_ms.e2e.p50 / 1e3 / result.duration_s,
+                kFewestRequests / static_cast<double>(result.requests.arrived)});
   return share > 0.5 ? 1 : share;
 }
 
@@ -79,6 +87,7 @@ std::pair<Scenario, RunOptions> repeat_of(const Result& result, double share) {
   }
   if (share < 1) {
     scenario.fidelity = Fidelity::kFast;
+    scenario.deployment.rough = true;
     scenario.faults.events.clear();
     scenario.deployment.cold_start.reset();
   }

@@ -65,7 +65,7 @@ void add_layout(const ImportedPool& pool, const Model& model, Json& keys) {
   keys["ep"] =
       model.experts.count == 0 ? 1 : (all_ranks ? std::int64_t{tp} * dp : count_of(pool, "ep", 1));
   if (const int pp = count_of(pool, "pp"); pp > 1) keys["pp"] = pp;
- if (const int cp = count_of(pool, "cp"); cp > 1) keys["cp"] = cp;
+  if (const int cp = count_of(pool, "cp"); cp > 1) keys["cp"] = cp;
 }
 
 // SGLang's default chunk depends on the GPU, so it is not known here whether a cap is below it.
@@ -162,7 +162,8 @@ Flags flags_without_keys(const ImportedPool& pool, const Model& model) {
       count_of(pool, "batch_tokens", kSglangPrefillCap) < kSglangPrefillCap)
     flags.push_back(pool.meanings.values.at("batch_tokens"));
   // A size that is a ratio, or the engine's default, is not read.
-  if (pool.has("kv_in_host") && pool.number("gpu_host_gb").value_or(0) + pool.number("rank_host_gib").value_or(0) <= 0)
+  if (pool.has("kv_in_host") &&
+      pool.number("gpu_host_gb").value_or(0) + pool.number("rank_host_gib").value_or(0) <= 0)
     flags.push_back(pool.meanings.switches.at("kv_in_host"));
   return flags;
 }
@@ -174,7 +175,7 @@ Json deployment_keys(const ImportedPool& pool, const Model& model) {
   if (kv == "bf16" || kv == "bfloat16") keys["kv_dtype"] = "bf16";
   set_count(keys, "max_context_tokens", count_of(pool, "context"));
   set_count(keys, "block_tokens", count_of(pool, "block_tokens"));
-set_count(keys, "max_queued_requests", count_of(pool, "queued_requests"));
+  set_count(keys, "max_queued_requests", count_of(pool, "queued_requests"));
   for (const std::string key : {"prefix_cache", "chunked_prefill", "overlap_scheduling"}) {
     if (pool.has(key) || pool.has("no_" + key)) keys[key] = !pool.has("no_" + key);
   }
@@ -201,7 +202,8 @@ set_count(keys, "max_queued_requests", count_of(pool, "queued_requests"));
 // SGLang gives each GPU's size in GB, and vLLM that of an attention rank in GiB.
 Json offload_keys(const ImportedPool& pool, const Pool& layout, const Node& node) {
   const Bytes of_rank = mebibytes(1024 * pool.number("rank_host_gib").value_or(0));
-  const double of_gpu_gb = pool.number("gpu_host_gb").value_or(in_gb(of_rank) / (layout.tp * layout.pp));
+  const double of_gpu_gb =
+      pool.number("gpu_host_gb").value_or(in_gb(of_rank) / (layout.tp * layout.pp));
   if (!pool.has("kv_in_host") || of_gpu_gb <= 0) return {};
   Json keys{{"host_gb", std::round(of_gpu_gb * node.gpus)}};
   if (pool.has("kv_written_back")) keys["writes"] = "write_back";

@@ -96,7 +96,7 @@ bool Fleet::could_ever_run(const Request& request) const {
 
 std::optional<RankId> Fleet::choose(const Sequence& sequence, bool prefilled) {
   if (std::exchange(lists_are_stale_, false)) relist();
-PoolFleet* next = &pools_.front();
+  PoolFleet* next = &pools_.front();
   for (PoolFleet& pool : pools_) {
     if (prefilled && pool.listed.role == Role::kPrefill) continue;
     if (pool.ranks.empty()) return {};
@@ -110,12 +110,12 @@ PoolFleet* next = &pools_.front();
 
 void Fleet::list(int replica, bool listed) {
   listed_[replica] = listed;
-lists_are_stale_ = true;
+  lists_are_stale_ = true;
 }
 
 void Fleet::put_in_service(int replica, bool in_service) {
   in_service_[replica] = in_service;
-lists_are_stale_ = true;
+  lists_are_stale_ = true;
 }
 
 // Rank by rank across the replicas, so that a tie spreads requests over them.
@@ -127,8 +127,10 @@ void Fleet::relist() {
     for (int rank = 0; rank < std::ssize(replicas_[pool.first_replica].schedulers()); ++rank) {
       for (int replica = pool.first_replica; replica < end; ++replica) {
         if (takes_requests(replica))
-          pool.ranks.push_back(&scheduler(pool.rank_ids.emplace_back(RankId{replica, rank}))); } }
-pool.balancer.follow(pool.ranks);
+          pool.ranks.push_back(&scheduler(pool.rank_ids.emplace_back(RankId{replica, rank})));
+      }
+    }
+    pool.balancer.follow(pool.ranks);
   }
 }
 

@@ -229,10 +229,18 @@ MaybeFinding slow_replies(const Result& result) {
       "add deployment.prefill, or balance the placement",
       "raise placement.residency.experts or rebalance.interval_steps",
       "set deployment.graphs_with_prompts, and raise prompt_graph_max_tokens above a prompt"};
+  constexpr std::array<std::string_view, kStepParts.size()> kParts{"attention",
+                                                                   "the experts",
+                                                                   "the dense layers",
+                                                                   "communication",
+                                                                   "waiting for the slowest rank",
+                                                                   "loading",
+                                                                   "the engine's overhead"};
   const StepPart* largest = &largest_part_of(time);
   return Finding{
-      "slow replies", fmt::format("time_ms.{} is the largest part of a step", largest->name),
-      fmt::format("it takes {:.0f}% of the time, at {:.1f} ms a token",
+      "slow replies",
+      fmt::format("the largest part of a step is {}", kParts[largest - kStepParts.begin()]),
+      fmt::format("{:.0f}% of its time, with a TPOT of {:.1f} ms",
                   100 * (time.*largest->time) / time.total(), result.latency_ms.tpot.mean),
       std::string(kRemedies[largest - kStepParts.begin()])};
 }

@@ -8,7 +8,8 @@ namespace {
 class FewestRequests final : public BalancingPolicy {
  public:
   std::size_t choose(const RankChoice& choice) override {
-    return choice.least_loaded([](const Scheduler& rank) { return RankOrder::Load{rank.requests(), rank.waiting()};
+    return choice.least_loaded([](const Scheduler& rank) {
+      return RankOrder::Load{rank.requests(), rank.waiting()};
     });
   }
 };

@@ -7,7 +7,8 @@ namespace {
 class LeastLoaded final : public BalancingPolicy {
  public:
   std::size_t choose(const RankChoice& choice) override {
-    return choice.least_loaded([](const Scheduler& rank) { return RankOrder::Load{rank.queued_tokens(), rank.requests()};
+    return choice.least_loaded([](const Scheduler& rank) {
+      return RankOrder::Load{rank.queued_tokens(), rank.requests()};
     });
   }
 };

@@ -12,13 +12,17 @@ class Sticky final : public BalancingPolicy {
  public:
   std::size_t choose(const RankChoice& choice) override {
     const auto quietest = [&] {
-      return choice.least_loaded([](const Scheduler& rank) { return RankOrder::Load{rank.requests(), 0}; });
+      return choice.least_loaded([](const Scheduler& rank) {
+        return RankOrder::Load{rank.requests(), 0};
+      });
     };
     const std::int64_t session = choice.sequence.request.conversation;
     if (session < 0) return quietest();
     Home& home = home_of(session, choice.ranks.size());
     if (home.index >= choice.ranks.size() || choice.ranks[home.index] != home.rank) {
-      home.index = home.rank == nullptr ? choice.ranks.size() : std::ranges::find(choice.ranks, home.rank) - choice.ranks.begin();
+      home.index = home.rank == nullptr
+                       ? choice.ranks.size()
+                       : std::ranges::find(choice.ranks, home.rank) - choice.ranks.begin();
       if (home.index == choice.ranks.size()) home.index = quietest();
       home.rank = choice.ranks[home.index];
     }

@@ -17,7 +17,8 @@ void LoadBalancer::follow(std::span<Scheduler* const> ranks) {
 
 std::size_t LoadBalancer::choose(std::span<Scheduler* const> ranks, const Sequence& sequence) {
   if (next_ >= ranks.size()) next_ = 0;
-  const std::size_t chosen = policy_->choose({sequence, ranks, next_, rng_, settings_, order_.get()});
+  const std::size_t chosen =
+      policy_->choose({sequence, ranks, next_, rng_, settings_, order_.get()});
   if (chosen >= ranks.size()) {
     throw InputError("the balancing policy",
                      fmt::format("chose rank {} of {}; return an index into choice.ranks", chosen,

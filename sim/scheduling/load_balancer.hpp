@@ -17,8 +17,8 @@ class LoadBalancer {
 
   void tune(const BalancerSettings& settings) { settings_ = settings; }
 
-  // Speeds up the choice among many ranks. choose() must then be given just these, and a rank can be
-  // followed by one balancer only.
+  // Speeds up the choice among many ranks. choose() must then be given just these, and a rank can
+  // be followed by one balancer only.
   void follow(std::span<Scheduler* const> ranks);
 
   // Returns an index into `ranks`, which is not empty.

@@ -48,7 +48,7 @@ bool Scheduler::could_ever_run(const Request& request) const {
 
 void Scheduler::enqueue(Sequence& sequence, Duration now) {
   note_change();
-sequence.queued_at = now;
+  sequence.queued_at = now;
   sequence.expected_hit = memory_->cached_tokens(sequence);
   waiting_.push_back(sequence);
 }
@@ -95,8 +95,8 @@ void Scheduler::take_over_prompts(Scheduler& other, const StepTime& so_far) {
     const int left = sequence->unscheduled_tokens();
     if (sequence->in_flight == 0 || left == 0 || running() >= settings_.max_requests) return false;
     note_change();
-other.note_change();
-other.unprefilled_tokens_ -= left;
+    other.note_change();
+    other.unprefilled_tokens_ -= left;
     other.set_in_batch(*sequence, false);
     sequence->step_time.add(so_far);
     unprefilled_tokens_ += left;
@@ -164,7 +164,7 @@ bool Scheduler::admit(Sequence& sequence, Duration now) {
   if (!cached) return false;
 
   note_change();
-waiting_.pop(sequence);
+  waiting_.pop(sequence);
   sequence.admission = admissions_++;
   const bool first_time = !sequence.started_at;
   if (first_time) {
@@ -249,7 +249,7 @@ Sequence& Scheduler::victim() const {
 }
 
 void Scheduler::preempt(Sequence& sequence) {
-note_change();
+  note_change();
   if (std::erase(prefilling_, &sequence) > 0) {
     unprefilled_tokens_ -= sequence.known_tokens() - sequence.computed;
     memory_->release(sequence.request, sequence.lease, sequence.computed);

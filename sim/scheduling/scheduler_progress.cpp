@@ -14,7 +14,7 @@ void Scheduler::finish_step(Duration now) {
     chunk.sequence->computed += chunk.tokens;
     chunk.sequence->in_flight -= chunk.tokens;
     unprefilled_tokens_ -= chunk.tokens;
-note_change();
+    note_change();
     if (chunk.sequence->computed == chunk.sequence->known_tokens())
       finish_prompt(*chunk.sequence, now);
   }
@@ -50,8 +50,8 @@ void Scheduler::finish_decodes(Duration now) {
   if (settings_.draft_tokens > 0) accept_drafts();
   for (Sequence* sequence : completed_) {
     note_change();
-release_decoded(*sequence);
-set_in_batch(*sequence, false);
+    release_decoded(*sequence);
+    set_in_batch(*sequence, false);
     listener_->completed(*sequence);
   }
   completed_.clear();
@@ -118,7 +118,7 @@ void Scheduler::finish_prompt(Sequence& sequence, Duration now) {
 
 void Scheduler::received(Sequence& sequence, Duration now) {
   note_change();
-std::erase(receiving_, &sequence);
+  std::erase(receiving_, &sequence);
   emit_token(sequence, now);
 }
 
@@ -130,7 +130,7 @@ void Scheduler::loaded(Sequence& sequence) {
 
 // One whose KV is on its way, or whose chunk is in a pipeline, is dropped once that has ended.
 void Scheduler::drop_abandoned() {
-note_change();
+  note_change();
   std::vector<Sequence*> gone;
   std::ranges::copy_if(decoding_.members(), std::back_inserter(gone), &Sequence::abandoned);
   for (Sequence* sequence : gone) stop_decoding(*sequence);
@@ -198,7 +198,7 @@ void Scheduler::release_decoded(Sequence& sequence) {
 }
 
 std::vector<Sequence*> Scheduler::evacuate() {
-note_change();
+  note_change();
   std::vector<Sequence*> all(decoding_.members().begin(), decoding_.members().end());
   for (Sequence* sequence : all) {
     // A step in flight has already taken the block for its token.

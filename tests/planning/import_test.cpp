@@ -300,12 +300,23 @@ auto essentials_of(const Scenario& scenario) {
 
 TEST_F(Import, ReadsHostMemoryContextParallelismAndAQueueLimit) {
   const std::vector<std::string> node{"cluster.node=hgx-h200"};
-  const Deployment vllm = of("v.sh", "vllm serve Qwen/Qwen3-235B-A22B-FP8 -tp 8 -dcp 2 --kv-offloading-backend native --kv-offloading-size 1000", node).scenario.deployment;
+  const Deployment vllm = of("v.sh",
+                             "vllm serve Qwen/Qwen3-235B-A22B-FP8 -tp 8 -dcp 2 "
+                             "--kv-offloading-backend native --kv-offloading-size 1000",
+                             node)
+                              .scenario.deployment;
   EXPECT_EQ(vllm.pool.cp, 2);
-  EXPECT_EQ(vllm.kv_offload.value_or(KvOffload{}).host_gb, 1074);  // 1,000 GiB for the node's one rank
+  EXPECT_EQ(vllm.kv_offload.value_or(KvOffload{}).host_gb,
+            1074);  // 1,000 GiB for the node's one rank
 
-  const std::string server = "python3 -m sglang.launch_server --model-path Qwen/Qwen3-30B-A3B --tp-size 2 --enable-hierarchical-cache ";
-  const Deployment sglang = of("s.sh", server + "--hicache-size 100 --hicache-write-policy write_back --max-queued-requests 50", node).scenario.deployment;
+  const std::string server =
+      "python3 -m sglang.launch_server --model-path Qwen/Qwen3-30B-A3B --tp-size 2 "
+      "--enable-hierarchical-cache ";
+  const Deployment sglang =
+      of("s.sh",
+         server + "--hicache-size 100 --hicache-write-policy write_back --max-queued-requests 50",
+         node)
+          .scenario.deployment;
   const KvOffload offload = sglang.kv_offload.value_or(KvOffload{});
   EXPECT_EQ(offload.host_gb, 800);  // for each of eight GPUs
   EXPECT_EQ(offload.writes, KvWrites::kBack);
