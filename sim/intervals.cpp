@@ -43,7 +43,7 @@ bool skew_decides_drops(const Scenario& scenario) {
 // one, but enough for a few requests to follow each other. Traffic that changes, or has sessions,
 // needs more than a steady stream.
 double share_to_repeat(const Result& result) {
-  constexpr double kLittleWork = 2e4;  // steps of one rank
+  constexpr double kLittleWork = 1e4;  // steps of one rank
   constexpr double kWholeWork = 1e5;
   constexpr double kOfSteadyStream = 1.0 / 100;
   constexpr double kOfOtherTraffic = 1.0 / 24;

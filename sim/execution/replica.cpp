@@ -80,6 +80,8 @@ Replica::Replica(World& world, const Pool& pool, Role role, int index, GpuId fir
   const detail::PoolSetup setup(scenario, pool);
   const SchedulerSettings settings = scheduler_settings(world, setup, memory_plan_, role);
   overlaps_scheduling_ = setup.overlaps_scheduling();
+  admits_a_step_late_ = overlaps_scheduling_ && role != Role::kDecode &&
+                        role != Role::kDecodeAlone && !scenario.controls.spare_capacity_fill;
   may_repeat_ = pool.pp == 1 && prompt_gate_.always_open() && steps_are_independent(scenario);
   for (int rank = 0; rank < pool.dp; ++rank) {
     memories_.emplace_back(memory_plan_, deployment.block_tokens, setup.caches_prefixes())
@@ -117,6 +119,12 @@ std::vector<GpuId> Replica::gpus_of(int rank) const {
 
 void Replica::wake() {
   stop_repeating();
+  schedule_start();
+}
+
+// The step that has been planned ahead is as it would have been.
+void Replica::wake_for_arrival() {
+  stop_repeating(admits_a_step_late_ ? 1 : 0);
   schedule_start();
 }
 

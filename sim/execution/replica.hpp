@@ -48,6 +48,8 @@ class Replica {
 
   // Starts a step if it can. Call after giving a scheduler work or memory.
   void wake();
+  // The same, before a request is put in its queue.
+  void wake_for_arrival();
 
   // Until start(), nothing runs. Steps in flight are lost.
   void halt();
@@ -86,7 +88,7 @@ class Replica {
   bool watched_within(int steps) const;
   int steps_as_long(const StepOutcome& outcome) const;
   void take_repeats(int steps);
-  void stop_repeating();
+  void stop_repeating(int planned_ahead = 0);
   std::span<Scheduler* const> schedulers_of(int microbatch) const;
   void start_steps();
   void take_over_prompts(int microbatch);
@@ -126,6 +128,7 @@ class Replica {
   ReplicaUse use_;
   detail::PromptGate prompt_gate_;
   bool overlaps_scheduling_ = false;
+  bool admits_a_step_late_ = false;
   bool may_repeat_ = false;
   Repeats repeats_;
 };

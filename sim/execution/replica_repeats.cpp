@@ -70,12 +70,16 @@ void Replica::take_repeats(int steps) {
   stage_free_at_[0] = last_start_ + length;
 }
 
-void Replica::stop_repeating() {
+void Replica::stop_repeating(int planned_ahead) {
   if (repeats_.steps == 0) return;
   const Duration passed = std::max(Duration{}, world_->events.now() - last_start_ - Duration{1});
-  take_repeats(static_cast<int>(passed / repeats_.length));
+  const auto ended = static_cast<int>(passed / repeats_.length);
+  const int left = repeats_.steps - ended;
+  take_repeats(ended);
+  repeats_.steps = std::min(left, planned_ahead);
+  if (repeats_.steps == left) return;  // they end when they would have
   ++epoch_;
-  schedule_finish(0, stage_free_at_[0]);
+  schedule_finish(0, stage_free_at_[0] + repeats_.steps * repeats_.length);
 }
 
 }  // namespace moesim

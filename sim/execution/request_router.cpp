@@ -78,7 +78,7 @@ void RequestRouter::place(std::span<Sequence* const> together) {
 bool RequestRouter::enqueue(std::span<Sequence* const> together) {
   const std::optional<RankId> seat = fleet_.choose(*together[0], together[0]->kv_holder != nullptr);
   if (!seat) return false;
-  fleet_.replicas()[seat->replica].wake();
+  fleet_.replicas()[seat->replica].wake_for_arrival();
   Scheduler& rank = fleet_.scheduler(*seat);
   const std::optional<int>& limit = world_->scenario.deployment.max_queued_requests;
   for (Sequence* sequence : together) {
