@@ -40,8 +40,6 @@ double deviations_for(double chance) {
   return std::numbers::sqrt2 * boost::math::erf_inv(2 * chance - 1);
 }
 
-double chance_below(double deviations) { return std::erfc(-deviations / std::numbers::sqrt2) / 2; }
-
 Handicap Doubts::at(double deviations) const {
   return {std::exp(deviations * steps), room_for(ttft, steps, deviations),
           room_for(token, steps, deviations)};

@@ -6,9 +6,8 @@
 
 namespace moesim::detail {
 
-// The standard deviations below which that share of a normal distribution lies, and the inverse.
+// The standard deviations below which that share of a normal distribution lies.
 double deviations_for(double chance);
-double chance_below(double deviations);
 
 // How a real system may be worse than its simulation.
 struct Handicap {

@@ -57,11 +57,6 @@ std::vector<Matrix> AttentionLayer::projections() const {
 
 std::span<const AttentionKind* const> attention_kinds() { return kAttentionKinds; }
 
-const AttentionKind* find_attention_kind(std::string_view name) {
-  const auto* found = std::ranges::find(kAttentionKinds, name, &AttentionKind::name);
-  return found == kAttentionKinds.end() ? nullptr : *found;
-}
-
 const AttentionKind& attention_kind(const Layer& layer) {
   if (layer.attention != nullptr) return *layer.attention;
   return *std::ranges::find_if(kKindsByReach, [&](const auto& row) {

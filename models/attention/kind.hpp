@@ -47,7 +47,6 @@ extern const AttentionKind kFullAttention, kSlidingAttention, kChunkedAttention,
 
 // Those that a description can name.
 std::span<const AttentionKind* const> attention_kinds();
-const AttentionKind* find_attention_kind(std::string_view name);
 
 const AttentionKind& attention_kind(const Layer& layer);
 void set_attention_kind(Layer& layer, const AttentionKind& kind);

@@ -95,24 +95,14 @@ std::uint64_t PointStore::digest_of(const Path& file) {
   return entry->second;
 }
 
-// A scenario writes its paths absolute.
-std::uint64_t PointStore::digest_of_files(const Json& value) {
-  std::uint64_t digest = 0;
-  if (value.is_structured()) {
-    for (const Json& member : value) digest = hash_pair(digest, digest_of_files(member));
-  } else if (value.is_string()) {
-    const Path file = value.get<std::string>();
-    std::error_code ignored;
-    if (file.is_absolute() && std::filesystem::is_regular_file(file, ignored))
-      digest = digest_of(file);
-  }
-  return digest;
-}
-
 std::string PointStore::fingerprint(const Scenario& scenario) {
   Scenario copy = scenario;
   const Json whole = write_fields([&](Fields& fields) { describe(fields, copy); });
-  const std::uint64_t inputs = hash_pair(digest_of_text(json_text(whole)), digest_of_files(whole));
+  std::uint64_t inputs = digest_of_text(json_text(whole));
+  for (const Path& file : detail::files_named_in(scenario)) {
+    if (std::error_code ignored; std::filesystem::is_regular_file(file, ignored))
+      inputs = hash_pair(inputs, digest_of(file));
+  }
   return fmt::format("{:016x}", hash_pair(inputs, digest_of(detail::this_program())));
 }
 

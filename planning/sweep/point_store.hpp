@@ -67,7 +67,6 @@ class PointStore {
  private:
   Path failure_file(const std::string& fingerprint) const;
   std::uint64_t digest_of(const Path& file);
-  std::uint64_t digest_of_files(const Json& value);
 
   Path folder_;
   std::mutex mutex_;

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "sim/scenario/inheritance.hpp"
+#include "workloads/traces/selections.hpp"
 
 namespace moesim {
 namespace {
@@ -159,6 +160,8 @@ std::vector<Path> detail::files_named_in(Scenario scenario) {
   std::vector<Path> files;
   scenario.name.clear();
   collect_files(write_fields([&](Fields& fields) { describe(fields, scenario); }), files);
+  if (std::error_code ignored; std::filesystem::is_directory(scenario.workload.trace, ignored))
+    std::ranges::copy(trace_files_in(scenario.workload.trace), std::back_inserter(files));
   return files;
 }
 

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "planning/cheapest.hpp"
+#include "planning/search/space.hpp"
 
 namespace moesim {
 namespace {
@@ -44,6 +45,26 @@ TEST(ElasticPlans, OwnTheNodesThatAreBusyEnough) {
   EXPECT_TRUE(cycle.meets_slo);
   EXPECT_NEAR(cycle.usd_per_hour / plan.options[plan.cheapest].cost.usd_per_hour, 1, 0.02);
   EXPECT_EQ(to_json_text(parse_scenario(to_json_text(plan.scenario))), to_json_text(plan.scenario));
+}
+
+// Turn n has the n - 1 messages before it as its history, 4.5 on average, and nine turns in ten are
+// followed by a pause. A GPU keeps about 20 such histories, enough for 0.2 requests a second.
+TEST(HostMemoryPlans, AreEstimatedToCarryMoreWhereHistoriesOutgrowTheGpus) {
+  const auto likely_load = [](const char* offload) {
+    const Scenario scenario = on_single_gpus(
+        {R"(workload={"rate_per_s": 0.1, "system_prompt_tokens": 1600, "input_tokens": 3200, "output_tokens": 1,
+        "conversation": {"turns": 10, "think_time_s": 100}})",
+         "slo.tpot_p95_ms=null", offload});
+    const Demand demand = survey_demand(scenario);
+    EXPECT_NEAR(demand.history_tokens, 4.5 * 3200, 32);
+    EXPECT_NEAR(demand.pause_s, 90, 0.1);
+    return LayoutSpace(scenario, demand, LayoutSpace::Precisions::kSearched)
+        .list(1)
+        .candidates.at(0)
+        .likely_load;
+  };
+  EXPECT_GT(likely_load("deployment.kv_offload.host_gb=2000"),
+            2 * likely_load("deployment.kv_offload=null"));
 }
 
 // 60 prefixes of 32,000 tokens take 190 GB, and a GPU has 40 for them. Each miss takes a second.

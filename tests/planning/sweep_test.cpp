@@ -82,6 +82,16 @@ TEST_F(GridSweeps, OnlyUnchangedPointsAreReused) {
   EXPECT_EQ(mended.points[0].figures, first.figures);
 }
 
+TEST_F(GridSweeps, AChangeInAFolderOfTracesIsNoticed) {
+  const std::vector<std::string> in_folder{"workload.trace=" + (folder_.path() / "logs").string()};
+  std::filesystem::create_directory(folder_.path() / "logs");
+  for (const char* name : {"logs/monday.csv", "logs/tuesday.csv"}) {
+    folder_.write(name, "time_s,input_tokens,output_tokens\n0,100,10");
+    EXPECT_EQ(run({"seed=1"}, in_folder).reused, 0);
+    EXPECT_EQ(run({"seed=1"}, in_folder).reused, 1);
+  }
+}
+
 TEST_F(GridSweeps, BadGridsSayWhatToChange) {
   const auto error = [&](const std::vector<std::string>& variations) {
     return input_error([&] { run(variations); });

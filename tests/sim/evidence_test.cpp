@@ -162,6 +162,18 @@ TEST(Intervals, AtACliffPassThroughTheQueue) {
   EXPECT_FALSE(far.evidence.cliff);
 }
 
+// The sessions overload it only in the long run, so the part that is repeated keeps up.
+TEST(Intervals, OfAnOverloadThatComesLateStillReachAbove) {
+  Result result =
+      simulate(load_scenario(source_path("scenarios/agents/gpus-or-memory.json"),
+                             {"planning=null", "cluster.nodes=1", "deployment.tp=4",
+                              "deployment.replicas=2", "deployment.load_balancer=least_loaded",
+                              "workload.rate_per_s=0.06", "workload.duration_s=3600"}));
+  add_intervals(result);
+  ASSERT_TRUE(result.overloaded);
+  EXPECT_GT(result.intervals.at("latency_ms.e2e.p95").high, 1.1 * result.latency_ms.e2e.p95);
+}
+
 TEST(Intervals, OfDropsAreWideWhereRoutingIsGuessed) {
   const auto run = [](const std::string& routing) {
     Result result =

@@ -26,6 +26,9 @@ echo '{"model": "olmoe-1b-7b", "cluster": {"node": "hgx-h100"},
 
 protects run trace.json --out .
 protects run trace.json --out new/..
+mkdir sessions
+cp requests.csv sessions
+protects run trace.json --set workload.trace=sessions --out sessions
 for input in s.json base.json node.json gpu.json; do protects run s.json --timeline $input; done
 mkdir soft hard
 ln -s ../requests.csv soft/report.html

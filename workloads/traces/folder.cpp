@@ -18,25 +18,6 @@ bool is_trace_file(const std::filesystem::directory_entry& entry) {
          std::ranges::count(kEndings, folded(name.extension().string())) > 0;
 }
 
-std::vector<Path> trace_files_in(const Path& folder) {
-  std::vector<Path> files;
-  std::error_code error;
-  for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
-    if (is_trace_file(entry)) files.push_back(entry.path());
-  }
-  if (error) {
-    throw InputError(folder.string(),
-                     fmt::format("cannot be listed ({}); check its permissions", error.message()));
-  }
-  if (files.empty()) {
-    throw InputError(folder.string(),
-                     "is a folder with no .json, .jsonl, .csv or .tsv file; name a trace, or the "
-                     "folder that holds the traces");
-  }
-  std::ranges::sort(files);
-  return files;
-}
-
 class FolderRecords final : public Records {
  public:
   // A file may lack a column, so several are searched for them.
@@ -115,6 +96,25 @@ class FolderRecords final : public Records {
 };
 
 }  // namespace
+
+std::vector<Path> trace_files_in(const Path& folder) {
+  std::vector<Path> files;
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
+    if (is_trace_file(entry)) files.push_back(entry.path());
+  }
+  if (error) {
+    throw InputError(folder.string(),
+                     fmt::format("cannot be listed ({}); check its permissions", error.message()));
+  }
+  if (files.empty()) {
+    throw InputError(folder.string(),
+                     "is a folder with no .json, .jsonl, .csv or .tsv file; name a trace, or the "
+                     "folder that holds the traces");
+  }
+  std::ranges::sort(files);
+  return files;
+}
 
 std::unique_ptr<Records> open_folder(const Path& folder,
                                      const std::vector<std::string_view>& likely_names) {

@@ -65,7 +65,8 @@ std::vector<Column> LoggedCache::columns() const {
 void LoggedCache::warn(bool replayed, Warnings& warnings) const {
   if (replayed && cached_tokens_ > 0) {
     warnings.push_back(fmt::format(
-        "Prefix hits ({:.0f}% of prompt tokens) are taken from the trace's column \"{}\", and do "
+        "With prefix_cache on, hits ({:.0f}% of prompt tokens) are taken from the trace's column "
+        "\"{}\", and do "
         "not respond to the size of the cache or to routing. Give hash_ids to simulate them.",
         100 * cached_tokens_ / all_tokens_, name_));
   }

@@ -5,7 +5,10 @@
 
 namespace moesim::detail {
 
-// Its traces one after another, in order of name. They must be of one form.
+// In order of name.
+std::vector<Path> trace_files_in(const Path& folder);
+
+// Its traces one after another. They must be of one form.
 std::unique_ptr<Records> open_folder(const Path& folder,
                                      const std::vector<std::string_view>& likely_names);
 
