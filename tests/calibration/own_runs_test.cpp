@@ -54,7 +54,9 @@ TEST_F(OwnRunsFit, OneRunCarriesLessTheLessADeploymentHasInCommonWithIt) {
   EXPECT_GT(other_layout, other_generation);
   EXPECT_GT(other_generation, nothing_alike + 0.03);
   EXPECT_NEAR(nothing_alike, 1, 0.03);
-  EXPECT_NEAR(ratio({"cluster.node=hgx-h200"}, &Latencies::ttft), 1, 0.1);
+  // The fit offsets slower steps with quicker host work, and on another GPU the two no longer
+  // cancel.
+  EXPECT_NEAR(ratio({"cluster.node=hgx-h200"}, &Latencies::ttft), 1, 0.15);
 }
 
 TEST_F(OwnRunsFit, AnotherGpuTakesItsOwnTimingsAndAWiderInterval) {

@@ -206,7 +206,8 @@ TEST(EngineFits, FourBenchmarkResultsCorrectAProfile) {
   const ScratchFolder folder;
   const Path scenario =
       folder.write("node.json", R"({"model": "olmoe-1b-7b", "cluster": {"node": "hgx-h100"},
-      "deployment": {"tp": 1}, "workload": {"input_tokens": 64, "output_tokens": 32, "prompts": "random"}})");
+      "deployment": {"tp": 1, "evidence": "none"},
+      "workload": {"input_tokens": 64, "output_tokens": 32, "prompts": "random"}})");
   const auto tpot_ms = [&](int clients, const std::string& profile) {
     return simulate(load_scenario(scenario, {fmt::format("workload.concurrency={}", clients),
                                              "deployment.profile=" + profile}))

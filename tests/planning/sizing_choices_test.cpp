@@ -58,10 +58,10 @@ TEST(HostMemoryPlans, AreEstimatedToCarryMoreWhereHistoriesOutgrowTheGpus) {
     const Demand demand = survey_demand(scenario);
     EXPECT_NEAR(demand.history_tokens, 4.5 * 3200, 32);
     EXPECT_NEAR(demand.pause_s, 90, 0.1);
-    return LayoutSpace(scenario, demand, LayoutSpace::Precisions::kSearched)
-        .list(1)
-        .candidates.at(0)
-        .likely_load;
+    LayoutSpace space(scenario, demand, LayoutSpace::Precisions::kSearched);
+    const std::optional<ReplicaEstimate> estimate =
+        space.fit(space.list(1).candidates.at(0).main).estimate;
+    return estimate ? estimate->load_curve().points.back().requests_per_s : NAN;
   };
   EXPECT_GT(likely_load("deployment.kv_offload.host_gb=2000"),
             2 * likely_load("deployment.kv_offload=null"));

@@ -152,8 +152,9 @@ TEST(KvLoads, OverlapLayerByLayer) {
       evicted_and_asked_again(folder, 16384, {offload_of(R"("host_gb": 100, "layerwise": true)")}));
   const StepTime& time = run.steps.back().time;
   const double load_s = 0.001 + gb_of_tokens(16384) / 64;
-  const double work_s = in_seconds(time.total() - time.loading - time.overhead);
-  EXPECT_NEAR(in_seconds(time.total() - time.overhead),
+  const double host_s = 1500e-6 + 15e-6;  // scheduling one request, before the step
+  const double work_s = in_seconds(time.total() - time.loading) - host_s;
+  EXPECT_NEAR(in_seconds(time.total()) - host_s,
               std::max(load_s, work_s) + std::min(load_s, work_s) / 2, 2e-5);
 }
 
