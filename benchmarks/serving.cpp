@@ -9,15 +9,15 @@
 namespace moesim {
 namespace {
 
-// Runs the scenario from its text to its result, with its intervals. The memory is the process's
-// peak so far, so run a benchmark alone to read it.
+// Runs the scenario from its text to its result, with its intervals unless the exact router is
+// being timed. The memory is the process's peak so far, so run a benchmark alone to read it.
 void serve(benchmark::State& state, const std::string& file,
            const std::vector<std::string>& settings) {
   Result result;
   while (state.KeepRunning()) {
     try {
       result = simulate(load_scenario(Path(MOESIM_SOURCE_DIR) / file, settings));
-      add_intervals(result, {});
+      if (result.scenario.fidelity == Fidelity::kFast) add_intervals(result, {});
     } catch (const InputError& error) {
       return state.SkipWithError(error.what());
     }

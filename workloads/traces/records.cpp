@@ -114,6 +114,8 @@ class JsonRecords final : public Records {
     for (const std::string& key : keys_[column.index]) value = member(value, key);
     if (value == nullptr || value->is_null()) return {};
     if (value->is_string()) return trimmed(value->get_ref<const std::string&>());
+    // Setting up dump() takes longer than parsing the line did.
+    if (value->is_number_unsigned()) return text_ = fmt::to_string(value->get<std::uint64_t>());
     if (std::ranges::any_of(*value, [](const Json& item) { return item.is_structured(); })) {
       fail(column, "is nested too deep; give a number, a text or a list of numbers");
     }
