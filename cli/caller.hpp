@@ -1,4 +1,5 @@
-// Whoever runs a command: a terminal, or the Python package. Commands speak only through this.
+// Whoever runs a command: a terminal, or the Python package. Those that Python runs speak only
+// through this.
 #pragma once
 
 #include <functional>

@@ -5,7 +5,7 @@ namespace moesim {
 namespace {
 
 int run_catalog(const Arguments& /*arguments*/, Caller& caller) {
-  caller.answer([&] { return catalog_json(); }, [&] { return catalog_text(); });
+  caller.answer(catalog_json, catalog_text);
   return kDone;
 }
 

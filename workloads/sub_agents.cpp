@@ -1,4 +1,6 @@
 // Conversations whose turns fork sub-agents.
+#include <algorithm>
+
 #include "workloads/block_names.hpp"
 #include "workloads/mix.hpp"
 
@@ -31,6 +33,12 @@ double sub_agent_requests_per_turn(const Conversation& conversation) {
   const SubAgents& agents = *conversation.sub_agents;
   const double not_last = 1 - 1 / mean_count(conversation.turns);
   return not_last * agents.chance * mean_count(agents.count) * mean_count(agents.turns);
+}
+
+bool has_sub_agents(const Workload& workload) {
+  return std::ranges::any_of(workload.all_classes(), [](const RequestClass& each) {
+    return each.conversation && each.conversation->sub_agents;
+  });
 }
 
 bool RequestMix::forks(const Request& request) const {

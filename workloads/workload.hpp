@@ -112,6 +112,9 @@ struct Workload : RequestShape {
   double peak_factor() const { return 1 + (daily_cycle ? daily_cycle->amplitude : 0); }
 };
 
+// In any of its classes. Those that a trace may hold are not counted.
+bool has_sub_agents(const Workload& workload);
+
 void describe(Fields& fields, Workload& workload);
 
 // Requests one at a time, in memory that does not grow with their number.

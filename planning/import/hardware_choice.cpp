@@ -5,10 +5,8 @@
 #include <cmath>
 
 #include "sim/scenario/launch_check.hpp"
-#include "sim/scenario/launch_rules.hpp"
 #include "sim/scenario/layout.hpp"
 #include "sim/scenario/logged_capacity.hpp"
-#include "sim/scenario/memory.hpp"
 
 namespace moesim::detail {
 namespace {

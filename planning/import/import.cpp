@@ -172,8 +172,7 @@ void add_workload(const std::vector<Path>& results, const Json& given, Json& doc
   workload["concurrency"] = kClients;
   warnings.emplace_back(
       "The workload is a placeholder. Put your own in the file, or import a benchmark's result or "
-      "two "
-      "Prometheus scrapes with the rest.");
+      "two Prometheus scrapes with the rest.");
 }
 
 }  // namespace

@@ -163,11 +163,7 @@ bool estimate_is_a_bound(const Scenario& scenario, const Demand& demand) {
   const bool narrow = routing.load_cv.value_or(0) > kMostSkew || routing.temperature < 1 ||
                       scenario.controls.pinning;
   // Sub-agents share their parent's history, which the estimate gives to each.
-  const bool forks =
-      demand.traced_sessions ||
-      std::ranges::any_of(scenario.workload.all_classes(), [](const RequestClass& each) {
-        return each.conversation && each.conversation->sub_agents;
-      });
+  const bool forks = demand.traced_sessions || has_sub_agents(scenario.workload);
   return demand.kind == Demand::Kind::kRate && !forks && scenario.workload.mix_changes.empty() &&
          !drops && !narrow;
 }

@@ -12,6 +12,7 @@
 
 namespace moesim {
 
+// Kept for programs that use it. Inside Python this is not moesim; see detail::this_program().
 constexpr const char* kThisProgram = "/proc/self/exe";
 
 enum class PointState { kMissing, kDone, kFailed };

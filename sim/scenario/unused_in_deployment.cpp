@@ -15,22 +15,21 @@ namespace moesim::detail {
 void find_unused_in_model(const Scenario& scenario, UnusedKeys& unused) {
   const Model& model = scenario.model;
   const Deployment& deployment = scenario.deployment;
-  unused.when(!detail::needs_shape(model, "attention.window") && !model.vision,
+  unused.when(!needs_shape(model, "attention.window") && !model.vision,
               "no layer is sliding or chunked; see model.attention_pattern",
               {{model.attention.window > 0, "model.attention.window"},
                {model.local_attention.has_value(), "model.local_attention"},
                {deployment.trim_windows != engine_release(deployment).trim_windows,
                 "deployment.trim_windows"}});
-  unused.when(!detail::needs_shape(model, "linear_attention"),
+  unused.when(!needs_shape(model, "linear_attention"),
               "no layer is linear; see model.attention_pattern",
               {{model.linear.key_heads > 0, "model.linear_attention"}});
-  unused.when(!detail::needs_shape(model, "indexer"),
-              "no layer is sparse; see model.attention_pattern",
+  unused.when(!needs_shape(model, "indexer"), "no layer is sparse; see model.attention_pattern",
               {{model.indexer.heads > 0, "model.indexer"}});
-  unused.when(!detail::needs_shape(model, "compressed_attention"),
+  unused.when(!needs_shape(model, "compressed_attention"),
               "no layer is compressed; see model.attention_pattern",
               {{model.compressed.ratio > 0, "model.compressed_attention"}});
-  unused.when(detail::count_layers(model, detail::kKdaAttention) == 0,
+  unused.when(count_layers(model, kKdaAttention) == 0,
               "no layer is kda; see model.attention_pattern",
               {{model.linear.full_rank_gate, "model.linear_attention.full_rank_gate"}});
   unused.when(model.dense_layers() == 0, "no layer is dense; see model.first_dense_layers",

@@ -77,11 +77,7 @@ SessionShape session_shape(const Workload& workload) {
     }
   }
   return {turns / weight, std::max(0.0, squares * weight / (turns * turns) - 1), squares / turns,
-          think_s / turns,
-          !workload.trace.empty() ||
-              std::ranges::any_of(workload.all_classes(), [](const RequestClass& each) {
-                return each.conversation && each.conversation->sub_agents;
-              })};
+          think_s / turns, !workload.trace.empty() || has_sub_agents(workload)};
 }
 
 std::vector<Timescale> timescales(const Scenario& scenario, const SessionShape& sessions,

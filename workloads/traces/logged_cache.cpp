@@ -66,8 +66,8 @@ void LoggedCache::warn(bool replayed, Warnings& warnings) const {
   if (replayed && cached_tokens_ > 0) {
     warnings.push_back(fmt::format(
         "With prefix_cache on, hits ({:.0f}% of prompt tokens) are taken from the trace's column "
-        "\"{}\", and do "
-        "not respond to the size of the cache or to routing. Give hash_ids to simulate them.",
+        "\"{}\", and do not respond to the size of the cache or to routing. Give hash_ids to "
+        "simulate them.",
         100 * cached_tokens_ / all_tokens_, name_));
   }
   if (!replayed) {
